@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Option tables. The parser, the help text and "did you mean" all work from them. */
+#ifndef MEMPROF_OPTION_H
+#define MEMPROF_OPTION_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum mp_option_type {
+	MP_OPTION_FLAG,	   /* bool */
+	MP_OPTION_UINT,	   /* uint64_t, from min to max */
+	MP_OPTION_SECONDS, /* uint64_t of nanoseconds, from min to max; typed as decimal seconds */
+	MP_OPTION_STRING,  /* const char * */
+	MP_OPTION_LIST,	   /* struct mp_strings: the option may be repeated */
+};
+
+/* The core owns the array and the strings. */
+struct mp_strings {
+	const char **items;
+	size_t nr;
+};
+
+/* A table ends with an entry that has no name. A value that is not given stays zero. */
+struct mp_option {
+	const char *name; /* without the dashes */
+	char letter;	  /* or 0 */
+	enum mp_option_type type;
+	size_t offset;	      /* of the value in the profiler's state */
+	const char *argument; /* its name in the help */
+	const char *help;
+	uint64_t min, max;
+	const char *alias; /* a second long name, or NULL */
+};
+
+#endif

@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The one record type. A kernel sample and a row that a profiler emits are both a struct mp_record:
+ * a common header, and a payload that its event describes as named, typed fields.
+ */
+#ifndef MEMPROF_RECORD_H
+#define MEMPROF_RECORD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <memprof/error.h>
+
+enum mp_type {
+	MP_UNSIGNED,
+	MP_SIGNED,
+	MP_DOUBLE,
+	MP_BOOL,
+	MP_STRING, /* any bytes, up to the first NUL */
+};
+
+enum mp_field_flags {
+	/* Several numbers of element_size bytes each. */
+	MP_FIELD_ARRAY = 1 << 0,
+	/* The field holds `length << 16 | offset` of the value in the payload, as in ftrace. */
+	MP_FIELD_DYNAMIC = 1 << 1,
+	/* With MP_FIELD_DYNAMIC: that offset counts from the end of the field. */
+	MP_FIELD_RELATIVE = 1 << 2,
+	/* The field holds a `const char *`. Only a profiler's own events may have such a field. */
+	MP_FIELD_POINTER = 1 << 3,
+	/* MP_MISSING, NaN or NULL in this field means that it was not measured. */
+	MP_FIELD_OPTIONAL = 1 << 4,
+	/* People read it best in hexadecimal. */
+	MP_FIELD_HEX = 1 << 5,
+};
+
+#define MP_MISSING UINT64_MAX
+#define MP_COMM_SIZE 16
+
+struct mp_field {
+	const char *name;
+	const char *help; /* may be NULL */
+	uint32_t offset;
+	uint32_t size;
+	uint8_t type; /* enum mp_type */
+	uint8_t element_size;
+	uint16_t flags; /* enum mp_field_flags */
+};
+
+/* Describes @member_ of the payload structure @struct_, under the member's name. */
+#define MP_FIELD(struct_, member_, type_, flags_, help_)                                    \
+	{                                                                                   \
+		.name = #member_, .help = (help_), .offset = offsetof(struct_, member_),    \
+		.size = sizeof(((struct_ *)0)->member_), .type = (type_), .flags = (flags_) \
+	}
+
+struct mp_tracepoint;
+
+/* A kind of record. It outlives its records, and its address is its identity. */
+struct mp_event {
+	const char *name;
+	const struct mp_field *fields;
+	size_t nr_fields;
+	/* The kernel's print format, where it has one. Other events print as name=value. */
+	struct mp_tracepoint *tracepoint;
+};
+
+struct mp_branch {
+	uint64_t from, to, flags; /* as in struct perf_branch_entry */
+};
+
+/* A record, and all that it points to, is borrowed for the duration of a callback. */
+struct mp_record {
+	const struct mp_event *event;
+	uint64_t time_ns; /* CLOCK_MONOTONIC */
+	int32_t cpu;	  /* -1 where it has none */
+	int32_t pid, tid; /* in memprof's PID namespace; 0 outside it */
+	uint32_t size;
+	const void *data; /* the payload, of @size bytes */
+	const char *comm; /* the thread's name, or NULL if unknown */
+
+	/* Of kernel samples, as far as they were asked for. */
+	bool in_kernel;
+	uint64_t ip, addr, period;
+	const struct mp_branch *branches;
+	uint32_t nr_branches;
+};
+
+struct mp_bytes {
+	const void *data;
+	size_t size;
+};
+
+/* Returns the field of that name, or NULL. Look it up once, not for each record. */
+MP_API const struct mp_field *mp_event_field(const struct mp_event *event, const char *name);
+
+/* The accessors never read outside the payload: what lies outside is missing, zero and empty. */
+MP_API bool mp_field_missing(const struct mp_field *field, const struct mp_record *record);
+/* A signed field is sign-extended. */
+MP_API uint64_t mp_field_integer(const struct mp_field *field, const struct mp_record *record);
+MP_API double mp_field_double(const struct mp_field *field, const struct mp_record *record);
+/* A string without its NUL, or the bytes of an array. */
+MP_API struct mp_bytes mp_field_bytes(const struct mp_field *field, const struct mp_record *record);
+MP_API uint64_t mp_field_element(const struct mp_field *field, const struct mp_record *record,
+				 uint64_t index);
+
+#endif
