@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Field values as text for people. */
+#ifndef MEMPROF_EVENTS_FIELD_TEXT_H
+#define MEMPROF_EVENTS_FIELD_TEXT_H
+
+#include <memprof/record.h>
+
+#include "core/base/buf.h"
+
+/* An integer of the field's signedness, in decimal. */
+void field_put_integer(struct buf *out, const struct mp_field *field, u64 value);
+
+/* The numbers of an array, with @separator between them. */
+void field_put_elements(struct buf *out, const struct mp_field *field,
+			const struct mp_record *record, char separator);
+
+/* A field that holds one number or truth value, in a form that JSON and CSV share. */
+void field_put_scalar(struct buf *out, const struct mp_field *field,
+		      const struct mp_record *record);
+
+/* All fields, as "name=value name=value". */
+void fields_put_text(struct buf *out, const struct mp_record *record);
+
+#endif

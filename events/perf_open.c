@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <sys/syscall.h>
+
+#include <memprof/error.h>
+
+#include "core/base/file.h"
+#include "events/perf_open.h"
+
+int perf_open(const struct perf_event_attr *attr, int pid, int cpu, unsigned long flags)
+{
+	struct perf_event_attr sized = *attr;
+	long fd;
+
+	sized.size = sizeof(sized);
+	fd = syscall(SYS_perf_event_open, &sized, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+	return fd < 0 ? -errno : (int)fd;
+}
+
+int perf_probe(const struct perf_event_attr *attr, int pid, int cpu)
+{
+	struct perf_event_attr disabled = *attr;
+	auto_close int fd = -1;
+
+	disabled.disabled = 1;
+	fd = perf_open(&disabled, pid, cpu, 0);
+	return MIN(fd, 0);
+}
+
+struct perf_event_attr perf_dummy_attr(void)
+{
+	return (struct perf_event_attr){
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_DUMMY,
+		.exclude_kernel = 1,
+		.exclude_hv = 1,
+	};
+}
+
+const struct perf_features *perf_features(void)
+{
+	static struct perf_features features;
+	static bool known;
+	struct perf_event_attr plain, kernel, lost, threads, build_id;
+
+	if (known)
+		return &features;
+	plain = kernel = lost = threads = build_id = perf_dummy_attr();
+	kernel.exclude_kernel = 0;
+	lost.read_format = PERF_FORMAT_LOST;
+	threads.inherit = threads.inherit_thread = 1;
+	build_id.mmap2 = build_id.build_id = 1;
+
+	features.open_err = perf_probe(&plain, 0, -1);
+	features.kernel = !perf_probe(&kernel, 0, -1);
+	features.lost_count = !perf_probe(&lost, 0, -1);
+	features.inherit_thread = !perf_probe(&threads, 0, -1);
+	features.build_id = !perf_probe(&build_id, 0, -1);
+	known = true;
+	return &features;
+}
+
+int perf_paranoid(void)
+{
+	return (int)file_read_number(-2, "/proc/sys/kernel/perf_event_paranoid");
+}
+
+static int denial_error(int err, const char *name, int pid)
+{
+	const struct perf_features *features = perf_features();
+	int paranoid = perf_paranoid();
+	int needed = pid < 0 ? 0 : features->open_err ? 2 : 1;
+
+	if (features->open_err && (paranoid <= 2 || geteuid() == 0))
+		return mp_error(
+			-err,
+			"cannot open %s: perf events are blocked here; in a container, add CAP_PERFMON and allow perf_event_open in its seccomp profile",
+			name);
+	if (pid > 0 && !features->open_err) {
+		struct perf_event_attr dummy = perf_dummy_attr();
+
+		if (perf_probe(&dummy, pid, -1))
+			return mp_error(
+				-err,
+				"cannot attach to %d: it is another user's, or forbids debugging; run as root",
+				pid);
+	}
+	if (features->kernel && (pid >= 0 || geteuid() == 0))
+		needed = -1;
+	if (geteuid() == 0)
+		return mp_error(-err, "cannot open %s: %m; the kernel does not allow sampling it",
+				name);
+	return mp_error(
+		-err,
+		"cannot open %s%s: %m; run as root, or set sysctl kernel.perf_event_paranoid=%d (it is %d)",
+		name, pid < 0 ? " on all processes" : "", needed, paranoid);
+}
+
+int perf_open_error(int err, const char *name, int pid)
+{
+	switch (-err) {
+	case EACCES:
+	case EPERM:
+		return denial_error(err, name, pid);
+	case ENOENT:
+	case EOPNOTSUPP:
+	case ENODEV:
+		return mp_error(
+			-err, "cannot open %s: this machine does not have it; see 'memprof doctor'",
+			name);
+	case ENOSYS:
+		return mp_error(-err,
+				"cannot open %s: this kernel was built without CONFIG_PERF_EVENTS",
+				name);
+	default:
+		return mp_error(-err, "cannot open %s: %m", name);
+	}
+}
