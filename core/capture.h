@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Live input: the sources of a run, and the rings that carry their records to the stream. */
+#ifndef MEMPROF_CORE_CAPTURE_H
+#define MEMPROF_CORE_CAPTURE_H
+
+#include "core/ring.h"
+#include "core/source.h"
+#include "core/stream.h"
+
+/* All zeros is one with no sources. */
+struct capture {
+	struct sources sources;
+	VEC(struct ring) rings; /* a ring's index is its lane in the stream */
+	struct source *task_source;
+	size_t nr_ring_sources; /* the task source aside */
+	bool rings_reduced;	/* below the default, to fit the limit on locked memory */
+};
+
+/* Opens the rings and all sources, and tells @stream of the tasks that exist. */
+int capture_open(struct capture *capture, struct stream *stream, const struct settings *settings);
+
+/* Samples reach the rings from now on. */
+int capture_start(struct capture *capture);
+
+/* Stops the sources of @node, or with NULL all of them. */
+void capture_stop(struct capture *capture, const struct mp_node *node);
+
+/* Moves what the forward rings hold into the stream. */
+int capture_drain(struct capture *capture, struct stream *stream);
+
+/* The same for the backward rings of --overwrite. */
+int capture_dump(struct capture *capture, struct stream *stream);
+
+/* Tells the nodes of records that the kernel has dropped since the last call. */
+void capture_count_lost(struct capture *capture, struct stream *stream);
+
+void capture_fini(struct capture *capture);
+
+#endif

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Picks the command, runs it, and turns the outcome into an exit status. */
+#include <fcntl.h>
+
+#include "core/base/error.h"
+#include "core/base/suggest.h"
+#include "core/help.h"
+#include "core/output/sink.h"
+#include "core/registry.h"
+#include "core/run.h"
+
+static int unknown_command(const char *name)
+{
+	struct suggestion suggestion = { .typed = name };
+	const struct mp_profiler *profiler = NULL;
+
+	while ((profiler = registry_next(profiler)))
+		suggest_offer(&suggestion, profiler->name);
+	return mp_usage_error("there is no command '%s'; %s", name,
+			      suggest_phrase(&suggestion, "", "'memprof --help' lists them"));
+}
+
+/* Returns the exit status or an error, as do the next two. */
+static int run_command(struct buf *text, const char *name, char **argv)
+{
+	const struct mp_profiler *profiler = registry_find(name);
+	struct run run;
+	int result;
+
+	if (!profiler)
+		return unknown_command(name);
+	result = run_init(&run, profiler, argv);
+	if (!result && run.root->line.wants_help)
+		help_put_profiler(text, profiler);
+	else if (!result)
+		result = run_execute(&run);
+	run_fini(&run);
+	return result;
+}
+
+static int dispatch(struct buf *text, char **argv)
+{
+	static char *ask_for_help[] = { "--help", NULL };
+	const char *word = argv[0] ?: "--help";
+
+	if (strcmp(word, "help") == 0 && argv[1])
+		return run_command(text, argv[1], ask_for_help);
+	if (strcmp(word, "help") == 0 || strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
+		help_put_overview(text);
+	else if (strcmp(word, "--version") == 0)
+		buf_puts(text, "memprof " MEMPROF_VERSION "\n");
+	else
+		return run_command(text, word, argv + 1);
+	return argv[0] ? 0 : 2;
+}
+
+static int run_main(char **argv)
+{
+	struct sink out;
+	int result, err;
+
+	/* With a standard stream closed, the first ring or file would take its place. */
+	for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+			return -errno;
+	}
+	sink_init(&out);
+	result = dispatch(&out.buf, argv);
+	err = sink_close(&out);
+	return err ?: result;
+}
+
+int main(int argc, char **argv)
+{
+	int result = run_main(argv + (argc > 0));
+
+	return result < 0 ? error_report(result) : result;
+}

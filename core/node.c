@@ -1,0 +1,285 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <ctype.h>
+
+#include "core/base/error.h"
+#include "core/run.h"
+#include "events/selector.h"
+
+/* How often a process's mappings may be read from /proc again. */
+#define MAPS_RETRY_NS (20 * NS_PER_MS)
+
+int node_reject_operand(const struct mp_node *node, const char *word)
+{
+	if (node->profiler->flags & MP_STANDALONE)
+		return mp_usage_error("%s does not take '%s'; see 'memprof %s --help'",
+				      node->profiler->name, word, node->profiler->name);
+	return mp_usage_error("%s does not take '%s'; did you mean '%s %s'?", node->profiler->name,
+			      word,
+			      isdigit((u8)*word) ? "-p" :
+			      strchr(word, ':')	 ? "-e" :
+						   "--",
+			      word);
+}
+
+static int check_operands(const struct mp_node *node)
+{
+	const struct mp_profiler *profiler = node->profiler;
+	const struct mp_strings *operands = &node->line.operands;
+
+	if ((profiler->flags & MP_STANDALONE) && node->line.program)
+		return mp_usage_error("%s runs no program", profiler->name);
+	if (operands->nr <= profiler->max_operands)
+		return 0;
+	return node_reject_operand(
+		node,
+		operands->items[profiler->flags & MP_STANDALONE ? profiler->max_operands : 0]);
+}
+
+int node_new(struct run *run, struct mp_node *parent, const struct mp_profiler *profiler,
+	     char **argv, struct mp_node **out)
+{
+	struct mp_node *node;
+	int err;
+
+	if (profiler->version != MP_INTERFACE_VERSION)
+		return mp_error(
+			ENOEXEC,
+			"%s was built for version %u of the profiler interface, not %u; rebuild it",
+			profiler->name, profiler->version, MP_INTERFACE_VERSION);
+	node = calloc(1, sizeof(*node));
+	if (node)
+		node->state = calloc(1, profiler->state_size + 1);
+	if (!node || !node->state || vec_push(&run->nodes, node)) {
+		free(node ? node->state : NULL);
+		free(node);
+		return -ENOMEM;
+	}
+	node->profiler = profiler;
+	node->run = run;
+	node->parent = parent;
+	node->settings = settings_defaults();
+	node->line.command = profiler->name;
+	node->line.sets[0] = (struct option_set){ profiler->options, node->state };
+	if (!(profiler->flags & MP_STANDALONE))
+		node->line.sets[1] = (struct option_set){ settings_options, &node->settings };
+	*out = node;
+
+	err = options_parse(&node->line, argv);
+	node->interval_ns = node->settings.interval_ms * NS_PER_MS;
+	if (node->line.wants_help)
+		return 0;
+	/* In "mem-window ls -l" the mistake is the missing "--", and not the unknown -l. */
+	return check_operands(node) ?: err;
+}
+
+int node_setup(struct mp_node *node)
+{
+	const struct mp_profiler *profiler = node->profiler;
+	int err = profiler->emits ? mp_declare(node, profiler->emits) : 0;
+
+	node->run->ordered |= node->settings.order || (profiler->flags & MP_ORDERED);
+	return err ?: node_call(node, setup);
+}
+
+void node_free(struct mp_node *node)
+{
+	if (node->profiler->destroy)
+		node->profiler->destroy(node);
+	options_fini(&node->line);
+	vec_fini(&node->inputs);
+	vec_fini(&node->outputs);
+	free(node->state);
+	free(node);
+}
+
+void *mp_state(struct mp_node *node)
+{
+	return node->state;
+}
+
+const struct mp_strings *mp_operands(const struct mp_node *node)
+{
+	return &node->line.operands;
+}
+
+const struct target *node_target(const struct mp_node *node)
+{
+	return &node->run->target;
+}
+
+static int add_event(event_vec *events, const struct mp_event *event)
+{
+	vec_for_each(known, events) {
+		if (*known == event)
+			return 0;
+	}
+	return vec_push(events, event);
+}
+
+static int add_source(struct mp_node *node, const struct perf_event_attr *attr,
+		      const struct mp_event *event, int bpf_fd)
+{
+	struct run *run = node->run;
+
+	return sources_add(&run->capture.sources, &run->target,
+			   &(struct source_request){ node, event, attr, bpf_fd,
+						     run->root->settings.overwrite });
+}
+
+int mp_open_event(struct mp_node *node, const struct perf_event_attr *attr,
+		  const struct mp_event *event)
+{
+	return add_event(&node->inputs, event) ?: add_source(node, attr, event, -1);
+}
+
+int node_open_bpf_event(struct mp_node *node, const struct perf_event_attr *attr,
+			const struct mp_event *event, int program_fd)
+{
+	return add_source(node, attr, event, program_fd);
+}
+
+int mp_probe_event(struct mp_node *node, const struct perf_event_attr *attr)
+{
+	return sources_probe(&node->run->target, attr);
+}
+
+static int open_tracepoint(struct mp_node *node, const char *name)
+{
+	/* Without the period, an event that carries a weight gives a sample for each unit of it. */
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_TRACEPOINT,
+		.sample_period = 1,
+		.sample_type = PERF_SAMPLE_PERIOD | PERF_SAMPLE_RAW,
+	};
+	struct mp_tracepoint *tracepoint;
+	int err = tracepoints_get(node->run->tracepoints, name, &tracepoint);
+
+	if (err)
+		return err;
+	/* Two globs may select the same one. */
+	vec_for_each(input, &node->inputs) {
+		if (*input == &tracepoint->event)
+			return 0;
+	}
+	attr.config = tracepoint_id(tracepoint);
+	return mp_open_event(node, &attr, &tracepoint->event);
+}
+
+int mp_open_selector(struct mp_node *node, const char *selector)
+{
+	auto_strings string_vec names = {};
+	int err = selector_expand(selector, &names);
+
+	vec_for_each(name, &names)
+		err = err ?: open_tracepoint(node, *name);
+	return err;
+}
+
+int node_watch_tasks(struct mp_node *node, enum task_detail detail)
+{
+	struct stream *stream = &node->run->stream;
+
+	/* A mapping must be known before the samples that fall in it. */
+	node->run->ordered = true;
+	stream->detail = MAX(stream->detail, detail);
+	vec_for_each(watcher, &stream->watchers) {
+		if (*watcher == node)
+			return 0;
+	}
+	return vec_push(&stream->watchers, node);
+}
+
+const struct region *node_find_region(struct mp_node *node, const struct mp_record *sample)
+{
+	struct stream *stream = &node->run->stream;
+	struct task *task = tasks_get(&stream->tasks, sample->pid, sample->tid);
+	const struct region *region;
+
+	if (!task)
+		return NULL;
+	region = address_space_find(&task->process->space, sample->addr);
+	/* The kernel sends no record for mremap(). */
+	if (!region && now_ns() - task->process->maps_read_ns > MAPS_RETRY_NS &&
+	    !stream_learn_mappings(stream, task))
+		region = address_space_find(&task->process->space, sample->addr);
+	return region;
+}
+
+int mp_watch_fd(struct mp_node *node, int fd, int (*ready)(struct mp_node *node))
+{
+	return vec_push(&node->run->watches, (struct watch){ node, fd, ready });
+}
+
+const struct mp_event *mp_input(const struct mp_node *node, size_t index)
+{
+	return index < node->inputs.nr ? node->inputs.items[index] : NULL;
+}
+
+uint64_t mp_interval_ns(const struct mp_node *node)
+{
+	return node->interval_ns;
+}
+
+void mp_set_interval_ns(struct mp_node *node, uint64_t interval_ns)
+{
+	node->interval_ns = interval_ns;
+}
+
+int mp_declare(struct mp_node *node, const struct mp_event *event)
+{
+	return add_event(&node->outputs, event) ?:
+		       node->parent		? add_event(&node->parent->inputs, event) :
+						  0;
+}
+
+int mp_emit(struct mp_node *node, const struct mp_record *record)
+{
+	u64 limit = node->settings.max_records;
+	int err = 0;
+
+	if (unlikely(limit && node->emitted == limit))
+		return 0;
+	if (unlikely(++node->emitted == limit))
+		mp_done(node);
+	if (node->parent)
+		err = node_receive(node->parent, record);
+	else if (!(node->profiler->flags & MP_OWN_TEXT) || !mp_prints_text(node))
+		err = writer_put(&node->run->writer, record);
+	return err ?: 1;
+}
+
+bool mp_prints_text(const struct mp_node *node)
+{
+	return !node->parent && node->run->writer.format == FORMAT_TEXT;
+}
+
+int mp_print(struct mp_node *node, const char *text, size_t size)
+{
+	struct sink *sink = &node->run->writer.sink;
+
+	if (!mp_prints_text(node) || !size)
+		return 0;
+	buf_put(&sink->buf, text, size);
+	return sink_flush_if_full(sink);
+}
+
+int node_print(struct mp_node *node, const struct buf *text)
+{
+	return text->failed ? -ENOMEM : mp_print(node, text->data, text->size);
+}
+
+void mp_add_lost(struct mp_node *node, uint64_t count)
+{
+	for (; node; node = node->parent)
+		node->lost += count;
+}
+
+uint64_t mp_lost(const struct mp_node *node)
+{
+	return node->lost;
+}
+
+void mp_done(struct mp_node *node)
+{
+	node->done = true;
+}

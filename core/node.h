@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* An instance of a profiler, and what built-in profilers may use beyond <memprof/profiler.h>. */
+#ifndef MEMPROF_CORE_NODE_H
+#define MEMPROF_CORE_NODE_H
+
+#include <memprof/profiler.h>
+
+#include "core/options.h"
+#include "core/settings.h"
+#include "core/stream.h"
+
+typedef VEC(const struct mp_event *) event_vec;
+
+struct mp_node {
+	const struct mp_profiler *profiler;
+	struct run *run;
+	struct mp_node *parent;
+	void *state;
+
+	struct settings settings;
+	struct command_line line;
+	event_vec inputs, outputs;
+
+	u64 interval_ns;
+	u64 interval_start_ns;
+	u64 interval_due_ns; /* when the present one is to end */
+	u64 measured_ns;     /* the end of one that awaits its last records, or 0 */
+
+	u64 emitted, lost;
+	bool done, finished;
+};
+
+/*
+ * Adds a node to the run, which owns it, and parses its options. A child is added, and then set up,
+ * from within its parent's setup().
+ */
+int node_new(struct run *run, struct mp_node *parent, const struct mp_profiler *profiler,
+	     char **argv, struct mp_node **out);
+int node_setup(struct mp_node *node);
+void node_free(struct mp_node *node);
+
+/* Calls a callback that the profiler may have left out. */
+#define node_call(node, callback, ...) \
+	((node)->profiler->callback ? (node)->profiler->callback((node), ##__VA_ARGS__) : 0)
+
+static inline int node_receive(struct mp_node *node, const struct mp_record *record)
+{
+	return unlikely(node->done) ? 0 : node_call(node, record, record);
+}
+
+const struct target *node_target(const struct mp_node *node);
+
+/* mp_print() of a buffer. */
+int node_print(struct mp_node *node, const struct buf *text);
+
+/* The usage error for a word on the command line that means nothing to the node. */
+int node_reject_operand(const struct mp_node *node, const char *word);
+
+/* Runs a BPF program of the perf_event type on each occurrence of an event in the target. */
+int node_open_bpf_event(struct mp_node *node, const struct perf_event_attr *attr,
+			const struct mp_event *event, int program_fd);
+
+/* Adds the task events of events/decode.h to the node's input. */
+int node_watch_tasks(struct mp_node *node, enum task_detail detail);
+
+/* The mapping in which the address of a sample lies, or NULL. Needs TASK_DETAIL_DATA. */
+const struct region *node_find_region(struct mp_node *node, const struct mp_record *sample);
+
+#endif

@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/escape.h"
+#include "core/output/csv.h"
+#include "events/field_text.h"
+
+static const char *const common_columns[] = { "time_ns", "cpu", "pid", "tid", "comm", "event" };
+
+static int add_column(struct csv_table *table, struct buf *out, const char *name)
+{
+	vec_for_each(column, &table->columns) {
+		if (strcmp(*column, name) == 0)
+			return 0;
+	}
+	buf_putc(out, ',');
+	array_for_each(common, common_columns) {
+		if (strcmp(*common, name) == 0)
+			buf_puts(out, "fields.");
+	}
+	buf_puts(out, name);
+	return vec_push(&table->columns, name);
+}
+
+int csv_begin(struct csv_table *table, struct buf *out, const struct mp_event *const *events,
+	      size_t nr_events)
+{
+	int err = 0;
+
+	array_for_each(common, common_columns)
+		buf_printf(out, "%s%s", common == common_columns ? "" : ",", *common);
+	for (size_t i = 0; i < nr_events; i++) {
+		for (size_t j = 0; !err && j < events[i]->nr_fields; j++)
+			err = add_column(table, out, events[i]->fields[j].name);
+	}
+	buf_putc(out, '\n');
+
+	for (size_t i = 0; !err && i < nr_events; i++) {
+		const struct mp_field **layout =
+			map_ensure(&table->layouts, (uintptr_t)events[i],
+				   (table->columns.nr + 1) * sizeof(void *));
+
+		if (!layout)
+			return -ENOMEM;
+		for (size_t j = 0; j < table->columns.nr; j++)
+			layout[j] = mp_event_field(events[i], table->columns.items[j]);
+	}
+	return err;
+}
+
+static void put_id(struct buf *out, s32 id)
+{
+	if (id >= 0)
+		buf_put_decimal(out, id, 0);
+	buf_putc(out, ',');
+}
+
+static void put_cell(struct buf *out, const struct mp_field *field, const struct mp_record *record)
+{
+	if (field->type == MP_STRING) {
+		struct mp_bytes text = mp_field_bytes(field, record);
+
+		escape_csv(out, text.data, text.size);
+	} else if (field->flags & MP_FIELD_ARRAY) {
+		buf_putc(out, '[');
+		field_put_elements(out, field, record, ' ');
+		buf_putc(out, ']');
+	} else {
+		field_put_scalar(out, field, record);
+	}
+}
+
+void csv_record(const struct csv_table *table, struct buf *out, const struct mp_record *record)
+{
+	const struct mp_field **layout = map_get(&table->layouts, (uintptr_t)record->event);
+
+	buf_put_decimal(out, record->time_ns, 0);
+	buf_putc(out, ',');
+	put_id(out, record->cpu);
+	put_id(out, record->pid);
+	put_id(out, record->tid);
+	if (record->comm)
+		escape_csv(out, record->comm, strlen(record->comm));
+	buf_putc(out, ',');
+	escape_csv(out, record->event->name, strlen(record->event->name));
+	for (size_t i = 0; i < table->columns.nr; i++) {
+		buf_putc(out, ',');
+		if (layout && layout[i] && !mp_field_missing(layout[i], record))
+			put_cell(out, layout[i], record);
+	}
+	buf_putc(out, '\n');
+}
+
+void csv_fini(struct csv_table *table)
+{
+	vec_fini(&table->columns);
+	map_fini(&table->layouts, free);
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Records as one CSV table: the common columns, then one for each field name of any event. */
+#ifndef MEMPROF_CORE_OUTPUT_CSV_H
+#define MEMPROF_CORE_OUTPUT_CSV_H
+
+#include <memprof/record.h>
+
+#include "core/base/buf.h"
+#include "core/base/map.h"
+#include "core/base/vec.h"
+
+/* All zeros is a table with no field columns. */
+struct csv_table {
+	VEC(const char *) columns;
+	struct map layouts; /* by event: for each column, its field or NULL */
+};
+
+/* Fixes the columns, and writes the header. */
+int csv_begin(struct csv_table *table, struct buf *out, const struct mp_event *const *events,
+	      size_t nr_events);
+void csv_record(const struct csv_table *table, struct buf *out, const struct mp_record *record);
+void csv_fini(struct csv_table *table);
+
+#endif

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <fcntl.h>
+
+#include <memprof/error.h>
+
+#include "core/base/file.h"
+#include "core/output/sink.h"
+
+void sink_init(struct sink *sink)
+{
+	*sink = (struct sink){ .fd = STDOUT_FILENO };
+}
+
+static bool ends_in_mid_line(int fd)
+{
+	off_t size = lseek(fd, 0, SEEK_END);
+	char last;
+
+	return size > 0 && pread(fd, &last, 1, size - 1) == 1 && last != '\n';
+}
+
+int sink_open(struct sink *sink, const char *path, enum sink_mode mode)
+{
+	int flags = mode == SINK_APPEND ? O_RDWR | O_APPEND : O_WRONLY | O_TRUNC;
+
+	if (strcmp(path, "-") == 0)
+		return 0;
+	sink->path = strdup(path);
+	if (!sink->path)
+		return -ENOMEM;
+	sink->fd = open(path, flags | O_CREAT | O_CLOEXEC, 0666);
+	if (sink->fd < 0)
+		return mp_error(errno, "cannot write to '%s': %m; choose another path", path);
+	if (mode == SINK_APPEND && ends_in_mid_line(sink->fd))
+		buf_putc(&sink->buf, '\n');
+	return 0;
+}
+
+static int write_error(const struct sink *sink, int errnum)
+{
+	return mp_error(errnum, "cannot write to %s: %m%s", sink->path ?: "standard output",
+			errnum == ENOSPC ? "; free some room, or write elsewhere" : "");
+}
+
+int sink_flush(struct sink *sink)
+{
+	int err = sink->reader_gone ? 0 : file_write_all(sink->fd, sink->buf.data, sink->buf.size);
+
+	sink->buf.size = 0;
+	if (err == -EPIPE)
+		sink->reader_gone = true;
+	else if (err)
+		return write_error(sink, -err);
+	return sink->buf.failed ? -ENOMEM : 0;
+}
+
+int sink_close(struct sink *sink)
+{
+	int err = sink_flush(sink);
+
+	/* A network file system may report a failed write only now. */
+	if (sink->path && close(sink->fd) && !err)
+		err = write_error(sink, errno);
+	sink->fd = -1;
+	sink_fini(sink);
+	return err;
+}
+
+void sink_fini(struct sink *sink)
+{
+	if (sink->path)
+		close_fd(&sink->fd);
+	free(take(sink->path));
+	buf_fini(&sink->buf);
+}

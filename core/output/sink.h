@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A buffered output file. Append whole lines to @buf; they leave in whole lines. */
+#ifndef MEMPROF_CORE_OUTPUT_SINK_H
+#define MEMPROF_CORE_OUTPUT_SINK_H
+
+#include "core/base/buf.h"
+
+struct sink {
+	struct buf buf;
+	int fd;
+	char *path;	  /* NULL for standard output */
+	bool reader_gone; /* a pipe was closed, which is no error: all else is discarded */
+};
+
+enum sink_mode {
+	SINK_REPLACE,
+	SINK_APPEND, /* on a line of its own, even if the last writer was cut short */
+};
+
+/* It writes to standard output until sink_open() gives it a file. */
+void sink_init(struct sink *sink);
+int sink_open(struct sink *sink, const char *path, enum sink_mode mode);
+
+int sink_flush(struct sink *sink);
+
+static inline int sink_flush_if_full(struct sink *sink)
+{
+	/* Large enough to make the system call cheap, and small enough to stay in the cache. */
+	return likely(sink->buf.size < 128 * 1024UL) ? 0 : sink_flush(sink);
+}
+
+/* Flushes, and then does what sink_fini() does. */
+int sink_close(struct sink *sink);
+
+/* Discards what has not been written. */
+void sink_fini(struct sink *sink);
+
+#endif

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Records as lines of text:
+ *
+ *   2026-12-25 08:30:08.123456          sqlite3   1234 [001] 5012.345678: system:name: fields
+ */
+#ifndef MEMPROF_CORE_OUTPUT_TEXT_H
+#define MEMPROF_CORE_OUTPUT_TEXT_H
+
+#include <memprof/record.h>
+
+#include "core/base/buf.h"
+
+/* The parts of a line that rarely change from one record to the next. All zeros has none. */
+struct text_cache {
+	u64 second_start_ns, second_end_ns; /* the monotonic span of the second in @date */
+	struct buf date;
+
+	s32 tid, cpu;
+	char comm[MP_COMM_SIZE];
+	u64 seconds;
+	struct buf origin; /* from the name to the seconds of the timestamp */
+};
+
+void text_record(struct text_cache *cache, struct buf *out, const struct mp_record *record);
+void text_fini(struct text_cache *cache);
+
+/* The time of day of a CLOCK_MONOTONIC time, in nanoseconds since 1970. */
+u64 wall_time_ns(u64 monotonic_ns);
+
+/* Appends a time of day in the local zone, with a format of strftime(). */
+void text_put_time(struct buf *out, u64 wall_ns, const char *format)
+	__attribute__((format(strftime, 3, 0)));
+
+#endif

@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/suggest.h"
+#include "core/output/json.h"
+#include "core/output/writer.h"
+
+void writer_init(struct writer *writer)
+{
+	*writer = (struct writer){};
+	sink_init(&writer->sink);
+}
+
+void writer_fini(struct writer *writer)
+{
+	sink_fini(&writer->sink);
+	text_fini(&writer->text);
+	csv_fini(&writer->csv);
+}
+
+int writer_choose_format(struct writer *writer, const char *name)
+{
+	static const char *const names[] = {
+		[FORMAT_TEXT] = "text", [FORMAT_JSON] = "json", [FORMAT_CSV] = "csv"
+	};
+	struct suggestion suggestion = { .typed = name };
+
+	array_for_each(known, names) {
+		if (strcmp(*known, name) == 0) {
+			writer->format = known - names;
+			return 0;
+		}
+		suggest_offer(&suggestion, *known);
+	}
+	return mp_usage_error("there is no format '%s'; %s", name,
+			      suggest_phrase(&suggestion, "", "choose text, json or csv"));
+}
+
+int writer_begin(struct writer *writer, const struct mp_event *const *events, size_t nr_events)
+{
+	return writer->format == FORMAT_CSV ?
+		       csv_begin(&writer->csv, &writer->sink.buf, events, nr_events) :
+		       0;
+}
+
+int writer_put(struct writer *writer, const struct mp_record *record)
+{
+	struct buf *out = &writer->sink.buf;
+
+	if (writer->format == FORMAT_TEXT)
+		text_record(&writer->text, out, record);
+	else if (writer->format == FORMAT_JSON)
+		json_record(out, record);
+	else
+		csv_record(&writer->csv, out, record);
+	return sink_flush_if_full(&writer->sink);
+}

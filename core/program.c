@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <memprof/error.h>
+
+#include "core/program.h"
+
+enum {
+	PATIENCE_MS = 2000,
+	POLL_MS = 5
+};
+
+static void __attribute__((noreturn)) await_release(int channel, char **argv)
+{
+	char go;
+
+	/* If memprof fails or dies first, this reads nothing. */
+	if (TEMP_FAILURE_RETRY(read(channel, &go, 1)) == 1) {
+		int errnum;
+
+		execvp(argv[0], argv);
+		errnum = errno;
+		send(channel, &errnum, sizeof(errnum), MSG_NOSIGNAL);
+	}
+	_exit(127);
+}
+
+int program_fork(struct program *program, char **argv)
+{
+	int ends[2], pid, errnum;
+
+	/* If it were ignored, the kernel would discard the exit status. */
+	sighandler_t inherited = signal(SIGCHLD, SIG_DFL);
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+		return mp_error(errno, "cannot start %s: %m", argv[0]);
+	pid = fork();
+	errnum = errno;
+	if (pid == 0) {
+		signal(SIGCHLD, inherited);
+		close(ends[0]);
+		await_release(ends[1], argv);
+	}
+	close(ends[1]);
+	if (pid < 0) {
+		close(ends[0]);
+		return mp_error(errnum, "cannot start %s: %m", argv[0]);
+	}
+	*program = (struct program){ .name = argv[0], .pid = pid, .channel = ends[0] };
+	return 0;
+}
+
+int program_release(struct program *program)
+{
+	int errnum = 0;
+
+	/* A successful exec closes the other end. */
+	if (send(program->channel, "", 1, MSG_NOSIGNAL) < 0 ||
+	    TEMP_FAILURE_RETRY(read(program->channel, &errnum, sizeof(errnum))) < 0)
+		errnum = errno;
+	if (errnum)
+		return mp_error(errnum, "cannot run '%s': %m; check its %s", program->name,
+				errnum == ENOENT ? "name and PATH" : "permissions and format");
+	close_fd(&program->channel);
+	return 0;
+}
+
+bool program_has_exited(const struct program *program)
+{
+	siginfo_t info = {};
+
+	return waitid(P_PID, program->pid, &info, WEXITED | WNOHANG | WNOWAIT) || info.si_pid;
+}
+
+static void terminate(const struct program *program)
+{
+	kill(program->pid, SIGTERM);
+	kill(program->pid, SIGCONT);
+	for (int waited_ms = 0; !program_has_exited(program); waited_ms += POLL_MS) {
+		/* It may be saving its data, so it is never killed outright. */
+		if (waited_ms == PATIENCE_MS) {
+			mp_note("waiting for %s (%d) to end after SIGTERM", program->name,
+				program->pid);
+			return;
+		}
+		usleep(POLL_MS * 1000);
+	}
+}
+
+int program_end(struct program *program)
+{
+	bool interrupted;
+	int status = 0;
+
+	if (!program->pid)
+		return 0;
+	interrupted = program->channel < 0 && !program_has_exited(program);
+	close_fd(&program->channel);
+	if (interrupted)
+		terminate(program);
+	TEMP_FAILURE_RETRY(waitpid(program->pid, &status, 0));
+	program->pid = 0;
+	if (interrupted)
+		return 0;
+	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}

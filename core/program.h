@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The PROGRAM after "--": forked first, held until all is ready, and measured from its exec on. */
+#ifndef MEMPROF_CORE_PROGRAM_H
+#define MEMPROF_CORE_PROGRAM_H
+
+#include "core/base/util.h"
+
+struct program {
+	const char *name;
+	int pid;     /* 0 if there is none */
+	int channel; /* while it is held */
+};
+
+/* Call it before changing signals or limits, which the program must not inherit. */
+int program_fork(struct program *program, char **argv);
+
+/* Returns once it has been executed, or with the reason why it cannot be. */
+int program_release(struct program *program);
+
+/* It stays a zombie, with its figures in /proc, until program_end(). */
+bool program_has_exited(const struct program *program);
+
+/*
+ * Reaps it and returns its exit status, as a shell would. One that still runs is sent SIGTERM and
+ * waited for, and its status is 0. One that is still held never runs.
+ */
+int program_end(struct program *program);
+
+#endif

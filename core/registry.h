@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The profilers that MP_REGISTER() has linked in. */
+#ifndef MEMPROF_CORE_REGISTRY_H
+#define MEMPROF_CORE_REGISTRY_H
+
+#include <memprof/profiler.h>
+
+/* In the order of their names; NULL after the last. */
+const struct mp_profiler *registry_next(const struct mp_profiler *previous);
+
+/* By name or alias. Returns NULL, and leaves no message, if there is none. */
+const struct mp_profiler *registry_find(const char *name);
+
+#endif

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/error.h"
+#include "core/loop.h"
+#include "core/signals.h"
+#include "core/stats.h"
+
+int run_init(struct run *run, const struct mp_profiler *profiler, char **argv)
+{
+	*run = (struct run){ .stream.target = &run->target };
+	writer_init(&run->writer);
+	run->tracepoints = tracepoints_new();
+	return run->tracepoints ? node_new(run, NULL, profiler, argv, &run->root) : -ENOMEM;
+}
+
+static int set_up(struct run *run)
+{
+	struct mp_node *root = run->root;
+	int err = writer_choose_format(&run->writer, root->settings.format);
+
+	if (!err && !(root->profiler->flags & MP_STANDALONE))
+		err = target_init(&run->target, &root->settings, root->line.program);
+	/* Whether a record is the target's depends on the renames before it. */
+	run->ordered = run->target.comm[0];
+	return err ?: node_setup(root);
+}
+
+/* Files are opened last, so that a mistake in the command does not empty an earlier result. */
+static int open_outputs(struct run *run, struct sink *stats)
+{
+	const struct mp_node *root = run->root;
+	const char *path = root->profiler->flags & MP_OUTPUT_FOLDER ? NULL : root->settings.output;
+	int err = root->settings.stats ? sink_open(stats, root->settings.stats, SINK_REPLACE) : 0;
+
+	if (!err && path)
+		err = sink_open(&run->writer.sink, path, SINK_REPLACE);
+	return err ?: writer_begin(&run->writer, root->outputs.items, root->outputs.nr);
+}
+
+static int measure(struct run *run)
+{
+	guarded(sink_fini) struct sink stats;
+	int err;
+
+	sink_init(&stats);
+	err = signals_catch();
+	err = err ?: capture_open(&run->capture, &run->stream, &run->root->settings);
+	err = err ?: open_outputs(run, &stats);
+	err = err ?: loop_run(run);
+	if (err)
+		return err;
+	stats_report_quality(run);
+	if (run->root->settings.stats)
+		stats_put_json(&stats.buf, run);
+	return sink_close(&stats);
+}
+
+int run_execute(struct run *run)
+{
+	int err = set_up(run);
+
+	if (err)
+		return err;
+	/* Help on an event, say, is all done in setup(). */
+	if ((run->root->profiler->flags & MP_STANDALONE) || run->root->done)
+		return sink_close(&run->writer.sink);
+
+	err = measure(run) ?: sink_close(&run->writer.sink);
+	/* The program must not wait on our events, nor they run on while it ends. */
+	capture_stop(&run->capture, NULL);
+	return err ?: program_end(&run->target.program);
+}
+
+void run_fini(struct run *run)
+{
+	target_fini(&run->target);
+	capture_fini(&run->capture);
+	while (run->nodes.nr)
+		node_free(run->nodes.items[--run->nodes.nr]);
+	vec_fini(&run->nodes);
+	vec_fini(&run->watches);
+	stream_fini(&run->stream);
+	writer_fini(&run->writer);
+	tracepoints_free(run->tracepoints);
+}

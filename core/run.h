@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One command's run: its tree of nodes, its target, and the way from input to output. */
+#ifndef MEMPROF_CORE_RUN_H
+#define MEMPROF_CORE_RUN_H
+
+#include "core/capture.h"
+#include "core/node.h"
+#include "core/output/writer.h"
+#include "events/tracepoint.h"
+
+struct watch {
+	struct mp_node *node;
+	int fd;
+	int (*ready)(struct mp_node *node);
+};
+
+struct run {
+	struct mp_node *root;
+	VEC(struct mp_node *) nodes; /* each parent before its children */
+	VEC(struct watch) watches;
+	bool ordered;
+
+	struct target target;
+	struct tracepoints *tracepoints;
+	struct capture capture;
+	struct stream stream;
+	struct writer writer;
+	u64 start_ns, end_ns;
+};
+
+/* Parses the root's options. run_fini() is due even if this fails. */
+int run_init(struct run *run, const struct mp_profiler *profiler, char **argv);
+
+/* Returns the exit status, or an error. */
+int run_execute(struct run *run);
+
+void run_fini(struct run *run);
+
+#endif

@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/settings.h"
+
+#define AT(member) offsetof(struct settings, member)
+
+const struct mp_option settings_options[] = {
+	{ "pids", 'p', MP_OPTION_LIST, AT(pids), "PID,...", "Attach to processes", .alias = "pid" },
+	{ "tids", 't', MP_OPTION_LIST, AT(tids), "TID,...", "Attach to threads", .alias = "tid" },
+	{ "cpus", 'C', MP_OPTION_STRING, AT(cpus), "0-3,8", "Measure only on these CPUs" },
+	{ "cgroups", 0, MP_OPTION_LIST, AT(cgroups), "CGROUP,...",
+	  "Measure these cgroups and those below them: paths or regular expressions" },
+	{ "comm", 0, MP_OPTION_STRING, AT(comm), "NAME",
+	  "Measure the present and future processes of that name" },
+	{ "inherit", 0, MP_OPTION_FLAG, AT(inherit), NULL,
+	  "Follow child processes, as '-- PROGRAM' always does", .alias = "track-children" },
+	{ "interval", 'i', MP_OPTION_UINT, AT(interval_ms), "MS",
+	  "Report every so many milliseconds", 1, MAX_INTERVAL_MS },
+	{ "duration", 0, MP_OPTION_SECONDS, AT(duration_ns), "SECONDS",
+	  "Stop after this time; 0 is never", 0, NS_PER_SEC * 1000000000 },
+	{ "exit-N", 'N', MP_OPTION_UINT, AT(max_records), "COUNT", "Stop after so many records", 1,
+	  INT64_MAX },
+	{ "mmap-pages", 'm', MP_OPTION_UINT, AT(ring_pages), "PAGES",
+	  "The size of each CPU's ring, rounded up to a power of two (default: 4 MiB)", 1,
+	  1 << 18 },
+	{ "watermark", 0, MP_OPTION_UINT, AT(watermark_percent), "PERCENT",
+	  "Read a ring as soon as it is this full (default: 12)", 0, 100 },
+	{ "overwrite", 0, MP_OPTION_FLAG, AT(overwrite), NULL,
+	  "Keep only the newest events, and print them at the end and on SIGUSR1" },
+	{ "order", 0, MP_OPTION_FLAG, AT(order), NULL,
+	  "Deliver records in time order across CPUs" },
+	{ "output", 'o', MP_OPTION_STRING, AT(output), "PATH", "Where the results go" },
+	{ "format", 0, MP_OPTION_STRING, AT(format), "FORMAT", "text, json (JSON Lines) or csv" },
+	{ "stats", 0, MP_OPTION_STRING, AT(stats), "FILE",
+	  "Save the counts of delivered, filtered, lost and late records as JSON" },
+	{},
+};
+
+struct settings settings_defaults(void)
+{
+	/* An eighth of a ring is read while it is still in the cache, and leaves room for a stall.
+	 */
+	return (struct settings){ .watermark_percent = 12, .format = "text" };
+}

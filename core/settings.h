@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The options that mean the same for every profiler. Zero or NULL is "not given". */
+#ifndef MEMPROF_CORE_SETTINGS_H
+#define MEMPROF_CORE_SETTINGS_H
+
+#include <memprof/option.h>
+
+#include "core/base/util.h"
+
+#define MAX_INTERVAL_MS (UINT64_C(24) * 3600 * 1000)
+
+struct settings {
+	/* The target */
+	struct mp_strings pids, tids, cgroups;
+	const char *cpus, *comm;
+	bool inherit;
+
+	/* When to report and to stop */
+	u64 interval_ms, duration_ns, max_records;
+
+	/* Rings */
+	u64 ring_pages, watermark_percent;
+	bool overwrite, order;
+
+	/* Results */
+	const char *output, *format, *stats;
+};
+
+extern const struct mp_option settings_options[];
+
+/* The values before the command line is read. */
+struct settings settings_defaults(void);
+
+#endif

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <sys/mman.h>
+
+#include "core/node.h"
+#include "core/procfs.h"
+#include "core/stream.h"
+
+int stream_open(struct stream *stream, size_t nr_lanes, bool overlap)
+{
+	stream->overlap = overlap;
+	stream->echoes = calloc(nr_lanes, sizeof(*stream->echoes));
+	return stream->echoes ? order_init(&stream->order, nr_lanes) : -ENOMEM;
+}
+
+void stream_fini(struct stream *stream)
+{
+	order_fini(&stream->order);
+	tasks_fini(&stream->tasks);
+	vec_fini(&stream->watchers);
+	free(stream->echoes);
+}
+
+/* The kernel applies every other kind of target itself. */
+static bool is_chosen(const struct stream *stream, const struct process *process)
+{
+	const char *comm = stream->target->comm;
+
+	return !comm[0] || process->adopted || strcmp(comm, process->comm) == 0;
+}
+
+static int tell_watchers(struct stream *stream, struct mp_record *record, const struct task *task)
+{
+	int err = 0;
+
+	record->comm = task->comm[0] ? task->comm : NULL;
+	vec_for_each(node, &stream->watchers)
+		err = err ?: node_receive(*node, record);
+	return err;
+}
+
+struct learner {
+	struct stream *stream;
+	struct task *task;
+};
+
+static int learn_mapping(void *context, const struct mapping *mapping)
+{
+	const struct learner *learner = context;
+	struct process *process = learner->task->process;
+	struct mp_record record = {
+		.event = &task_mmap_event,
+		.time_ns = learner->stream->order.delivered_ns,
+		.cpu = -1,
+		.pid = process->pid,
+		.tid = learner->task->tid,
+		.data = mapping,
+		.size = sizeof(*mapping),
+	};
+
+	if (learner->stream->detail < TASK_DETAIL_DATA && !(mapping->prot & PROT_EXEC))
+		return 0;
+	return address_space_map(&process->space, mapping) ?:
+		       tell_watchers(learner->stream, &record, learner->task);
+}
+
+int stream_learn_mappings(struct stream *stream, struct task *task)
+{
+	task->process->maps_read_ns = now_ns();
+	if (stream->detail < TASK_DETAIL_CODE)
+		return 0;
+	/* Through the thread, since a main thread that has exited shows no mappings. */
+	return proc_for_each_mapping(task->tid, learn_mapping, &(struct learner){ stream, task });
+}
+
+int stream_learn_tasks(struct stream *stream)
+{
+	thread_vec threads = {};
+	int err;
+
+	/* A PROGRAM is still a copy of memprof. Its exec will tell all. */
+	if (stream->target->program.pid)
+		return 0;
+	err = target_list_threads(stream->target, &threads);
+	vec_for_each(thread, &threads) {
+		struct task *task =
+			err ? NULL : tasks_get(&stream->tasks, thread->pid, thread->tid);
+
+		if (!task) {
+			err = err ?: -ENOMEM;
+			break;
+		}
+		/* One that is listed without having the name is there as a descendant. */
+		task->process->adopted |= !is_chosen(stream, task->process);
+		if (!task->process->space.regions.nr)
+			err = stream_learn_mappings(stream, task);
+	}
+	vec_fini(&threads);
+	return err;
+}
+
+void stream_add_lost(struct stream *stream, const struct source *source, u64 count)
+{
+	if (source->node)
+		mp_add_lost(source->node, count);
+	else
+		stream->lost_task_events += count;
+}
+
+static int deliver_task_event(struct stream *stream, struct mp_record *record)
+{
+	const struct task_change *change = record->data;
+	bool forked = record->event == &task_fork_event;
+	const struct process *before =
+		map_get(&stream->tasks.processes, forked ? change->parent_pid : record->pid);
+	bool was_chosen = before && is_chosen(stream, before);
+	struct task *task;
+	int err = tasks_apply(&stream->tasks, record, &task);
+
+	if (err)
+		return err;
+	if (forked && record->pid != change->parent_pid && stream->target->inherit)
+		task->process->adopted = was_chosen;
+	if (!is_chosen(stream, task->process))
+		return 0;
+	err = tell_watchers(stream, record, task);
+	/* It has just given itself the name that --comm looks for. */
+	if (!err && !was_chosen && record->event == &task_rename_event && !change->exec)
+		err = stream_learn_mappings(stream, task);
+	return err;
+}
+
+static int damaged(const struct source *source)
+{
+	return mp_error(EBADMSG, "a record of %s is shorter than its parts", source->event->name);
+}
+
+static int deliver_sideband(struct stream *stream, const struct source *source,
+			    const struct perf_event_header *header)
+{
+	struct decoded decoded;
+
+	if (decode_sideband(&source->attr, header, &decoded))
+		return damaged(source);
+	if (decoded.record.event)
+		return deliver_task_event(stream, &decoded.record);
+
+	if (header->type == PERF_RECORD_THROTTLE)
+		stream->throttled++;
+	/* Such a record lumps together all events of the ring, so the kernel's counts are better.
+	 */
+	else if (header->type == PERF_RECORD_LOST && (source->attr.read_format & PERF_FORMAT_LOST))
+		stream->loss_reported = true;
+	else if (header->type == PERF_RECORD_LOST || header->type == PERF_RECORD_LOST_SAMPLES)
+		stream_add_lost(stream, source, decoded.lost);
+	return 0;
+}
+
+static int deliver(void *context, const struct order_entry *entry, size_t lane)
+{
+	struct binding *binding = entry->owner;
+	const struct source *source = binding->source;
+	struct stream *stream = context;
+	struct decoded sample;
+	struct task *task;
+	int duplicate = 0;
+
+	if (unlikely(entry->record->type != PERF_RECORD_SAMPLE))
+		return deliver_sideband(stream, source, entry->record);
+	if (unlikely(decode_sample(&source->attr, entry->record, &sample)))
+		return damaged(source);
+	task = tasks_get(&stream->tasks, sample.record.pid, sample.record.tid);
+	if (unlikely(!task))
+		return -ENOMEM;
+
+	if (source->attr.sample_type & PERF_SAMPLE_STREAM_ID)
+		duplicate = duplicate_is_echo(&stream->echoes[lane], source, &sample);
+	else if (unlikely(stream->overlap))
+		duplicate = duplicate_is_overlap(task, binding);
+	if (unlikely(duplicate))
+		return MIN(duplicate, 0);
+
+	stream->samples++;
+	if (!is_chosen(stream, task->process)) {
+		stream->filtered++;
+		return 0;
+	}
+	sample.record.event = source->event;
+	sample.record.comm = task->comm[0] ? task->comm : NULL;
+	return node_receive(source->node, &sample.record);
+}
+
+int stream_deliver(struct stream *stream, u64 horizon_ns, size_t limit)
+{
+	return order_deliver(&stream->order, horizon_ns, limit, deliver, stream);
+}

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * From raw records to nodes: order, decode, follow the tasks, drop what is not the target's, and
+ * deliver. It does not know where the records come from.
+ */
+#ifndef MEMPROF_CORE_STREAM_H
+#define MEMPROF_CORE_STREAM_H
+
+#include "core/duplicates.h"
+#include "core/order.h"
+
+enum task_detail {
+	TASK_DETAIL_NAMES, /* forks, renames and exits */
+	TASK_DETAIL_CODE,  /* and executable mappings */
+	TASK_DETAIL_DATA,  /* and all other mappings */
+};
+
+/* Set @target; all else starts as zeros. */
+struct stream {
+	const struct target *target;
+	struct order order;
+	struct tasks tasks;
+	struct echo *echoes; /* for each lane */
+	bool overlap;
+
+	enum task_detail detail;
+	VEC(struct mp_node *) watchers; /* nodes that get the task events too */
+
+	bool loss_reported; /* a ring has said that it dropped records; the reader clears it */
+	u64 samples, filtered, throttled, lost_task_events;
+};
+
+int stream_open(struct stream *stream, size_t nr_lanes, bool overlap);
+void stream_fini(struct stream *stream);
+
+/* Reads from /proc the target's present tasks and, as far as @detail asks, their mappings. */
+int stream_learn_tasks(struct stream *stream);
+
+/* Reads a process's mappings from /proc, and tells the watchers of each. */
+int stream_learn_mappings(struct stream *stream, struct task *task);
+
+static inline int stream_push(struct stream *stream, size_t lane, struct binding *binding,
+			      const struct perf_event_header *record)
+{
+	return order_push(&stream->order, lane, decode_time(&binding->source->attr, record), record,
+			  binding);
+}
+
+/* As order_deliver(). */
+int stream_deliver(struct stream *stream, u64 horizon_ns, size_t limit);
+
+void stream_add_lost(struct stream *stream, const struct source *source, u64 count);
+
+#endif

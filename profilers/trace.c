@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* trace: prints each event. */
+#include "core/run.h"
+
+struct trace {
+	struct mp_strings selectors;
+};
+
+static void describe_event(struct buf *out, const struct mp_event *event)
+{
+	buf_printf(out, "%s\n", event->name);
+	for (size_t i = 0; i < event->nr_fields; i++) {
+		const struct mp_field *field = &event->fields[i];
+
+		buf_printf(out, "  %-24s %s\n", field->name,
+			   event->tracepoint ? tracepoint_field_type(event->tracepoint, i) :
+			   field->help	     ?:
+					       "");
+	}
+	if (!event->nr_fields)
+		buf_puts(out, "  (no fields)\n");
+}
+
+static int describe_inputs(struct mp_node *node)
+{
+	auto_buf struct buf text = {};
+	const struct mp_event *event;
+
+	for (size_t i = 0; (event = mp_input(node, i)); i++) {
+		if (i)
+			buf_putc(&text, '\n');
+		describe_event(&text, event);
+	}
+	mp_done(node);
+	return node_print(node, &text);
+}
+
+static int trace_setup(struct mp_node *node)
+{
+	const struct mp_strings *operands = mp_operands(node);
+	const struct trace *trace = mp_state(node);
+	const struct mp_event *event;
+	int err = 0;
+
+	if (operands->nr && strcmp(operands->items[0], "help") != 0)
+		return node_reject_operand(node, operands->items[0]);
+	if (!trace->selectors.nr)
+		return mp_usage_error(
+			"trace needs an event, such as -e syscalls:sys_enter_mmap; 'memprof list' shows them all");
+	for (size_t i = 0; !err && i < trace->selectors.nr; i++)
+		err = mp_open_selector(node, trace->selectors.items[i]);
+	for (size_t i = 0; !err && (event = mp_input(node, i)); i++)
+		err = mp_declare(node, event);
+	return err || !operands->nr ? err : describe_inputs(node);
+}
+
+static int trace_record(struct mp_node *node, const struct mp_record *record)
+{
+	int taken = mp_emit(node, record);
+
+	return MIN(taken, 0);
+}
+
+static const struct mp_option trace_options[] = {
+	{ "event", 'e', MP_OPTION_LIST, offsetof(struct trace, selectors), "EVENT,...",
+	  "Tracepoints as system:name, in which * ? and [] match" },
+	{},
+};
+
+static const struct mp_profiler trace_profiler = {
+	.version = MP_INTERFACE_VERSION,
+	.name = "trace",
+	.summary = "Print events as they happen",
+	.usage = "-e EVENT,... [options] [help] [-- PROGRAM ARGS]",
+	.help = "With the word 'help', it lists the fields of the events instead.\n\n"
+		"Examples:\n"
+		"  memprof trace -e syscalls:sys_enter_mmap -p PID\n"
+		"  memprof trace -e 'sched:sched_wak*,syscalls:sys_enter_mmap' --order -- PROGRAM\n"
+		"  memprof trace -e sched:sched_switch help\n",
+	.options = trace_options,
+	.max_operands = 1,
+	.state_size = sizeof(struct trace),
+	.setup = trace_setup,
+	.record = trace_record,
+};
+MP_REGISTER(trace_profiler);
