@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: GPL-2.0-only
+#
+#   make         build build/memprof; installs nothing
+#   make demo    install what the build lacks, build, and watch a bundled workload
+#   make test    the same for the tests, and run them
+#   make lint    format, lint and -Werror checks
+#   make bench   measure speed and memory beside the peers
+
+VERSION := 0.1.0
+
+# O is the folder of one variant: the plain build, the sanitized one, or the one for arm64.
+O       ?= build
+CLANG   ?= clang
+BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+PYTHON  ?= /usr/bin/python3
+PKG_CONFIG ?= pkg-config
+CFLAGS  ?= -O2 -g -flto=auto
+PACKAGES := tests/setup/packages
+
+MAKEFLAGS += --no-print-directory
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += -j$(shell nproc)
+endif
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all program demo test lint format bench clean
+
+all:
+	@$(PACKAGES) check build
+	@$(MAKE) program
+
+demo:
+	@$(PACKAGES) install build
+	@$(MAKE) program $(O)/workloads/phases
+	$(O)/memprof mem-window -i 500 -- $(O)/workloads/phases
+
+clean:
+	rm -rf build
+
+LIBRARIES := libtraceevent libtracefs libbpf libdw libelf uuid
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wundef -Wvla \
+	-Wstrict-prototypes -Wmissing-prototypes -Wno-unused-parameter \
+	-Wno-missing-field-initializers $(if $(WERROR),-Werror)
+system_includes = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1) 2>/dev/null))
+COMPILE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DMEMPROF_VERSION='"$(VERSION)"' -iquote . -Iinclude \
+	-isystem $(O)/generated $(LIBPERF_INCLUDE) $(call system_includes,$(LIBRARIES)) \
+	-fvisibility=hidden $(WARNINGS) $(CPPFLAGS)
+LINK_LIBRARIES = $(LIBPERF_LIBS) $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lunistring -lm
+
+BPF_SOURCES := $(shell find profilers -name '*.bpf.c')
+SOURCES := $(filter-out $(BPF_SOURCES),$(sort $(shell find core events profilers -name '*.c')))
+OBJECTS := $(SOURCES:%.c=$(O)/objects/%.o)
+SKELETONS := $(BPF_SOURCES:%.bpf.c=$(O)/generated/%.skel.h)
+
+include tests/setup/libperf.mk
+
+program: $(O)/memprof
+
+$(O)/memprof: $(OBJECTS) $(LIBPERF)
+	@echo "  LINK    $@"
+	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(OBJECTS) $(LINK_LIBRARIES)
+
+$(O)/objects/%.o: %.c Makefile | $(SKELETONS) $(LIBPERF_HEADERS)
+	@echo "  CC      $<"
+	@mkdir -p $(@D)
+	@$(CC) $(COMPILE_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+# The BPF programs take the kernel's public headers from wherever $(CC) finds them.
+BPF_FLAGS = -std=gnu11 -target bpf -O2 -g -iquote . -Wall -Wextra -Wno-unused-parameter \
+	$(if $(WERROR),-Werror) \
+	-D__TARGET_ARCH_$(if $(findstring aarch64,$(shell $(CC) -dumpmachine)),arm64,x86 -D__x86_64__) \
+	$(addprefix -idirafter ,$(shell $(CC) $(CPPFLAGS) -E -Wp,-v -xc /dev/null 2>&1 | grep '^ /'))
+
+$(O)/objects/%.bpf.o: %.bpf.c Makefile
+	@echo "  BPF     $<"
+	@mkdir -p $(@D)
+	@$(CLANG) $(BPF_FLAGS) -MMD -MP -MT $@ -MF $(@:.o=.d) -c -o $@.dwarf $<
+	@$(BPFTOOL) gen object $@ $@.dwarf
+
+$(O)/generated/%.skel.h: $(O)/objects/%.bpf.o
+	@mkdir -p $(@D)
+	@$(BPFTOOL) gen skeleton $< name $(notdir $*)_bpf > $@
+
+include tests/tests.mk
+
+-include $(shell find $(O)/objects -name '*.d' 2>/dev/null)

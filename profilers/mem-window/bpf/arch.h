@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What differs between x86-64 and arm64: system calls, and telling a write from a read. */
+#ifndef MEMPROF_MEM_WINDOW_BPF_ARCH_H
+#define MEMPROF_MEM_WINDOW_BPF_ARCH_H
+
+#include "profilers/mem-window/bpf/threads.h"
+
+enum call {
+	CALL_OTHER,
+	CALL_MMAP,
+	CALL_MUNMAP,
+	CALL_MPROTECT,
+	CALL_BRK,
+	CALL_MREMAP,
+	CALL_MADVISE,
+	CALL_REMAP_OTHER, /* not counted, but it can replace a mapping */
+};
+
+/* The numbers that 32-bit programs use, which on both are the same but for madvise. */
+static __always_inline enum call compat_call(long number, long madvise)
+{
+	switch (number) {
+	case 192:
+		return CALL_MMAP;
+	case 91:
+		return CALL_MUNMAP;
+	case 125:
+		return CALL_MPROTECT;
+	case 45:
+		return CALL_BRK;
+	case 163:
+		return CALL_MREMAP;
+	default:
+		return number == madvise ? CALL_MADVISE : CALL_OTHER;
+	}
+}
+
+static __always_inline enum call native_call(long number)
+{
+	switch (number) {
+	case __NR_mmap:
+		return CALL_MMAP;
+	case __NR_munmap:
+		return CALL_MUNMAP;
+	case __NR_mprotect:
+	case __NR_pkey_mprotect:
+		return CALL_MPROTECT;
+	case __NR_brk:
+		return CALL_BRK;
+	case __NR_mremap:
+		return CALL_MREMAP;
+	case __NR_madvise:
+		return CALL_MADVISE;
+	case __NR_shmat:
+	case __NR_shmdt:
+		return CALL_REMAP_OTHER;
+	default:
+		return CALL_OTHER;
+	}
+}
+
+#ifdef __TARGET_ARCH_x86
+
+static __always_inline bool is_compat(struct pt_regs___kernel *regs)
+{
+	return bpf_get_current_task_btf()->thread_info.status & 0x2; /* TS_COMPAT */
+}
+
+static __always_inline enum call finished_call(struct pt_regs___kernel *regs)
+{
+	return is_compat(regs) ? compat_call(regs->orig_ax, 219) : native_call(regs->orig_ax);
+}
+
+static __always_inline void read_arguments(struct pt_regs___kernel *regs, __u64 arguments[4])
+{
+	__u64 native[4] = { regs->di, regs->si, regs->dx, regs->r10 };
+	__u64 compat[4] = { regs->bx, regs->cx, regs->dx, regs->si };
+	bool narrow = is_compat(regs);
+
+	for (int i = 0; i < 4; i++)
+		arguments[i] = narrow ? (__u32)compat[i] : native[i];
+}
+
+static __always_inline __u64 user_ip(struct task_struct *task)
+{
+	return ((struct pt_regs___kernel *)bpf_task_pt_regs(task))->ip;
+}
+
+/* The error code is gone by the time a fault has been handled, so a tracepoint saved it. */
+static __always_inline __u32 access_traits(struct bpf_perf_event_data *fault,
+					   const struct thread *thread)
+{
+	return TRAIT_WRITE_KNOWN | TRAIT_EXEC_KNOWN |
+	       (thread->error_code & 0x02 ? TRAIT_WRITE : 0) |
+	       (thread->error_code & 0x10 ? TRAIT_EXEC : 0);
+}
+
+#else
+
+static __always_inline bool is_compat(struct pt_regs___kernel *regs)
+{
+	return regs->pstate & 0x10; /* PSR_MODE32_BIT */
+}
+
+static __always_inline enum call finished_call(struct pt_regs___kernel *regs)
+{
+	return is_compat(regs) ? compat_call(regs->syscallno, 220) : native_call(regs->syscallno);
+}
+
+static __always_inline void read_arguments(struct pt_regs___kernel *regs, __u64 arguments[4])
+{
+	arguments[0] = regs->orig_x0;
+	arguments[1] = regs->regs[1];
+	arguments[2] = regs->regs[2];
+	arguments[3] = regs->regs[3];
+}
+
+static __always_inline __u64 user_ip(struct task_struct *task)
+{
+	return ((struct pt_regs___kernel *)bpf_task_pt_regs(task))->pc;
+}
+
+/* By the encoding classes of the A64 instruction set. */
+static __always_inline bool is_store(__u32 code)
+{
+	bool load_bit = code & 1 << 22;
+
+	if ((code & 0xffffffe0) == 0xd50b7420 || (code & 0xfe000000) == 0xe4000000)
+		return true; /* DC ZVA; SVE stores */
+	if ((code & 0x0a000000) != 0x08000000 || (code & 0x3b000000) == 0x18000000)
+		return false; /* neither a load nor a store; a load of a literal */
+	if ((code & 0x3b200c00) == 0x38200000)
+		return (code & 0x3ffffc00) != 0x38bfc000; /* atomic operations, but for LDAPR */
+	if ((code & 0x3f207c00) == 0x08207c00 && (code & 0x80800000) != 0x80000000)
+		return true; /* compare and swap */
+	if ((code & 0x3c000000) == 0x38000000)
+		return !load_bit && !(code & 1 << 23); /* bit 23 marks a sign-extending load */
+	return !load_bit;
+}
+
+/* No tracepoint shows the syndrome register, but the instruction that faulted tells as much. */
+static __always_inline __u32 access_traits(struct bpf_perf_event_data *fault,
+					   const struct thread *thread)
+{
+	const __u32 known = TRAIT_WRITE_KNOWN | TRAIT_EXEC_KNOWN;
+	__u64 pc = fault->regs.pc;
+	__u32 code = 0;
+
+	if (fault->addr == pc)
+		return known | TRAIT_EXEC;
+	if ((__s64)pc < 0)
+		bpf_probe_read_kernel(&code, sizeof(code), (void *)pc);
+	else
+		bpf_probe_read_user(&code, sizeof(code), (void *)pc);
+	return known | (is_store(code) ? TRAIT_WRITE : 0);
+}
+
+#endif
+
+#endif

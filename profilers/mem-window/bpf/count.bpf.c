@@ -1,0 +1,393 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Adds up each thread's faults and memory calls in the kernel. Raw tracepoints are used, since
+ * they need no kprobes and, unlike programs on perf's tracepoints, cannot affect another tracer.
+ */
+#include <linux/mman.h>
+
+#include "profilers/mem-window/bpf/arch.h"
+#include "profilers/mem-window/bpf/hardware.h"
+
+enum {
+	MAX_ERRNO = 4095,
+	GENERATIONS = 1024
+};
+
+char program_license[] SEC("license") = "GPL";
+
+/* The last reports of threads that exit, and the occurrences of --emit-events. */
+struct ring {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+} exits SEC(".maps"), events SEC(".maps");
+
+__u64 lost_events;
+
+/* Raised when a mapping of an address space may have gone. Sharing one only costs a lookup. */
+__u64 generations[GENERATIONS];
+
+static __always_inline __u16 generation_index(struct mm_struct *mm)
+{
+	__u64 address = 0;
+
+	/* The verifier allows no arithmetic on a pointer, but does on a copy. */
+	bpf_probe_read_kernel(&address, sizeof(address), &mm);
+	return address * 0x9e3779b97f4a7c15 >> 48;
+}
+
+static __always_inline long submit(void *ring, void *data, __u32 size)
+{
+	/* A wakeup is an interrupt, so only a ring that is filling up asks for one. */
+	bool filling = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) >
+		       bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 8;
+
+	return bpf_ringbuf_output(ring, data, size,
+				  filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
+static __always_inline void emit(struct task_struct *task, struct thread *thread,
+				 struct memory_event *event)
+{
+	if (!thread->report.tid)
+		describe(task, thread);
+	event->time_ns = bpf_ktime_get_ns();
+	/* For a fault within a system call, the caller is more useful than the kernel's copy loop.
+	 */
+	event->ip = user_ip(task);
+	event->pid = thread->report.pid;
+	event->tid = thread->report.tid;
+	bpf_get_current_comm(event->comm, sizeof(event->comm));
+	if (submit(&events, event, sizeof(*event)))
+		__sync_fetch_and_add(&lost_events, 1);
+}
+
+static long read_mapping(struct task_struct *task, struct vm_area_struct *vma,
+			 struct cached_mapping *found)
+{
+	struct file *file = vma->vm_file;
+
+	found->start = vma->vm_start;
+	found->end = vma->vm_end;
+	found->traits = TRAIT_MAPPING_KNOWN | (vma->vm_flags & VM_MAYSHARE ? TRAIT_SHARED : 0);
+	/* Shared anonymous memory has a file too, but one that is private to the kernel. */
+	if (file && !(file->f_inode->i_flags & S_PRIVATE))
+		found->traits |= TRAIT_FILE;
+	return 0;
+}
+
+/* bpf_find_vma() costs more than the fault itself in a VM, so recent answers are kept. */
+static __always_inline __u32 mapping_traits(struct task_struct *task, struct thread *thread,
+					    __u64 address)
+{
+	struct cached_mapping found = {};
+	struct mm_struct *mm = task->mm;
+
+	if (thread->mm != (__u64)mm) {
+		thread->mm = (__u64)mm;
+		thread->generation_index = generation_index(mm);
+		__builtin_memset(thread->mappings, 0, sizeof(thread->mappings));
+	}
+	if (thread->generation != generations[thread->generation_index % GENERATIONS]) {
+		thread->generation = generations[thread->generation_index % GENERATIONS];
+		__builtin_memset(thread->mappings, 0, sizeof(thread->mappings));
+	}
+	for (int i = 0; i < CACHED_MAPPINGS; i++) {
+		if (address >= thread->mappings[i].start && address < thread->mappings[i].end)
+			return thread->mappings[i].traits;
+	}
+	/* It fails while another thread is changing the address space. */
+	if (bpf_find_vma(task, address, read_mapping, &found, 0))
+		return 0;
+	thread->mappings[thread->next_mapping++ % CACHED_MAPPINGS] = found;
+	return found.traits;
+}
+
+static __always_inline int count_fault(struct bpf_perf_event_data *fault, enum count count,
+				       enum event_type type)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread *thread = followed_thread(task);
+	__u64 faults = task->min_flt + task->maj_flt;
+	__u32 traits = 0;
+
+	/* A thread that was born during the attach may have the event twice. */
+	if (!thread || thread->faults_seen == faults || !is_in_scope(task, thread))
+		return 0;
+	thread->faults_seen = faults;
+	thread->report.counts[count]++;
+	note_memory(task, &thread->report);
+	if (config.classify) {
+		traits = mapping_traits(task, thread, fault->addr) | access_traits(fault, thread);
+		count_fault_traits(thread->report.counts, traits);
+	}
+	if (config.emit_events)
+		emit(task, thread,
+		     &(struct memory_event){ .type = type, .addr = fault->addr, .traits = traits });
+	return 0;
+}
+
+SEC("perf_event")
+int on_minor_fault(struct bpf_perf_event_data *fault)
+{
+	return count_fault(fault, MINOR_FAULTS, EVENT_MINOR_FAULT);
+}
+
+SEC("perf_event")
+int on_major_fault(struct bpf_perf_event_data *fault)
+{
+	return count_fault(fault, MAJOR_FAULTS, EVENT_MAJOR_FAULT);
+}
+
+/* The arguments are the address, the registers and the error code. */
+static __always_inline int save_error_code(const __u64 *arguments)
+{
+	struct thread *thread =
+		(__s64)arguments[0] < 0 ? NULL : followed_thread(bpf_get_current_task_btf());
+
+	if (thread)
+		thread->error_code = arguments[2];
+	return 0;
+}
+
+SEC("tp_btf/page_fault_user")
+int on_user_trap(const __u64 *arguments)
+{
+	return save_error_code(arguments);
+}
+
+SEC("tp_btf/page_fault_kernel")
+int on_kernel_trap(const __u64 *arguments)
+{
+	return save_error_code(arguments);
+}
+
+/* How far a brk() moved the break. Every thread of a followed process must call this. */
+static __always_inline __s64 move_break(struct task_struct *task, __u64 now)
+{
+	__u64 *saved = bpf_task_storage_get(&breaks, task->group_leader, NULL, 0);
+	__s64 moved;
+
+	if (!saved)
+		return 0;
+	moved = (__s64)(now - *saved);
+	*saved = now;
+	return moved;
+}
+
+static __always_inline void count_call(__u64 *counts, enum count calls, enum event_type type,
+				       struct memory_event *event)
+{
+	event->type = type;
+	counts[calls]++;
+	if (calls == BRK_CALLS && event->bytes < 0)
+		counts[BRK_SHRINK_BYTES] -= event->bytes;
+	else
+		counts[calls + 1] += event->bytes;
+}
+
+static __always_inline __u32 mmap_traits(__u64 flags)
+{
+	return TRAIT_MAPPING_KNOWN | (flags & MAP_ANONYMOUS ? 0 : TRAIT_FILE) |
+	       (flags & MAP_SHARED ? TRAIT_SHARED : 0);
+}
+
+static __always_inline void account_call(struct task_struct *task, enum call call,
+					 const __u64 arguments[4], __u64 result)
+{
+	struct memory_event event = { .addr = arguments[0], .bytes = (__s64)arguments[1] };
+	struct thread *thread;
+	__u64 *counts;
+
+	if (call == CALL_BRK)
+		event.bytes = move_break(task, result);
+	thread = counted_thread(task);
+	if (!thread)
+		return;
+	counts = thread->report.counts;
+
+	switch (call) {
+	case CALL_MMAP:
+		event.addr = result;
+		event.prot = arguments[2];
+		event.traits = mmap_traits(arguments[3]);
+		count_call(counts, MMAP_CALLS, EVENT_MMAP, &event);
+		break;
+	case CALL_MUNMAP:
+		count_call(counts, MUNMAP_CALLS, EVENT_MUNMAP, &event);
+		break;
+	case CALL_MPROTECT:
+		event.prot = arguments[2];
+		count_call(counts, MPROTECT_CALLS, EVENT_MPROTECT, &event);
+		break;
+	case CALL_BRK:
+		event.addr = result;
+		count_call(counts, BRK_CALLS, EVENT_BRK, &event);
+		break;
+	case CALL_MREMAP:
+		event.addr = result;
+		event.bytes = (__s64)arguments[2];
+		count_call(counts, MREMAP_CALLS, EVENT_MREMAP, &event);
+		break;
+	case CALL_MADVISE:
+		count_call(counts, MADVISE_CALLS, EVENT_MADVISE, &event);
+		break;
+	default:
+		return;
+	}
+	note_memory(task, &thread->report);
+	if (config.emit_events)
+		emit(task, thread, &event);
+}
+
+static __always_inline bool may_remove_mappings(enum call call, const __u64 arguments[4])
+{
+	return call == CALL_MMAP ? arguments[3] & MAP_FIXED :
+				   call != CALL_MPROTECT && call != CALL_MADVISE;
+}
+
+/* The exit alone is enough: the result is known, and the arguments are still in the registers. */
+SEC("tp_btf/sys_exit")
+int on_call_exit(const __u64 *tracepoint)
+{
+	struct pt_regs___kernel *regs = (void *)tracepoint[0];
+	enum call call = finished_call(regs);
+	__u64 arguments[4], result = tracepoint[1];
+	struct task_struct *task;
+
+	if (call == CALL_OTHER)
+		return 0;
+	task = bpf_get_current_task_btf();
+	read_arguments(regs, arguments);
+	if (config.classify && may_remove_mappings(call, arguments))
+		__sync_fetch_and_add(&generations[generation_index(task->mm) % GENERATIONS], 1);
+
+	/* brk() never returns an error: it fails by leaving the break where it was. */
+	if (call == CALL_BRK ? arguments[0] && result != arguments[0] : result >= (__u64)-MAX_ERRNO)
+		return 0;
+	if (config.calls)
+		account_call(task, call, arguments, result);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork(const __u64 *arguments)
+{
+	struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
+	struct thread *from = followed_thread(parent), *thread;
+	bool new_process = child->tgid != parent->tgid;
+
+	if (config.by_task ? !from || (new_process && !config.inherit) :
+			     (child->flags & PF_KTHREAD) || !visible_id(child))
+		return 0;
+	thread = follow(child, new_process);
+	if (thread && from && config.by_comm && config.inherit)
+		thread->adopted = from->adopted || (new_process && has_the_name(parent));
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec(const __u64 *arguments)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread *thread = followed_thread(task);
+
+	if (!thread)
+		return 0;
+	/* It may only now have come into the scope, so the readings so far may be stale. */
+	if (config.hardware && (thread->dormant || config.by_comm))
+		settle_hardware(NULL);
+	thread->dormant = false;
+	thread->mm = thread->report.tid = 0;
+	if (config.calls)
+		remember_break(task);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_exit(const __u64 *arguments)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread *thread = followed_thread(task);
+
+	if (!thread)
+		return 0;
+	if (config.hardware)
+		settle_hardware(counted_thread(task));
+	note_memory(task, &thread->report);
+	describe(task, thread);
+	thread->report.thread_exited = true;
+	thread->report.process_exited = !task->signal->live.counter;
+	thread->report.memory_at_exit = task->mm != NULL;
+	if (submit(&exits, &thread->report, report_size()))
+		__sync_fetch_and_add(&lost_threads, 1);
+	return 0;
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(const __u64 *arguments)
+{
+	struct thread *leaving = counted_thread((void *)arguments[1]);
+
+	/* A name or a cgroup may change while a thread runs, and it will need a fresh start. */
+	if (leaving || followed_thread((void *)arguments[2]))
+		settle_hardware(leaving);
+	return 0;
+}
+
+/* User space runs this on each CPU at the end of a window. */
+SEC("raw_tp")
+int settle_cpu(void *unused)
+{
+	settle_hardware(counted_thread(bpf_get_current_task_btf()));
+	return 0;
+}
+
+/* User space runs this once, in its own context, before any other program. */
+SEC("raw_tp")
+int learn_namespace(void *unused)
+{
+	struct pid *pid = BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), thread_pid);
+	struct upid *upid;
+
+	pid_level = BPF_CORE_READ(pid, level);
+	upid = upid_at(pid, pid_level);
+	pid_namespace = (__u64)BPF_CORE_READ(upid, ns);
+	return 0;
+}
+
+/* Begins to follow the threads that exist. Writes a byte for each that is new. */
+SEC("iter/task")
+int adopt_threads(struct bpf_iter__task *iteration)
+{
+	struct task_struct *task = iteration->task;
+	struct thread *thread;
+	bool named;
+	__u64 id;
+
+	if (!task || (task->flags & (PF_KTHREAD | PF_EXITING)) ||
+	    bpf_task_storage_get(&threads, task, NULL, 0))
+		return 0;
+	id = visible_id(config.by_thread ? task : task->group_leader);
+	named = bpf_map_lookup_elem(&named_tasks, &id);
+	if (config.by_task && !named)
+		return 0;
+	thread = follow(task, true);
+	if (!thread)
+		return 0;
+	thread->dormant = config.from_exec;
+	thread->adopted = named && config.by_comm && !has_the_name(task);
+	bpf_seq_write(iteration->meta->seq, &named, sizeof(named));
+	return 0;
+}
+
+SEC("iter/task")
+int report_threads(struct bpf_iter__task *iteration)
+{
+	struct task_struct *task = iteration->task;
+	struct thread *thread = task ? followed_thread(task) : NULL;
+
+	if (!thread)
+		return 0;
+	describe(task, thread);
+	bpf_seq_write(iteration->meta->seq, &thread->report, report_size());
+	return 0;
+}

@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Only the kernel fields that are used. libbpf finds where the running kernel keeps them. */
+#ifndef MEMPROF_MEM_WINDOW_BPF_KERNEL_TYPES_H
+#define MEMPROF_MEM_WINDOW_BPF_KERNEL_TYPES_H
+
+#include <linux/types.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+	int counter;
+} atomic_t;
+
+struct upid {
+	int nr;
+	struct pid_namespace *ns;
+};
+
+struct pid {
+	unsigned int level;
+	struct upid numbers[1];
+};
+
+struct mm_struct {
+	unsigned long brk, hiwater_rss;
+};
+
+/* Before Linux 6.2. */
+struct mm_rss_stat {
+	struct {
+		__s64 counter;
+	} count[4];
+};
+
+struct mm_struct___atomic {
+	struct mm_rss_stat rss_stat;
+};
+
+struct percpu_counter {
+	__s64 count;
+};
+
+struct mm_struct___percpu {
+	struct percpu_counter rss_stat[4];
+};
+
+struct inode {
+	unsigned int i_flags;
+};
+
+struct file {
+	struct inode *f_inode;
+};
+
+struct vm_area_struct {
+	unsigned long vm_start, vm_end, vm_flags;
+	struct file *vm_file;
+};
+
+struct kernfs_node {
+	__u64 id;
+};
+
+struct cgroup {
+	struct kernfs_node *kn;
+};
+
+struct cgroup_subsys_state {
+	struct cgroup *cgroup;
+	struct cgroup_subsys_state *parent;
+};
+
+struct css_set {
+	struct cgroup_subsys_state *subsys[1];
+};
+
+struct signal_struct {
+	atomic_t live;
+};
+
+struct thread_info {
+	__u32 status; /* x86 */
+};
+
+struct task_struct {
+	struct thread_info thread_info;
+	unsigned int flags;
+	int pid, tgid;
+	struct task_struct *group_leader;
+	struct pid *thread_pid;
+	struct signal_struct *signal;
+	struct mm_struct *mm;
+	struct css_set *cgroups;
+	unsigned long min_flt, maj_flt;
+	char comm[16];
+};
+
+struct bpf_iter_meta {
+	struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+	struct bpf_iter_meta *meta;
+	struct task_struct *task;
+};
+
+/* The kernel's own, which differs from the struct pt_regs of its public headers. */
+struct pt_regs___kernel {
+#ifdef __TARGET_ARCH_x86
+	unsigned long di, si, dx, r10, bx, cx, orig_ax, ip;
+#else
+	__u64 regs[31], pc, pstate, orig_x0;
+	__s32 syscallno;
+#endif
+};
+
+#pragma clang attribute pop
+
+enum cgroup_subsys_id {
+	perf_event_cgrp_id
+};
+
+#define PF_EXITING 0x00000004
+#define PF_KTHREAD 0x00200000
+#define VM_MAYSHARE 0x00000080
+#define S_PRIVATE (1 << 9)
+
+#endif

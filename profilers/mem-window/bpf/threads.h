@@ -1,0 +1,228 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Which threads are followed, and the state that each carries in its task storage. */
+#ifndef MEMPROF_MEM_WINDOW_BPF_THREADS_H
+#define MEMPROF_MEM_WINDOW_BPF_THREADS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include <asm/unistd.h>
+#include <linux/bpf.h>
+#include <linux/bpf_perf_event.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "profilers/mem-window/bpf/kernel_types.h"
+#include "profilers/mem-window/shared.h"
+
+enum {
+	CACHED_MAPPINGS = 8,
+	MAX_CGROUP_DEPTH = 32
+};
+
+struct cached_mapping {
+	__u64 start, end;
+	__u32 traits;
+};
+
+struct thread {
+	bool dormant; /* a PROGRAM before its exec */
+	bool adopted; /* it descends from a process that had the name */
+	bool in_cgroup;
+	__u8 error_code;
+	__u16 next_mapping, generation_index;
+	__u64 cgroups;	      /* the css_set that @in_cgroup was worked out for */
+	__u64 faults_seen;    /* the kernel's own count, at the last one */
+	__u64 mm, generation; /* what @mappings are valid for */
+	struct cached_mapping mappings[CACHED_MAPPINGS];
+	struct thread_report report;
+};
+
+const volatile struct count_config config;
+
+/* memprof's PID namespace, in which all ids are given. */
+__u64 pid_namespace;
+__u32 pid_level;
+
+__u64 lost_threads;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct thread);
+} threads SEC(".maps");
+
+/* On a main thread: its process's program break. By the end of a brk() the old one is gone. */
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, __u64);
+} breaks SEC(".maps");
+
+/* Sets, which user space sizes and fills. */
+struct id_set {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, __u64);
+	__type(value, __u8);
+} named_tasks SEC(".maps"), named_cgroups SEC(".maps");
+
+static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
+{
+	return (void *)pid + bpf_core_field_offset(struct pid, numbers) +
+	       (__u64)level * bpf_core_type_size(struct upid);
+}
+
+/* 0 for a task that is not visible in memprof's namespace. */
+static __u32 visible_id(struct task_struct *task)
+{
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	struct upid *upid = upid_at(pid, pid_level);
+
+	if (BPF_CORE_READ(pid, level) < pid_level ||
+	    (__u64)BPF_CORE_READ(upid, ns) != pid_namespace)
+		return 0;
+	return BPF_CORE_READ(upid, nr);
+}
+
+static __always_inline bool has_the_name(struct task_struct *task)
+{
+	__u64 comm[2] = {};
+
+	bpf_core_read_str(comm, sizeof(comm), &task->group_leader->comm);
+	return comm[0] == config.comm[0] && comm[1] == config.comm[1];
+}
+
+static bool is_in_named_cgroup(struct task_struct *task)
+{
+	__u64 index = bpf_core_enum_value(enum cgroup_subsys_id, perf_event_cgrp_id);
+	void *states = (void *)BPF_CORE_READ(task, cgroups) +
+		       bpf_core_field_offset(struct css_set, subsys);
+	struct cgroup_subsys_state *state = NULL;
+
+	bpf_probe_read_kernel(&state, sizeof(void *), states + index * sizeof(void *));
+	for (int depth = 0; state && depth < MAX_CGROUP_DEPTH; depth++) {
+		__u64 id = BPF_CORE_READ(state, cgroup, kn, id);
+
+		if (bpf_map_lookup_elem(&named_cgroups, &id))
+			return true;
+		state = BPF_CORE_READ(state, parent);
+	}
+	return false;
+}
+
+/* A name or a cgroup can change at any time, so with those targets every thread is followed. */
+static __always_inline bool is_in_scope(struct task_struct *task, struct thread *thread)
+{
+	if (config.by_comm && !thread->adopted && !has_the_name(task))
+		return false;
+	if (config.by_cgroup && thread->cgroups != (__u64)task->cgroups) {
+		thread->cgroups = (__u64)task->cgroups;
+		thread->in_cgroup = is_in_named_cgroup(task);
+	}
+	return !config.by_cgroup || thread->in_cgroup;
+}
+
+static __always_inline bool is_on_measured_cpu(void)
+{
+	__u32 cpu = config.by_cpu ? bpf_get_smp_processor_id() : 0;
+
+	return !config.by_cpu ||
+	       (cpu < sizeof(config.cpus) * 8 && config.cpus[cpu / 64] >> cpu % 64 & 1);
+}
+
+static __always_inline struct thread *followed_thread(struct task_struct *task)
+{
+	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+
+	return thread && !thread->report.thread_exited ? thread : NULL;
+}
+
+/* The thread, if what it does on this CPU now is to be counted. */
+static __always_inline struct thread *counted_thread(struct task_struct *task)
+{
+	struct thread *thread = followed_thread(task);
+
+	return thread && !thread->dormant && is_on_measured_cpu() && is_in_scope(task, thread) ?
+		       thread :
+		       NULL;
+}
+
+static __always_inline void remember_break(struct task_struct *task)
+{
+	__u64 *saved = bpf_task_storage_get(&breaks, task->group_leader, NULL,
+					    BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+	if (saved)
+		*saved = task->mm->brk;
+}
+
+static __always_inline struct thread *follow(struct task_struct *task, bool with_break)
+{
+	struct thread *thread =
+		bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+	if (!thread) {
+		__sync_fetch_and_add(&lost_threads, 1);
+		return NULL;
+	}
+	/* Thread ids have at most 22 bits. */
+	if (!thread->report.serial)
+		thread->report.serial = bpf_ktime_get_ns() << 22 | task->pid;
+	if (config.calls && with_break)
+		remember_break(task);
+	return thread;
+}
+
+/* A macro, since CO-RE needs a constant index. */
+#define PAGES_OF(mm, kind)                                                                        \
+	at_least_zero(bpf_core_type_exists(struct mm_rss_stat) ?                                  \
+			      ((struct mm_struct___atomic *)(mm))->rss_stat.count[kind].counter : \
+			      ((struct mm_struct___percpu *)(mm))->rss_stat[kind].count)
+
+/* Each CPU keeps back a part of a count, so the rest can be negative. */
+static __always_inline __u64 at_least_zero(__s64 count)
+{
+	return count > 0 ? count : 0;
+}
+
+/* Cheap enough for each fault. Older kernels drop the address space before they report an exit. */
+static __always_inline void note_memory(struct task_struct *task, struct thread_report *report)
+{
+	struct mm_struct *mm = task->mm;
+	__u64 *pages = report->pages, resident;
+
+	if (!mm)
+		return;
+	pages[MEMORY_FILE] = PAGES_OF(mm, MEMORY_FILE);
+	pages[MEMORY_ANON] = PAGES_OF(mm, MEMORY_ANON);
+	pages[MEMORY_SWAP] = PAGES_OF(mm, MEMORY_SWAP);
+	pages[MEMORY_SHMEM] = PAGES_OF(mm, MEMORY_SHMEM);
+	resident = pages[MEMORY_FILE] + pages[MEMORY_ANON] + pages[MEMORY_SHMEM];
+	report->peak_pages = mm->hiwater_rss > resident ? mm->hiwater_rss : resident;
+	report->pages_seen_jiffies = bpf_jiffies64();
+}
+
+/* Brings the ids, the names and the scope up to date. */
+static __always_inline void describe(struct task_struct *task, struct thread *thread)
+{
+	struct thread_report *report = &thread->report;
+
+	report->in_scope = is_in_scope(task, thread);
+	report->tid = visible_id(task);
+	report->pid = visible_id(task->group_leader);
+	bpf_core_read_str(report->comm, sizeof(report->comm), &task->comm);
+	bpf_core_read_str(report->process_comm, sizeof(report->process_comm),
+			  &task->group_leader->comm);
+}
+
+static __always_inline __u32 report_size(void)
+{
+	return config.hardware ? sizeof(struct thread_report) :
+				 offsetof(struct thread_report, hardware);
+}
+
+#endif

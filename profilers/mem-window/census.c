@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/procfs.h"
+#include "profilers/mem-window/census.h"
+
+struct faults {
+	u64 minor, major;
+};
+
+struct member {
+	struct thread_id id;
+	int parent_pid;
+	bool known, gone;
+	u64 start_ticks;
+	struct faults reported;
+	struct proc_stat stat; /* of the present collection */
+};
+
+int census_add(struct census *census, struct thread_id id)
+{
+	struct member *member = map_ensure(
+		&census->members, windows_key(census->windows, id.pid, id.tid), sizeof(*member));
+
+	if (!member)
+		return -ENOMEM;
+	member->id = id;
+	return 0;
+}
+
+bool census_remove(struct census *census, struct thread_id id)
+{
+	bool ended = census->windows->per_thread || (id.tid == id.pid && proc_has_ended(id.pid, 0));
+
+	if (ended)
+		free(map_remove(&census->members, id.tid));
+	return ended;
+}
+
+static int add_present(struct census *census)
+{
+	auto_ints int_vec pids = {};
+	thread_vec threads = {};
+	int err = census->windows->per_thread ? target_list_threads(census->target, &threads) :
+						target_list_processes(census->target, &pids);
+
+	vec_for_each(id, &threads)
+		err = err ?: census_add(census, *id);
+	vec_for_each(pid, &pids)
+		err = err ?: census_add(census, (struct thread_id){ *pid, *pid });
+	vec_fini(&threads);
+	return err;
+}
+
+/* A child that lives less than a window is never seen, but its parent inherits its counts. */
+static bool counts_children(const struct census *census)
+{
+	return census->target->inherit && !census->windows->per_thread;
+}
+
+static struct faults faults_of(const struct census *census, const struct proc_stat *stat)
+{
+	bool children = counts_children(census);
+
+	return (struct faults){ stat->minor_faults + (children ? stat->child_minor_faults : 0),
+				stat->major_faults + (children ? stat->child_major_faults : 0) };
+}
+
+static void read_member(const struct census *census, struct member *member)
+{
+	const struct proc_stat *stat = &member->stat;
+	const char *comm = census->target->comm;
+
+	member->gone = proc_read_stat(&member->stat, member->id.pid,
+				      census->windows->per_thread ? member->id.tid : 0) ||
+		       stat->kernel_thread ||
+		       (member->known && stat->start_ticks != member->start_ticks);
+	/* It has taken another name, and so left the target. */
+	member->gone |= comm[0] && !census->target->inherit && !census->windows->per_thread &&
+			strcmp(comm, stat->comm) != 0;
+	if (member->gone)
+		return;
+	/* One that is older than the run has done things that are none of its business. */
+	if (!member->known && (!census->start_ticks || stat->start_ticks < census->start_ticks))
+		member->reported = faults_of(census, stat);
+	member->known = true;
+	member->start_ticks = stat->start_ticks;
+	member->parent_pid = stat->parent_pid;
+}
+
+/* What has been reported of a child must not be reported again when its parent inherits it. */
+static void credit_ancestor(const struct census *census, const struct member *member)
+{
+	struct member *ancestor = map_get(&census->members, member->parent_pid);
+
+	for (size_t steps = 0; ancestor && ancestor->gone && steps < census->members.nr; steps++)
+		ancestor = map_get(&census->members, ancestor->parent_pid);
+	if (ancestor && !ancestor->gone) {
+		ancestor->reported.minor += member->reported.minor;
+		ancestor->reported.major += member->reported.major;
+	}
+}
+
+static u64 advance(u64 *reported, u64 now)
+{
+	u64 increase = now - MIN(*reported, now);
+
+	*reported = now;
+	return increase;
+}
+
+static int report_member(const struct census *census, struct member *member)
+{
+	struct entry *entry =
+		windows_entry(census->windows, member->id.pid, member->id.tid, WINDOW_NOW);
+	struct faults now = faults_of(census, &member->stat);
+
+	if (!entry)
+		return -ENOMEM;
+	copy_string(entry->comm, member->stat.comm);
+	/* A zombie may stay for long, and needs a row only for the last that it did. */
+	entry->listed |= !target_is_everything(census->target) &&
+			 !proc_stat_has_ended(&member->stat, census->windows->per_thread);
+	if (census->count_faults) {
+		entry->tally.counts[MINOR_FAULTS] += advance(&member->reported.minor, now.minor);
+		entry->tally.counts[MAJOR_FAULTS] += advance(&member->reported.major, now.major);
+	}
+	return 0;
+}
+
+static bool is_gone(const void *member)
+{
+	return ((const struct member *)member)->gone;
+}
+
+static int refresh(struct census *census)
+{
+	int err = add_present(census);
+	struct member *member;
+
+	map_for_each(member, &census->members)
+		read_member(census, member);
+	map_for_each(member, &census->members) {
+		if (member->gone && counts_children(census))
+			credit_ancestor(census, member);
+	}
+	map_sweep(&census->members, is_gone, free);
+	return err;
+}
+
+int census_start(struct census *census)
+{
+	int err = refresh(census);
+
+	census->start_ticks = proc_ticks_now();
+	return err;
+}
+
+int census_collect(struct census *census)
+{
+	int err = refresh(census);
+	struct member *member;
+
+	map_for_each(member, &census->members)
+		err = err ?: report_member(census, member);
+	return err;
+}
+
+void census_fini(struct census *census)
+{
+	map_fini(&census->members, free);
+}

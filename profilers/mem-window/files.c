@@ -1,0 +1,295 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <sys/mman.h>
+#include <sys/utsname.h>
+#include <uuid/uuid.h>
+
+#include "core/base/file.h"
+#include "core/output/json.h"
+#include "core/output/text.h"
+#include "core/symbols/build_id.h"
+#include "profilers/mem-window/files.h"
+
+enum {
+	FORMAT_VERSION = 1
+};
+
+/* In the order of flushing: a row is not written before its events. */
+enum file {
+	METADATA,
+	EVENTS,
+	MAPPINGS,
+	ROWS,
+	NR_FILES
+};
+
+struct files {
+	char run_id[UUID_STR_LEN];
+	struct sink sinks[NR_FILES];
+};
+
+int files_open(struct files **out, const char *folder, bool with_events)
+{
+	static const char *const names[NR_FILES] = {
+		[METADATA] = "run_metadata.jsonl",
+		[EVENTS] = "events.jsonl",
+		[MAPPINGS] = "mappings.jsonl",
+		[ROWS] = "window_metrics.jsonl",
+	};
+	struct files *files = *out = calloc(1, sizeof(*files));
+	uuid_t id;
+	int err;
+
+	if (!files)
+		return -ENOMEM;
+	uuid_generate_random(id);
+	uuid_unparse_lower(id, files->run_id);
+	err = *folder ? file_make_folders(folder) : -ENOENT;
+	if (err)
+		return mp_error(-err, "cannot create the folder '%s': %m; choose another with -o",
+				folder);
+	for (int i = 0; !err && i < NR_FILES; i++) {
+		auto_buf struct buf path = {};
+
+		buf_printf(&path, "%s/%s", folder, names[i]);
+		if (with_events || (i != EVENTS && i != MAPPINGS))
+			err = sink_open(&files->sinks[i], buf_string(&path), SINK_APPEND);
+	}
+	return err;
+}
+
+void files_free(struct files *files)
+{
+	if (!files)
+		return;
+	array_for_each(sink, files->sinks)
+		sink_fini(sink);
+	free(files);
+}
+
+static struct buf *begin_line(struct files *files, enum file file)
+{
+	struct buf *out = &files->sinks[file].buf;
+
+	buf_puts(out, "{\"run_id\":\"");
+	buf_put(out, files->run_id, sizeof(files->run_id) - 1);
+	buf_putc(out, '"');
+	return out;
+}
+
+static int end_line(struct files *files, enum file file)
+{
+	json_end_line(&files->sinks[file].buf);
+	return sink_flush_if_full(&files->sinks[file]);
+}
+
+static void put_iso_time(struct buf *out, const char *key, u64 monotonic_ns)
+{
+	u64 wall_ns = wall_time_ns(monotonic_ns);
+	time_t seconds = (time_t)(wall_ns / NS_PER_SEC);
+	char text[32];
+	struct tm utc;
+
+	strftime(text, sizeof(text), "%FT%T", gmtime_r(&seconds, &utc));
+	json_key(out, key);
+	buf_printf(out, "\"%s.%06u+00:00\"", text,
+		   (unsigned int)(wall_ns % NS_PER_SEC / NS_PER_US));
+}
+
+static void put_host(struct buf *out)
+{
+	auto_buf struct buf cpuinfo = {};
+	struct utsname host;
+	char *model;
+
+	uname(&host);
+	file_read(&cpuinfo, "/proc/cpuinfo");
+	model = strstr(buf_string(&cpuinfo), "model name\t: ");
+	if (model) {
+		model += strlen("model name\t: ");
+		*strchrnul(model, '\n') = '\0';
+	}
+	json_key(out, "host_info");
+	json_begin(out);
+	json_string(out, "hostname", host.nodename);
+	json_string(out, "kernel_version", host.release);
+	json_string(out, "cpu_model", model ?: host.machine);
+	json_int(out, "num_cpus", sysconf(_SC_NPROCESSORS_ONLN));
+	json_end(out);
+}
+
+static void put_probes(struct buf *out, const struct measured *measured)
+{
+	json_key(out, "enabled_probes");
+	json_begin(out);
+	json_bool(out, "llc", measured->hardware & BITS(LLC_LOADS, LLC_STORE_MISSES));
+	json_bool(out, "dtlb", measured->hardware & BITS(DTLB_LOADS, DTLB_STORE_MISSES));
+	json_bool(out, "itlb", measured->hardware & BITS(ITLB_LOADS, ITLB_LOAD_MISSES));
+	json_bool(out, "fault", measured->counts >> MINOR_FAULTS & 1);
+	json_bool(out, "fault_classification", measured->counts >> ANON_FAULTS & 1);
+	json_bool(out, "lbr", measured->counts >> LBR_SAMPLES & 1);
+	json_bool(out, "mm_syscalls", measured->counts >> MMAP_CALLS & 1);
+	json_end(out);
+}
+
+static void put_target(struct buf *out, const struct target *target)
+{
+	struct thread_id first =
+		target_is_tasks(target) ? target->tasks.items[0].id : (struct thread_id){};
+
+	json_int(out, "target_pid", first.pid);
+	json_int(out, "target_tid", first.tid);
+	json_string(out, "target_comm", target->comm);
+	json_string(out, "target_program", target->program.name);
+}
+
+int files_begin(struct files *files, const struct run_description *run, u64 start_ns)
+{
+	struct buf *out = begin_line(files, METADATA);
+
+	put_iso_time(out, "start_ts_iso", start_ns);
+	json_null(out, "end_ts_iso");
+	put_target(out, run->target);
+	json_string(out, "aggregation_scope", run->per_thread ? "per_tid" : "per_pid");
+	json_key(out, "window_sec");
+	buf_printf(out, run->window_ns % NS_PER_SEC ? "%.15g" : "%.1f",
+		   (double)run->window_ns / 1e9);
+	json_uint(out, "sample_rate", run->sample_period);
+	put_probes(out, &run->measured);
+	json_string(out, "collection_backend", run->backend);
+	put_host(out);
+	json_uint(out, "start_ns", start_ns);
+	json_uint(out, "format_version", FORMAT_VERSION);
+	json_string(out, "memprof_version", MEMPROF_VERSION);
+	return end_line(files, METADATA) ?: files_flush(files);
+}
+
+int files_put_row(struct files *files, const struct mp_record *record, bool per_thread)
+{
+	struct buf *out = begin_line(files, ROWS);
+
+	json_int(out, "pid", record->pid);
+	if (per_thread)
+		json_int(out, "tid", record->tid);
+	json_string(out, "comm", record->comm ?: "");
+	json_fields(out, record);
+	return end_line(files, ROWS);
+}
+
+static void put_traits(struct buf *out, u32 traits)
+{
+	if (traits & TRAIT_MAPPING_KNOWN) {
+		json_bool(out, "is_anon", !(traits & TRAIT_FILE));
+		json_bool(out, "is_file_backed", traits & TRAIT_FILE);
+		json_bool(out, "is_shared", traits & TRAIT_SHARED);
+		json_bool(out, "is_private", !(traits & TRAIT_SHARED));
+	}
+	if (traits & TRAIT_WRITE_KNOWN)
+		json_bool(out, "is_write", traits & TRAIT_WRITE);
+	if (traits & TRAIT_EXEC_KNOWN)
+		json_bool(out, "is_exec", traits & TRAIT_EXEC);
+}
+
+static void put_branches(struct buf *out, const struct mp_record *sample)
+{
+	json_key(out, "lbr");
+	buf_putc(out, '[');
+	for (u32 i = 0; i < sample->nr_branches; i++) {
+		json_separate(out);
+		json_begin(out);
+		json_uint(out, "from_ip", sample->branches[i].from);
+		json_uint(out, "to_ip", sample->branches[i].to);
+		json_uint(out, "flags", sample->branches[i].flags);
+		json_end(out);
+	}
+	buf_putc(out, ']');
+}
+
+int files_put_event(struct files *files, const struct memory_event *event,
+		    const struct mp_record *sample)
+{
+	static const char *const names[NR_EVENT_TYPES] = {
+		NULL,	       "llc_load_miss", "llc_store_miss", "dtlb_miss", "minor_fault",
+		"major_fault", "lbr_sample",	"mmap",		  "munmap",    "mprotect",
+		"brk",	       "mremap",	"madvise",
+	};
+	struct buf *out = begin_line(files, EVENTS);
+
+	json_uint(out, "ts_ns", event->time_ns);
+	json_uint(out, "pid", event->pid);
+	json_uint(out, "tid", event->tid);
+	json_string(out, "comm", event->comm);
+	json_uint(out, "event_type", event->type);
+	json_string(out, "event_name", names[event->type]);
+	json_uint(out, "addr", event->addr);
+	json_uint(out, "ip", event->ip);
+	if (event->type == EVENT_BRK)
+		json_int(out, "delta_bytes", event->bytes);
+	else if (event->type >= EVENT_MMAP)
+		json_uint(out, "length", event->bytes);
+	if (event->type == EVENT_MMAP || event->type == EVENT_MPROTECT)
+		json_uint(out, "prot", event->prot);
+	put_traits(out, event->traits);
+	if (sample && sample->period > 1)
+		json_uint(out, "period", sample->period);
+	if (sample && event->type == EVENT_LBR_SAMPLE)
+		put_branches(out, sample);
+	return end_line(files, EVENTS);
+}
+
+static void put_mapping(struct buf *out, struct mapping mapping, int tid)
+{
+	auto_buf struct buf build_id = {};
+
+	build_id_complete(&mapping, tid);
+	for (int i = 0; i < mapping.build_id_size; i++)
+		buf_put_hex(&build_id, mapping.build_id[i], 2);
+	json_uint(out, "start", mapping.start);
+	json_uint(out, "end", mapping.end);
+	json_uint(out, "offset", mapping.offset);
+	json_string(out, "path", mapping.path);
+	json_string(out, "build_id", build_id.size ? buf_string(&build_id) : NULL);
+}
+
+int files_put_task_event(struct files *files, const struct mp_record *record)
+{
+	const struct task_change *change = record->data;
+	const struct mapping *mapping = record->data;
+	bool is_map = record->event == &task_mmap_event && (mapping->prot & PROT_EXEC);
+	bool is_fork = record->event == &task_fork_event && record->pid != change->parent_pid;
+	struct buf *out;
+
+	if (!is_map && !is_fork && !(record->event == &task_rename_event && change->exec))
+		return 0;
+	out = begin_line(files, MAPPINGS);
+	json_uint(out, "ts_ns", record->time_ns);
+	json_int(out, "pid", record->pid);
+	json_string(out, "kind", is_map ? "map" : is_fork ? "fork" : "exec");
+	if (is_map)
+		put_mapping(out, *mapping, record->tid);
+	if (is_fork)
+		json_int(out, "parent_pid", change->parent_pid);
+	return end_line(files, MAPPINGS);
+}
+
+int files_flush(struct files *files)
+{
+	int err = 0;
+
+	array_for_each(sink, files->sinks)
+		err = err ?: sink_flush(sink);
+	return err;
+}
+
+int files_end(struct files *files, u64 lost)
+{
+	int err = files_flush(files);
+	struct buf *out = begin_line(files, METADATA);
+
+	put_iso_time(out, "end_ts_iso", now_ns());
+	json_string(out, "_record_type", "run_end");
+	json_uint(out, "lost", lost);
+	err = err ?: end_line(files, METADATA);
+	array_for_each(sink, files->sinks)
+		err = err ?: sink_close(sink);
+	return err;
+}

@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/buf.h"
+#include "events/perf_open.h"
+#include "profilers/mem-window/hardware.h"
+
+static const struct {
+	const char *name;
+	u32 type, config;
+} events[NR_HARDWARE_COUNTS] = {
+	[LLC_LOADS] = { "LLC loads", PERF_TYPE_HW_CACHE, PMU_CACHE_EVENT(LL, READ, ACCESS) },
+	[LLC_LOAD_MISSES] = { "LLC load misses", PERF_TYPE_HW_CACHE,
+			      PMU_CACHE_EVENT(LL, READ, MISS) },
+	[LLC_STORES] = { "LLC stores", PERF_TYPE_HW_CACHE, PMU_CACHE_EVENT(LL, WRITE, ACCESS) },
+	[LLC_STORE_MISSES] = { "LLC store misses", PERF_TYPE_HW_CACHE,
+			       PMU_CACHE_EVENT(LL, WRITE, MISS) },
+	[DTLB_LOADS] = { "dTLB loads", PERF_TYPE_HW_CACHE, PMU_CACHE_EVENT(DTLB, READ, ACCESS) },
+	[DTLB_LOAD_MISSES] = { "dTLB load misses", PERF_TYPE_HW_CACHE,
+			       PMU_CACHE_EVENT(DTLB, READ, MISS) },
+	[DTLB_STORES] = { "dTLB stores", PERF_TYPE_HW_CACHE, PMU_CACHE_EVENT(DTLB, WRITE, ACCESS) },
+	[DTLB_STORE_MISSES] = { "dTLB store misses", PERF_TYPE_HW_CACHE,
+				PMU_CACHE_EVENT(DTLB, WRITE, MISS) },
+	[ITLB_LOADS] = { "iTLB loads", PERF_TYPE_HW_CACHE, PMU_CACHE_EVENT(ITLB, READ, ACCESS) },
+	[ITLB_LOAD_MISSES] = { "iTLB load misses", PERF_TYPE_HW_CACHE,
+			       PMU_CACHE_EVENT(ITLB, READ, MISS) },
+	[CYCLES] = { "cycles", PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES },
+	[INSTRUCTIONS] = { "instructions", PERF_TYPE_HARDWARE, PERF_COUNT_HW_INSTRUCTIONS },
+};
+
+struct perf_event_attr hardware_attr(enum hardware_count count)
+{
+	return (struct perf_event_attr){
+		.type = events[count].type,
+		.config = events[count].config,
+		.exclude_kernel = !perf_features()->kernel,
+		.exclude_hv = !perf_features()->kernel,
+	};
+}
+
+int hardware_probe(struct hardware *hardware, u32 wanted)
+{
+	int err = core_pmus_read(&hardware->pmus, PMU_SYSFS);
+
+	for (int i = 0; !err && i < NR_HARDWARE_COUNTS; i++) {
+		struct perf_event_attr generic = hardware_attr(i);
+
+		vec_for_each(pmu, &hardware->pmus) {
+			struct perf_event_attr attr = core_pmu_event(pmu, &generic);
+
+			if ((wanted >> i & 1) && !perf_probe(&attr, 0, -1))
+				hardware->available |= 1U << i;
+		}
+	}
+	return err;
+}
+
+void hardware_fini(struct hardware *hardware)
+{
+	core_pmus_fini(&hardware->pmus);
+}
+
+void hardware_put_names(struct buf *out, u32 bits)
+{
+	static const struct {
+		const char *name;
+		u32 bits;
+	} groups[] = {
+		{ "LLC", BITS(LLC_LOADS, LLC_STORE_MISSES) },
+		{ "dTLB", BITS(DTLB_LOADS, DTLB_STORE_MISSES) },
+		{ "iTLB", BITS(ITLB_LOADS, ITLB_LOAD_MISSES) },
+	};
+	const char *comma = "";
+
+	for (int i = 0; i < NR_HARDWARE_COUNTS; i++) {
+		const char *name = events[i].name;
+
+		if (!(bits >> i & 1))
+			continue;
+		array_for_each(group, groups) {
+			if ((group->bits >> i & 1) && (bits & group->bits) == group->bits) {
+				name = group->name;
+				bits &= ~group->bits;
+			}
+		}
+		buf_printf(out, "%s%s", comma, name);
+		comma = ", ";
+	}
+}
+
+void hardware_observe(struct hardware *hardware, const struct tally *tally)
+{
+	for (int i = 0; i < NR_HARDWARE_COUNTS; i++) {
+		hardware->proven |= (tally->hardware[i].value != 0) << i;
+		hardware->ran |= (tally->hardware[i].running_ns != 0) << i;
+	}
+}

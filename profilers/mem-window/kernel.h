@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Counting in the kernel: loads the BPF program, and turns its reports into entries. */
+#ifndef MEMPROF_MEM_WINDOW_KERNEL_H
+#define MEMPROF_MEM_WINDOW_KERNEL_H
+
+#include "core/node.h"
+#include "profilers/mem-window/files.h"
+#include "profilers/mem-window/hardware.h"
+#include "profilers/mem-window/window.h"
+
+struct kernel_request {
+	struct mp_node *node;
+	struct windows *windows;
+	bool faults, classify, calls;
+	const struct hardware
+		*hardware;	   /* to count on the CPUs and divide among threads, or NULL */
+	struct files *event_files; /* for --emit-events, or NULL */
+};
+
+struct kernel;
+
+/* Fails, with a message, where BPF is not allowed or too old. Nothing is counted yet. */
+int kernel_load(struct kernel **out, const struct kernel_request *request);
+void kernel_free(struct kernel *kernel);
+
+/* Attaches it, and has the loop call @ready, which must call kernel_drain(). */
+int kernel_attach(struct kernel *kernel, int (*ready)(struct mp_node *node));
+
+/* What was counted before this moment is left out. */
+int kernel_start(struct kernel *kernel);
+
+/* Takes in the events, and the last reports of threads that have exited. */
+int kernel_drain(struct kernel *kernel);
+
+/* Adds all that has been counted since the last time to the open window. */
+int kernel_collect(struct kernel *kernel);
+
+#endif

@@ -1,0 +1,345 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* mem-window: what each process or thread does to memory, window by window. */
+#include <sys/ioctl.h>
+
+#include "core/output/text.h"
+#include "core/procfs.h"
+#include "profilers/mem-window/mem_window.h"
+#include "profilers/mem-window/summary.h"
+#include "profilers/mem-window/table.h"
+
+enum {
+	DEFAULT_SAMPLE_PERIOD = 10007,
+	DEFAULT_TOP = 20
+};
+
+static int check_options(struct mp_node *node, struct window_options *options)
+{
+	const struct settings *settings = &node->settings;
+
+	if (options->window_ns && mp_interval_ns(node) &&
+	    options->window_ns != mp_interval_ns(node))
+		return mp_usage_error(
+			"-i and --window both set the length of a window; give one of them");
+	if ((options->emit_events || options->lbr) && !settings->output)
+		return mp_usage_error("%s writes events.jsonl, so it needs a folder: -o DIR",
+				      options->lbr ? "--lbr" : "--emit-events");
+	if (settings->overwrite)
+		return mp_usage_error(
+			"--overwrite drops old events, but mem-window must count them all; leave it out");
+	mp_set_interval_ns(node, options->window_ns ?: mp_interval_ns(node) ?: NS_PER_SEC);
+	options->emit_events |= options->lbr;
+	options->sample_period = options->sample_period ?: DEFAULT_SAMPLE_PERIOD;
+	options->top = options->top ?: DEFAULT_TOP;
+	return 0;
+}
+
+static int window_setup(struct mp_node *node)
+{
+	struct mem_window *state = mp_state(node);
+	const struct window_options *options = &state->options;
+	const struct target *target = node_target(node);
+	int err = check_options(node, &state->options);
+
+	if (!err && node->settings.output)
+		err = files_open(&state->files, node->settings.output, options->emit_events);
+	if (err)
+		return err;
+	state->windows.per_thread = options->per_tid || target_is_threads(target);
+	state->census = (struct census){ target, &state->windows };
+	state->samples = (struct samples){ node, &state->windows,
+					   options->emit_events ? state->files : NULL };
+	state->counters = (struct task_counters){ &state->hardware, &state->windows };
+	state->resident.working_set = options->wss;
+	state->totals.keep = options->top;
+	return methods_choose(node, state);
+}
+
+static void note_if_nobody_matches(const struct target *target)
+{
+	auto_ints int_vec pids = {};
+
+	if (target->comm[0] && !target_list_processes(target, &pids) && !pids.nr)
+		mp_note("no process is named '%s' now; waiting for one", target->comm);
+}
+
+static int window_start(struct mp_node *node, u64 time_ns)
+{
+	struct mem_window *state = mp_state(node);
+	const struct target *target = node_target(node);
+	struct run_description description = {
+		.target = target,
+		.per_thread = state->windows.per_thread,
+		.window_ns = mp_interval_ns(node),
+		.sample_period = state->options.sample_period,
+		.measured = state->measured,
+		.backend = state->backend,
+	};
+	int err = state->kernel ? kernel_start(state->kernel) : census_start(&state->census);
+
+	state->start_ns = state->end_ns = time_ns;
+	if (!err && state->counts_on_tasks)
+		err = task_counters_start(&state->counters, target);
+	err = err ?: resident_start(&state->resident, target);
+	note_if_nobody_matches(target);
+	return err || !state->files ? err : files_begin(state->files, &description, time_ns);
+}
+
+/* Without BPF, these records are all that is known of a task that lives less than a window. */
+static int follow_task(struct mem_window *state, const struct mp_record *record)
+{
+	struct thread_id id = { record->pid, record->tid };
+	struct entry *entry;
+
+	if (record->tid <= 0 || record->event == &task_mmap_event)
+		return 0;
+	entry = windows_entry(&state->windows, id.pid, id.tid, record->time_ns);
+	if (!entry)
+		return -ENOMEM;
+	if (record->comm && (state->windows.per_thread || id.tid == id.pid))
+		copy_string(entry->comm, record->comm);
+
+	if (record->event == &task_fork_event)
+		return census_add(&state->census, id) ?:
+			       state->counts_on_tasks ? task_counters_add(&state->counters, id) :
+							0;
+	if (record->event != &task_exit_event)
+		return 0;
+	if (census_remove(&state->census, id)) {
+		entry->exited = true;
+		entry->listed |= !target_is_everything(state->census.target);
+	}
+	return task_counters_exit(&state->counters, id, record->time_ns);
+}
+
+static int window_record(struct mp_node *node, const struct mp_record *record)
+{
+	struct mem_window *state = mp_state(node);
+	int err = 0;
+
+	if (!is_task_event(record->event))
+		return samples_take(&state->samples, record);
+	if (state->options.emit_events)
+		err = files_put_task_event(state->files, record);
+	return err || state->kernel ? err : follow_task(state, record);
+}
+
+static int window_measure(struct mp_node *node, u64 time_ns)
+{
+	struct mem_window *state = mp_state(node);
+	int err = state->kernel ? kernel_collect(state->kernel) : census_collect(&state->census);
+
+	err = err ?: task_counters_collect(&state->counters);
+	windows_turn(&state->windows, time_ns);
+	return err;
+}
+
+static struct measured believed(const struct mem_window *state)
+{
+	return (struct measured){ state->measured.counts,
+				  state->measured.hardware & state->hardware.proven };
+}
+
+static struct table table_for(const struct mem_window *state)
+{
+	struct winsize terminal = {};
+
+	ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal);
+	return (struct table){ believed(state), state->windows.per_thread, state->options.wss,
+			       state->options.top, terminal.ws_col };
+}
+
+static int print_window(struct mp_node *node, const entry_vec *entries, u64 start_ns, u64 end_ns)
+{
+	const struct mem_window *state = mp_state(node);
+	struct table table = table_for(state);
+	auto_buf struct buf text = {};
+
+	text_put_time(&text, wall_time_ns(end_ns), "%T");
+	buf_printf(&text, "  window %" PRIu64 ", %.3f s%s\n", state->window_id,
+		   (double)(end_ns - start_ns) / 1e9, entries->nr ? "" : ": nothing happened");
+	table_put(&table, &text, entries, entries->nr);
+	buf_putc(&text, '\n');
+	return node_print(node, &text);
+}
+
+/* Returns whether the row was taken, or an error. */
+static int emit_row(struct mp_node *node, const struct entry *entry, u64 start_ns, u64 end_ns)
+{
+	struct mem_window *state = mp_state(node);
+	struct row row = { .window_id = state->window_id, .start_ns = start_ns, .end_ns = end_ns };
+	struct measured measured = believed(state);
+	struct mp_record record = {
+		.event = &window_event,
+		.time_ns = end_ns,
+		.cpu = -1,
+		.pid = entry->pid,
+		.tid = entry->tid < 0 ? entry->pid : entry->tid,
+		.comm = entry->comm[0] ? entry->comm : NULL,
+		.data = &row,
+		.size = sizeof(row),
+	};
+	int taken;
+
+	row_from_entry(&row, entry, &measured);
+	taken = mp_emit(node, &record);
+	if (taken <= 0)
+		return taken;
+	state->has_exits |= entry->exited;
+	state->has_estimates |= row_has_estimates(&row);
+	return totals_add(&state->totals, entry)						  ?:
+		       (state->files ? files_put_row(state->files, &record, entry->tid >= 0) : 0) ?:
+												    1;
+}
+
+/* Lists the closing window's rows, the busiest first. */
+static int list_rows(struct mem_window *state, entry_vec *entries)
+{
+	struct entry *entry;
+	int err = 0;
+
+	map_for_each(entry, &state->windows.closing) {
+		hardware_observe(&state->hardware, &entry->tally);
+		if (!state->kernel && !entry->exited)
+			entry->exited = proc_has_ended(entry->pid, MAX(entry->tid, 0));
+		/* An idle one has no row, but its exit still ends its total. */
+		err = err			   ?:
+			      entry_has_row(entry) ? vec_push(entries, entry) :
+						     totals_add(&state->totals, entry);
+	}
+	err = err ?: resident_collect(&state->resident, entries);
+	vec_sort(entries, entries_compare);
+	return err;
+}
+
+static int window_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
+{
+	guarded(entries_fini) entry_vec entries = {};
+	struct mem_window *state = mp_state(node);
+	int err = list_rows(state, &entries);
+	size_t nr_taken = 0;
+
+	for (size_t i = 0; !err && i < entries.nr; i++) {
+		int taken = emit_row(node, entries.items[i], start_ns, end_ns);
+
+		if (taken > 0)
+			entries.items[nr_taken++] = entries.items[i];
+		err = MIN(taken, 0);
+	}
+	entries.nr = nr_taken;
+	if (!err && mp_prints_text(node))
+		err = print_window(node, &entries, start_ns, end_ns);
+	windows_retire(&state->windows);
+	state->window_id++;
+	state->end_ns = end_ns;
+	return err || !state->files ? err : files_flush(state->files);
+}
+
+static int print_totals(struct mp_node *node, const struct mem_window *state)
+{
+	const struct totals *totals = &state->totals;
+	guarded(entries_fini) entry_vec entries = {};
+	struct table table = table_for(state);
+	auto_buf struct buf text = {};
+	struct row sum;
+
+	buf_printf(&text, "Total of %zu %s over %.3f s\n", totals->count,
+		   table_noun(&table, totals->count),
+		   (double)(state->end_ns - state->start_ns) / 1e9);
+	if (totals_list(totals, &entries))
+		return -ENOMEM;
+	/* With one window, the table would only repeat it. */
+	if (state->window_id > 1 && entries.nr) {
+		table_put(&table, &text, &entries, totals->count);
+		buf_putc(&text, '\n');
+	}
+	row_from_entry(&sum, &totals->sum, &table.measured);
+	summary_put(&text, &sum);
+	if (state->has_exits || state->has_estimates)
+		buf_printf(&text, "(%s%s%s)\n", state->has_exits ? "* exited" : "",
+			   state->has_exits && state->has_estimates ? ", " : "",
+			   state->has_estimates ? "~ estimate" : "");
+	return node_print(node, &text);
+}
+
+static int window_finish(struct mp_node *node)
+{
+	struct mem_window *state = mp_state(node);
+	u32 stuck = state->hardware.ran & ~state->hardware.proven;
+	int err = mp_prints_text(node) ? print_totals(node, state) : 0;
+
+	if (stuck) {
+		auto_buf struct buf names = {};
+
+		hardware_put_names(&names, stuck);
+		mp_note("%s: n/a, since the counter stayed at 0 and may not work on this machine",
+			buf_string(&names));
+	}
+	return err || !state->files ? err : files_end(state->files, mp_lost(node));
+}
+
+static void window_destroy(struct mp_node *node)
+{
+	struct mem_window *state = mp_state(node);
+
+	kernel_free(state->kernel);
+	census_fini(&state->census);
+	task_counters_fini(&state->counters);
+	hardware_fini(&state->hardware);
+	resident_fini(&state->resident);
+	windows_fini(&state->windows);
+	totals_fini(&state->totals);
+	files_free(state->files);
+}
+
+#define AT(member) offsetof(struct mem_window, options.member)
+
+static const struct mp_option window_options[] = {
+	{ "window", 0, MP_OPTION_SECONDS, AT(window_ns), "SECONDS",
+	  "The length of a window, like -i (default: 1)", NS_PER_MS, MAX_INTERVAL_MS *NS_PER_MS },
+	{ "per-tid", 0, MP_OPTION_FLAG, AT(per_tid), NULL,
+	  "A row for each thread, as with -t, and not for each process" },
+	{ "wss", 0, MP_OPTION_FLAG, AT(wss), NULL,
+	  "Measure the working set, by clearing the pages' referenced bits in each window" },
+	{ "top", 0, MP_OPTION_UINT, AT(top), "ROWS",
+	  "How many rows the table shows (default: 20). Files, JSON and CSV have them all", 1,
+	  INT32_MAX },
+	{ "emit-events", 0, MP_OPTION_FLAG, AT(emit_events), NULL,
+	  "Save each fault and call, samples of misses, and the mappings with their build ids" },
+	{ "lbr", 0, MP_OPTION_FLAG, AT(lbr), NULL, "Save samples of the branch stack too" },
+	{ "sample-rate", 0, MP_OPTION_UINT, AT(sample_period), "PERIOD",
+	  "Sample one in so many misses or branches (default: 10007)", 1, INT64_MAX },
+	{ "no-llc", 0, MP_OPTION_FLAG, AT(no_llc), NULL, "Leave out the last-level cache" },
+	{ "no-dtlb", 0, MP_OPTION_FLAG, AT(no_dtlb), NULL, "Leave out the data TLB" },
+	{ "no-itlb", 0, MP_OPTION_FLAG, AT(no_itlb), NULL, "Leave out the instruction TLB" },
+	{ "no-fault", 0, MP_OPTION_FLAG, AT(no_fault), NULL, "Leave out page faults" },
+	{ "no-fault-classification", 0, MP_OPTION_FLAG, AT(no_classification), NULL,
+	  "Count faults only as minor or major" },
+	{ "no-mm-syscalls", 0, MP_OPTION_FLAG, AT(no_calls), NULL,
+	  "Leave out mmap, brk and the other calls" },
+	{},
+};
+
+static const struct mp_profiler window_profiler = {
+	.version = MP_INTERFACE_VERSION,
+	.flags = MP_OWN_TEXT | MP_OUTPUT_FOLDER,
+	.name = "mem-window",
+	.summary = "Faults, memory calls, RSS and cache misses of each process, window by window",
+	.usage = "[options] [-- PROGRAM ARGS]",
+	.help = "With -o DIR it also appends to JSON Lines files in that folder.\n\n"
+		"Examples:\n"
+		"  memprof mem-window -p PID -i 1000\n"
+		"  memprof mem-window -o run1 -- PROGRAM\n"
+		"  memprof mem-window --comm redis-server --per-tid --wss\n",
+	.options = window_options,
+	.state_size = sizeof(struct mem_window),
+	.emits = &window_event,
+	.setup = window_setup,
+	.start = window_start,
+	.record = window_record,
+	.measure = window_measure,
+	.interval = window_interval,
+	.finish = window_finish,
+	.destroy = window_destroy,
+};
+MP_REGISTER(window_profiler);

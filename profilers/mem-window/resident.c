@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <fcntl.h>
+
+#include "core/base/file.h"
+#include "core/procfs.h"
+#include "profilers/mem-window/resident.h"
+
+static int clear_referenced(struct resident *resident, struct map *cleared, int pid, int tid)
+{
+	auto_close int fd = -1;
+	char path[48];
+
+	snprintf(path, sizeof(path), "/proc/%d/clear_refs", tid);
+	fd = open(path, O_WRONLY | O_CLOEXEC);
+	if (fd >= 0 && write(fd, "1", 1) == 1)
+		return map_put(cleared, pid, resident);
+	if (errno == EACCES && !resident->warned) {
+		mp_note("the working set of %d is n/a: cannot write to %s; run as root", pid, path);
+		resident->warned = true;
+	}
+	return 0;
+}
+
+int resident_start(struct resident *resident, const struct target *target)
+{
+	auto_ints int_vec pids = {};
+	int err = resident->working_set ? target_list_processes(target, &pids) : 0;
+
+	resident->cleared_ticks = proc_ticks_now();
+	vec_for_each(pid, &pids)
+		err = err ?: clear_referenced(resident, &resident->cleared, *pid, *pid);
+	return err;
+}
+
+static u64 read_working_set(const struct resident *resident, int pid, int tid)
+{
+	auto_buf struct buf text = {};
+	struct proc_stat stat;
+
+	/* Unless it was born since, the bits of one that was not cleared are of unknown age. */
+	if (!map_get(&resident->cleared, pid) &&
+	    (proc_read_stat(&stat, pid, pid) || stat.start_ticks < resident->cleared_ticks))
+		return MP_MISSING;
+	return file_read(&text, "/proc/%d/smaps_rollup", tid) ? MP_MISSING :
+								proc_value(&text, "Referenced");
+}
+
+static bool read_status(struct footprint *memory, int tid)
+{
+	auto_buf struct buf text = {};
+
+	*memory = footprint_unknown();
+	if (file_read(&text, "/proc/%d/status", tid))
+		return false;
+	memory->resident = proc_value(&text, "VmRSS");
+	memory->kinds[MEMORY_ANON] = proc_value(&text, "RssAnon");
+	memory->kinds[MEMORY_FILE] = proc_value(&text, "RssFile");
+	memory->kinds[MEMORY_SHMEM] = proc_value(&text, "RssShmem");
+	memory->kinds[MEMORY_SWAP] = proc_value(&text, "VmSwap");
+	memory->peak = proc_value(&text, "VmHWM");
+	return memory->resident != MP_MISSING;
+}
+
+/* Returns the thread through which the process's memory could be read, or 0. */
+static int read_footprint(struct footprint *memory, int pid)
+{
+	auto_ints int_vec tids = {};
+
+	if (read_status(memory, pid))
+		return pid;
+	/* A main thread that has exited shows none. */
+	proc_list_threads(&tids, pid);
+	vec_for_each(tid, &tids) {
+		if (*tid != pid && read_status(memory, *tid))
+			return *tid;
+	}
+	return 0;
+}
+
+struct collection {
+	struct map footprints, cleared; /* by pid */
+};
+
+static int collect_entry(struct resident *resident, struct collection *collection,
+			 struct entry *entry)
+{
+	struct footprint *memory = map_get(&collection->footprints, entry->pid);
+
+	if (!memory) {
+		int tid;
+
+		memory = map_ensure(&collection->footprints, entry->pid, sizeof(*memory));
+		if (!memory)
+			return -ENOMEM;
+		tid = read_footprint(memory, entry->pid);
+		if (tid && resident->working_set) {
+			memory->working_set = read_working_set(resident, entry->pid, tid);
+			if (clear_referenced(resident, &collection->cleared, entry->pid, tid))
+				return -ENOMEM;
+		}
+	}
+	if (memory->resident != MP_MISSING)
+		entry->memory = *memory;
+	return 0;
+}
+
+int resident_collect(struct resident *resident, const entry_vec *entries)
+{
+	struct collection collection = {};
+	u64 ticks = proc_ticks_now();
+	int err = 0;
+
+	vec_for_each(entry, entries)
+		err = err ?: collect_entry(resident, &collection, *entry);
+	map_fini(&collection.footprints, free);
+	map_fini(&resident->cleared, NULL);
+	resident->cleared = collection.cleared;
+	resident->cleared_ticks = ticks;
+	return err;
+}
+
+void resident_fini(struct resident *resident)
+{
+	map_fini(&resident->cleared, NULL);
+}

@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "profilers/mem-window/hardware.h"
+#include "profilers/mem-window/samples.h"
+
+/* The longest instruction. One that straddles two pages faults on the second. */
+enum {
+	MAX_INSTRUCTION_BYTES = 15
+};
+
+/* At the index of their event_type. */
+static const struct mp_event kinds[] = {
+	[EVENT_LLC_LOAD_MISS] = { "LLC load misses" },
+	[EVENT_LLC_STORE_MISS] = { "LLC store misses" },
+	[EVENT_DTLB_MISS] = { "dTLB misses" },
+	[EVENT_MINOR_FAULT] = { "minor faults" },
+	[EVENT_MAJOR_FAULT] = { "major faults" },
+	[EVENT_LBR_SAMPLE] = { "branch stacks" },
+};
+
+static int open_kind(const struct samples *samples, struct perf_event_attr attr, u64 period,
+		     enum event_type type)
+{
+	attr.sample_period = period;
+	attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_ADDR;
+	return mp_probe_event(samples->node, &attr) ?:
+		       mp_open_event(samples->node, &attr, &kinds[type]);
+}
+
+int samples_open_faults(const struct samples *samples)
+{
+	struct perf_event_attr minor = { .type = PERF_TYPE_SOFTWARE,
+					 .config = PERF_COUNT_SW_PAGE_FAULTS_MIN };
+	struct perf_event_attr major = { .type = PERF_TYPE_SOFTWARE,
+					 .config = PERF_COUNT_SW_PAGE_FAULTS_MAJ };
+
+	return open_kind(samples, minor, 1, EVENT_MINOR_FAULT)	       ?:
+		       open_kind(samples, major, 1, EVENT_MAJOR_FAULT) ?:
+		       node_watch_tasks(samples->node,
+					samples->classify ? TASK_DETAIL_DATA : TASK_DETAIL_NAMES);
+}
+
+int samples_open_branches(const struct samples *samples, u64 period)
+{
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_HARDWARE,
+		.config = PERF_COUNT_HW_BRANCH_INSTRUCTIONS,
+		.exclude_kernel = 1,
+		.sample_type = PERF_SAMPLE_BRANCH_STACK,
+		.branch_sample_type = PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_ANY,
+	};
+
+	return open_kind(samples, attr, period, EVENT_LBR_SAMPLE);
+}
+
+int samples_open_misses(const struct samples *samples, u32 hardware, u64 period)
+{
+	static const struct {
+		enum hardware_count count;
+		enum event_type type;
+	} misses[] = {
+		{ LLC_LOAD_MISSES, EVENT_LLC_LOAD_MISS },
+		{ LLC_STORE_MISSES, EVENT_LLC_STORE_MISS },
+		{ DTLB_LOAD_MISSES, EVENT_DTLB_MISS },
+		{ DTLB_STORE_MISSES, EVENT_DTLB_MISS },
+	};
+
+	array_for_each(miss, misses) {
+		struct perf_event_attr attr = hardware_attr(miss->count);
+		int err;
+
+		if (!(hardware >> miss->count & 1))
+			continue;
+		/* A precise sample has the address and the very instruction, where the PMU can. */
+		attr.precise_ip = 2;
+		while ((err = open_kind(samples, attr, period, miss->type)) && err != -ENOMEM &&
+		       attr.precise_ip)
+			attr.precise_ip--;
+		if (err == -ENOMEM)
+			return err;
+		if (err)
+			mp_note("events.jsonl will lack %s: this PMU cannot sample them",
+				kinds[miss->type].name);
+	}
+	return 0;
+}
+
+static u32 fault_traits(const struct samples *samples, const struct mp_record *record)
+{
+	const struct region *region = node_find_region(samples->node, record);
+	u64 ahead = record->addr - record->ip;
+	u32 traits = TRAIT_EXEC_KNOWN;
+
+	if (ahead == 0 || (ahead < MAX_INSTRUCTION_BYTES && record->addr % getpagesize() == 0))
+		traits |= TRAIT_EXEC;
+	if (region)
+		traits |= TRAIT_MAPPING_KNOWN | (region->anonymous ? 0 : TRAIT_FILE) |
+			  (region->shared ? TRAIT_SHARED : 0);
+	return traits;
+}
+
+int samples_take(const struct samples *samples, const struct mp_record *record)
+{
+	struct memory_event event = {
+		.type = record->event - kinds,
+		.time_ns = record->time_ns,
+		.addr = record->addr,
+		.ip = record->ip,
+		.pid = record->pid,
+		.tid = record->tid,
+	};
+	struct entry *entry;
+	__u64 *counts;
+
+	/* The idle task, or one outside this PID namespace. */
+	if (record->tid <= 0)
+		return 0;
+	entry = windows_entry(samples->windows, record->pid, record->tid, record->time_ns);
+	if (!entry)
+		return -ENOMEM;
+	if (record->comm && !entry->comm[0])
+		copy_string(entry->comm, record->comm);
+	counts = entry->tally.counts;
+	counts[SAMPLES]++;
+
+	if (event.type == EVENT_MINOR_FAULT || event.type == EVENT_MAJOR_FAULT) {
+		counts[event.type == EVENT_MINOR_FAULT ? MINOR_FAULTS : MAJOR_FAULTS]++;
+		if (samples->classify) {
+			event.traits = fault_traits(samples, record);
+			count_fault_traits(counts, event.traits);
+		}
+	} else if (event.type == EVENT_LBR_SAMPLE) {
+		counts[LBR_SAMPLES]++;
+		counts[LBR_ENTRIES] += record->nr_branches;
+	}
+	if (!samples->event_files)
+		return 0;
+	copy_string(event.comm, record->comm ?: "");
+	return files_put_event(samples->event_files, &event, record);
+}

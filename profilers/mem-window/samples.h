@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What mem-window takes from the perf rings: faults where BPF is not allowed, and PMU samples. */
+#ifndef MEMPROF_MEM_WINDOW_SAMPLES_H
+#define MEMPROF_MEM_WINDOW_SAMPLES_H
+
+#include "core/node.h"
+#include "profilers/mem-window/files.h"
+#include "profilers/mem-window/window.h"
+
+struct samples {
+	struct mp_node *node;
+	struct windows *windows;
+	struct files *event_files; /* or NULL */
+	bool classify;
+};
+
+/* These return the kernel's refusal, with no message, if the events cannot be opened. */
+int samples_open_faults(const struct samples *samples);
+int samples_open_branches(const struct samples *samples, u64 period);
+
+/* Samples those of the cache and TLB misses that are among the bits of @hardware, if it can. */
+int samples_open_misses(const struct samples *samples, u32 hardware, u64 period);
+
+int samples_take(const struct samples *samples, const struct mp_record *record);
+
+#endif

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The closing lines of the text: every count of the run, a few to a line. */
+#ifndef MEMPROF_MEM_WINDOW_SUMMARY_H
+#define MEMPROF_MEM_WINDOW_SUMMARY_H
+
+#include "core/base/buf.h"
+#include "profilers/mem-window/row.h"
+
+void summary_put(struct buf *out, const struct row *sum);
+
+#endif

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "profilers/mem-window/totals.h"
+
+static void forget_least_busy(struct totals *totals)
+{
+	if (!totals->keep || totals->exited.nr < 2 * totals->keep)
+		return;
+	vec_sort(&totals->exited, entries_compare);
+	while (totals->exited.nr > totals->keep)
+		free(totals->exited.items[--totals->exited.nr]);
+}
+
+int totals_add(struct totals *totals, const struct entry *entry)
+{
+	int key = entry->tid < 0 ? entry->pid : entry->tid;
+	struct entry *total = map_get(&totals->living, key);
+
+	if (total) {
+		struct entry merged = *entry;
+
+		tally_add(&merged.tally, &total->tally);
+		if (merged.memory.resident == MP_MISSING) {
+			merged.memory = total->memory;
+			merged.memory.approximate = true;
+		}
+		*total = merged;
+	} else if (entry_has_row(entry)) {
+		total = map_ensure(&totals->living, key, sizeof(*total));
+		if (!total)
+			return -ENOMEM;
+		*total = *entry;
+		totals->count++;
+	}
+	tally_add(&totals->sum.tally, &entry->tally);
+	if (!total || !entry->exited)
+		return 0;
+	if (vec_push(&totals->exited, total))
+		return -ENOMEM;
+	map_remove(&totals->living, key);
+	forget_least_busy(totals);
+	return 0;
+}
+
+int totals_list(const struct totals *totals, entry_vec *entries)
+{
+	struct entry *entry;
+	int err = 0;
+
+	map_for_each(entry, &totals->living)
+		err = err ?: vec_push(entries, entry);
+	vec_for_each(exited, &totals->exited)
+		err = err ?: vec_push(entries, *exited);
+	vec_sort(entries, entries_compare);
+	return err;
+}
+
+void totals_fini(struct totals *totals)
+{
+	map_fini(&totals->living, free);
+	vec_for_each(entry, &totals->exited)
+		free(*entry);
+	vec_fini(&totals->exited);
+}

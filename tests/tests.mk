@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# The rules behind make test, make lint and make bench.
+
+export PYTHONDONTWRITEBYTECODE := 1
+.PHONY: workloads units guests
+
+WORKLOADS := $(patsubst tests/%.c,$(O)/%,$(wildcard tests/workloads/*.c))
+UNITS := $(patsubst tests/%.c,$(O)/%,$(wildcard tests/unit/*.c))
+SANITIZED := O=build/sanitized \
+	CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
+
+workloads: $(WORKLOADS)
+units: $(UNITS)
+
+$(O)/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*.h)
+	@echo "  CC      $<"
+	@mkdir -p $(@D)
+	@$(CC) -std=gnu11 -D_GNU_SOURCE -iquote . $(WARNINGS) -O1 -g -pthread -o $@ $<
+
+$(O)/libmemprof.a: $(filter-out %/core/main.o,$(OBJECTS))
+	@rm -f $@
+	@$$($(CC) -print-prog-name=gcc-ar) rcs $@ $^
+
+$(O)/unit/%: $(O)/objects/tests/unit/%.o $(O)/libmemprof.a $(LIBPERF)
+	@mkdir -p $(@D)
+	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(O)/libmemprof.a $(LINK_LIBRARIES) -lcmocka
+
+# A guest runs the host's own build, or a cross build against a private root of its libraries.
+HOST_ARCH = $(shell dpkg --print-architecture 2>/dev/null)
+ARM64_ROOT := $(abspath build/guest/arm64/root)
+ARM64 := O=build/arm64 CC=aarch64-linux-gnu-gcc CFLAGS='-O2 -g' \
+	CPPFLAGS='-idirafter $(ARM64_ROOT)/usr/include -idirafter $(ARM64_ROOT)/usr/include/aarch64-linux-gnu' \
+	LDFLAGS='$(foreach dir,lib usr/lib,-L$(ARM64_ROOT)/$(dir)/aarch64-linux-gnu \
+		-Wl,-rpath-link,$(ARM64_ROOT)/$(dir)/aarch64-linux-gnu)'
+
+build/guest/%/kernel: tests/guest/download $(PACKAGES)
+	@tests/guest/download $* $(@D)
+
+guests: build/guest/amd64/kernel build/guest/arm64/kernel program workloads
+	@$(MAKE) $(ARM64) program workloads
+	@tests/guest/pack build/guest/amd64 build
+	@tests/guest/pack build/guest/arm64 build/arm64
+
+test:
+	@$(PACKAGES) install build test
+	@$(MAKE) program workloads units $(if $(filter amd64,$(HOST_ARCH)),guests)
+	@$(MAKE) $(SANITIZED) program units
+	$(PYTHON) -m pytest -c tests/pytest.ini $(PYTEST_FLAGS) $(or $(ONLY),tests)
+
+bench:
+	@$(PACKAGES) install build bench
+	@$(MAKE) program workloads
+	@$(PYTHON) tests/bench/main.py $(ONLY)
+
+C_FILES = $(shell find core events include profilers tests -name '*.[ch]')
+SCRIPTS = .ci/run $(shell grep -rlI '^.!/bin/sh' tests)
+TIDY_STAMPS = $(patsubst %,build/tidy/%.ok,$(filter %.c,$(C_FILES)))
+
+format:
+	@clang-format -i $(C_FILES)
+
+lint:
+	@$(PACKAGES) install build lint
+	@clang-format --dry-run -Werror $(C_FILES)
+	$(PYTHON) -m flake8 tests
+	$(PYTHON) -m mypy --strict --cache-dir build/mypy tests/bench
+	shellcheck $(SCRIPTS)
+	@$(MAKE) -s O=build/strict WERROR=1 program workloads units tidy
+
+.PHONY: tidy
+tidy: $(TIDY_STAMPS)
+
+build/tidy/%.bpf.c.ok: %.bpf.c $(O)/objects/%.bpf.o .clang-tidy
+	@clang-tidy --quiet $< -- $(BPF_FLAGS) 2>/dev/null
+	@mkdir -p $(@D) && touch $@
+
+build/tidy/%.c.ok: %.c $(O)/objects/%.o .clang-tidy
+	@clang-tidy --quiet $< -- $(COMPILE_FLAGS) 2>/dev/null
+	@mkdir -p $(@D) && touch $@
