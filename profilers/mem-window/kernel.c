@@ -21,6 +21,7 @@ enum {
 struct kernel {
 	struct kernel_request request;
 	const struct target *target;
+	enum fault_method fault_method;
 	struct count_bpf *bpf;
 	struct ring_buffer *rings;
 	VEC(struct counter) cpu_counters;
@@ -29,6 +30,28 @@ struct kernel {
 	u64 lost;
 	bool started;
 };
+
+#ifdef __x86_64__
+#define HAS_TRAP_TRACEPOINTS true
+#else
+#define HAS_TRAP_TRACEPOINTS false
+#endif
+
+/* The cheapest that can answer. */
+static enum fault_method choose_fault_method(const struct kernel_request *request,
+					     const struct target *target)
+{
+	/* A total cannot say on which CPU, under which name or in which cgroup a fault came. */
+	bool whole_threads = !target->some_cpus && !target->comm[0] && !target->cgroups.nr;
+
+	if (!request->faults)
+		return FAULTS_OFF;
+	if (request->event_files)
+		return FAULTS_AT_EVENT;
+	if (!request->classify && whole_threads)
+		return FAULTS_FROM_TOTALS;
+	return HAS_TRAP_TRACEPOINTS ? FAULTS_AT_TRAP : FAULTS_AT_EVENT;
+}
 
 static void configure(struct kernel *kernel)
 {
@@ -45,6 +68,7 @@ static void configure(struct kernel *kernel)
 		.by_cpu = target->some_cpus,
 		.inherit = target->inherit,
 		.from_exec = target->program.pid != 0,
+		.fault_method = kernel->fault_method,
 		.classify = request->classify,
 		.calls = request->calls,
 		.emit_events = request->event_files != NULL,
@@ -58,14 +82,12 @@ static void choose_programs(struct kernel *kernel)
 {
 	const struct kernel_request *request = &kernel->request;
 	typeof(kernel->bpf->progs) *programs = &kernel->bpf->progs;
-#ifdef __x86_64__
-	bool traps = request->classify;
-#else
-	bool traps = false;
-#endif
+	bool events = kernel->fault_method == FAULTS_AT_EVENT;
+	bool traps = kernel->fault_method == FAULTS_AT_TRAP ||
+		     (HAS_TRAP_TRACEPOINTS && request->classify);
 
-	bpf_program__set_autoload(programs->on_minor_fault, request->faults);
-	bpf_program__set_autoload(programs->on_major_fault, request->faults);
+	bpf_program__set_autoload(programs->on_minor_fault, events);
+	bpf_program__set_autoload(programs->on_major_fault, events);
 	bpf_program__set_autoload(programs->on_user_trap, traps);
 	bpf_program__set_autoload(programs->on_kernel_trap, traps);
 	bpf_program__set_autoload(programs->on_call_exit, request->calls || request->classify);
@@ -146,6 +168,7 @@ int kernel_load(struct kernel **out, const struct kernel_request *request)
 		return -ENOMEM;
 	kernel->request = *request;
 	kernel->target = node_target(request->node);
+	kernel->fault_method = choose_fault_method(request, kernel->target);
 	err = load(kernel);
 	if (!err) {
 		*out = kernel;
@@ -189,12 +212,25 @@ static void take_footprint(struct entry *entry, const struct thread_report *repo
 	memory->approximate = true;
 }
 
-static struct tally tally_since(const struct thread_report *now, const struct thread_report *before)
+static void complete_faults(const struct kernel *kernel, struct thread_report *report)
+{
+	if (kernel->fault_method == FAULTS_AT_TRAP) {
+		settle_trap(report, report->totals);
+	} else if (kernel->fault_method == FAULTS_FROM_TOTALS && !report->dormant) {
+		report->counts[MINOR_FAULTS] = report->totals.minor - report->totals_before.minor;
+		report->counts[MAJOR_FAULTS] = report->totals.major - report->totals_before.major;
+	}
+}
+
+static struct tally tally_since(struct thread_report *now, const struct thread_report *before)
 {
 	struct tally tally = {};
 
-	for (int i = 0; i < NR_KERNEL_COUNTS; i++)
+	for (int i = 0; i < NR_KERNEL_COUNTS; i++) {
+		/* A running thread's report is copied without a lock, and can be a fault ahead. */
+		now->counts[i] = MAX(now->counts[i], before->counts[i]);
 		tally.counts[i] = now->counts[i] - before->counts[i];
+	}
 	tally.counts[SAMPLES] = tally_faults_and_calls(&tally);
 	for (int i = 0; i < NR_HARDWARE_COUNTS; i++) {
 		tally.hardware[i] = (struct reading){
@@ -226,8 +262,8 @@ static int add_to_window(struct kernel *kernel, const struct thread_report *repo
 		    in_scope || !kernel->target->comm[0] ? comm : kernel->target->comm);
 	entry->listed |= in_scope && !target_is_everything(kernel->target);
 	entry->exited |= windows->per_thread ? report->thread_exited : report->process_exited;
-	/* Only faults keep that figure fresh until the exit. */
-	if (kernel->request.faults || report->memory_at_exit)
+	/* Only seeing each fault keeps that figure fresh until the exit. */
+	if (kernel->fault_method >= FAULTS_AT_TRAP || report->memory_at_exit)
 		take_footprint(entry, report);
 	return 0;
 }
@@ -242,6 +278,7 @@ static int take_report(void *context, void *data, size_t size)
 	known = map_ensure(&kernel->threads, report.serial, sizeof(*known));
 	if (!known)
 		return -ENOMEM;
+	complete_faults(kernel, &report);
 	tally = tally_since(&report, known);
 	*known = report;
 	if (report.thread_exited)
@@ -335,7 +372,7 @@ int kernel_attach(struct kernel *kernel, int (*ready)(struct mp_node *node))
 		err = iterate(kernel, kernel->bpf->links.adopt_threads);
 	if (!err && kernel->request.hardware)
 		err = open_cpu_counters(kernel);
-	if (!err && kernel->request.faults)
+	if (!err && kernel->fault_method == FAULTS_AT_EVENT)
 		err = open_fault_event(kernel, PERF_COUNT_SW_PAGE_FAULTS_MIN, kernel->bpf->progs.on_minor_fault) ?:
 			      open_fault_event(kernel, PERF_COUNT_SW_PAGE_FAULTS_MAJ,
 					       kernel->bpf->progs.on_major_fault);

@@ -63,15 +63,37 @@ enum memory_kind {
 	NR_MEMORY_KINDS
 };
 
+/* How faults are seen. */
+enum fault_method {
+	FAULTS_OFF,
+	/* The kernel's own totals for each thread, which cost nothing. They include MAP_POPULATE.
+	 */
+	FAULTS_FROM_TOTALS,
+	/* A tracepoint on entry to the handler (x86). The totals then tell how the fault went. */
+	FAULTS_AT_TRAP,
+	/* A perf event on success, which costs twice as much. */
+	FAULTS_AT_EVENT,
+};
+
+struct fault_totals {
+	__u64 minor, major;
+};
+
 /* All that a thread has done since memprof began to follow it. */
 struct thread_report {
 	__u64 serial; /* unlike an id, never used again */
 	__u32 pid, tid;
 	__u8 in_scope; /* it has the name and the cgroup that were asked for, now */
+	__u8 dormant;  /* a PROGRAM before its exec */
 	__u8 thread_exited, process_exited;
 	__u8 memory_at_exit; /* the address space was still there to be read */
 	char comm[16], process_comm[16];
 	__u64 counts[NR_KERNEL_COUNTS];
+
+	/* With FAULTS_AT_TRAP, the last trap is not yet in the counts. See settle_trap(). */
+	__u32 trap_pending, trap_traits;
+	struct fault_totals totals_before; /* that trap, or with FAULTS_FROM_TOTALS the start */
+	struct fault_totals totals;	   /* at the time of the report */
 
 	/* The process's memory, as this thread last saw it. /proc has none once it has exited. */
 	__u64 pages_seen_jiffies;
@@ -135,6 +157,18 @@ static inline __attribute__((always_inline)) void count_fault_traits(__u64 *coun
 		counts[INSTRUCTION_FAULTS]++;
 }
 
+/* Counts the pending trap, unless it failed or was spurious and so left the totals as they were. */
+static inline __attribute__((always_inline)) void settle_trap(struct thread_report *report,
+							      struct fault_totals now)
+{
+	int major = now.major != report->totals_before.major;
+
+	if (report->trap_pending && (major || now.minor != report->totals_before.minor)) {
+		report->counts[major ? MAJOR_FAULTS : MINOR_FAULTS]++;
+		count_fault_traits(report->counts, report->trap_traits);
+	}
+}
+
 /* Fixed before the program is loaded, so that the verifier removes what is not used. */
 struct count_config {
 	__u64 comm[2];
@@ -142,7 +176,7 @@ struct count_config {
 	__u32 hardware;	 /* a bit for each hardware_count to read */
 	__u8 by_task, by_thread, by_comm, by_cgroup, by_cpu;
 	__u8 inherit, from_exec;
-	__u8 classify, calls, emit_events;
+	__u8 fault_method, classify, calls, emit_events;
 };
 
 #endif

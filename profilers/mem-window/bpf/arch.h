@@ -86,7 +86,7 @@ static __always_inline __u64 user_ip(struct task_struct *task)
 	return ((struct pt_regs___kernel *)bpf_task_pt_regs(task))->ip;
 }
 
-/* The error code is gone by the time a fault has been handled, so a tracepoint saved it. */
+/* The error code is gone by the time a fault has been handled, so the trap saved it. */
 static __always_inline __u32 access_traits(struct bpf_perf_event_data *fault,
 					   const struct thread *thread)
 {

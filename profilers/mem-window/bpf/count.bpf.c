@@ -3,14 +3,12 @@
  * Adds up each thread's faults and memory calls in the kernel. Raw tracepoints are used, since
  * they need no kprobes and, unlike programs on perf's tracepoints, cannot affect another tracer.
  */
-#include <linux/mman.h>
-
 #include "profilers/mem-window/bpf/arch.h"
 #include "profilers/mem-window/bpf/hardware.h"
+#include "profilers/mem-window/bpf/mappings.h"
 
 enum {
-	MAX_ERRNO = 4095,
-	GENERATIONS = 1024
+	MAX_ERRNO = 4095
 };
 
 char program_license[] SEC("license") = "GPL";
@@ -21,18 +19,6 @@ struct ring {
 } exits SEC(".maps"), events SEC(".maps");
 
 __u64 lost_events;
-
-/* Raised when a mapping of an address space may have gone. Sharing one only costs a lookup. */
-__u64 generations[GENERATIONS];
-
-static __always_inline __u16 generation_index(struct mm_struct *mm)
-{
-	__u64 address = 0;
-
-	/* The verifier allows no arithmetic on a pointer, but does on a copy. */
-	bpf_probe_read_kernel(&address, sizeof(address), &mm);
-	return address * 0x9e3779b97f4a7c15 >> 48;
-}
 
 static __always_inline long submit(void *ring, void *data, __u32 size)
 {
@@ -58,47 +44,6 @@ static __always_inline void emit(struct task_struct *task, struct thread *thread
 	bpf_get_current_comm(event->comm, sizeof(event->comm));
 	if (submit(&events, event, sizeof(*event)))
 		__sync_fetch_and_add(&lost_events, 1);
-}
-
-static long read_mapping(struct task_struct *task, struct vm_area_struct *vma,
-			 struct cached_mapping *found)
-{
-	struct file *file = vma->vm_file;
-
-	found->start = vma->vm_start;
-	found->end = vma->vm_end;
-	found->traits = TRAIT_MAPPING_KNOWN | (vma->vm_flags & VM_MAYSHARE ? TRAIT_SHARED : 0);
-	/* Shared anonymous memory has a file too, but one that is private to the kernel. */
-	if (file && !(file->f_inode->i_flags & S_PRIVATE))
-		found->traits |= TRAIT_FILE;
-	return 0;
-}
-
-/* bpf_find_vma() costs more than the fault itself in a VM, so recent answers are kept. */
-static __always_inline __u32 mapping_traits(struct task_struct *task, struct thread *thread,
-					    __u64 address)
-{
-	struct cached_mapping found = {};
-	struct mm_struct *mm = task->mm;
-
-	if (thread->mm != (__u64)mm) {
-		thread->mm = (__u64)mm;
-		thread->generation_index = generation_index(mm);
-		__builtin_memset(thread->mappings, 0, sizeof(thread->mappings));
-	}
-	if (thread->generation != generations[thread->generation_index % GENERATIONS]) {
-		thread->generation = generations[thread->generation_index % GENERATIONS];
-		__builtin_memset(thread->mappings, 0, sizeof(thread->mappings));
-	}
-	for (int i = 0; i < CACHED_MAPPINGS; i++) {
-		if (address >= thread->mappings[i].start && address < thread->mappings[i].end)
-			return thread->mappings[i].traits;
-	}
-	/* It fails while another thread is changing the address space. */
-	if (bpf_find_vma(task, address, read_mapping, &found, 0))
-		return 0;
-	thread->mappings[thread->next_mapping++ % CACHED_MAPPINGS] = found;
-	return found.traits;
 }
 
 static __always_inline int count_fault(struct bpf_perf_event_data *fault, enum count count,
@@ -138,26 +83,40 @@ int on_major_fault(struct bpf_perf_event_data *fault)
 }
 
 /* The arguments are the address, the registers and the error code. */
-static __always_inline int save_error_code(const __u64 *arguments)
+static __always_inline int on_trap(const __u64 *arguments)
 {
-	struct thread *thread =
-		(__s64)arguments[0] < 0 ? NULL : followed_thread(bpf_get_current_task_btf());
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread *thread = (__s64)arguments[0] < 0 ? NULL : followed_thread(task);
+	struct thread_report *report;
 
-	if (thread)
-		thread->error_code = arguments[2];
+	if (!thread)
+		return 0;
+	thread->error_code = arguments[2];
+	if (config.fault_method != FAULTS_AT_TRAP)
+		return 0;
+	report = &thread->report;
+	settle_trap(report, fault_totals(task));
+	report->totals_before = fault_totals(task);
+	report->trap_pending = is_counted(task, thread);
+	if (!report->trap_pending)
+		return 0;
+	note_memory(task, report);
+	if (config.classify)
+		report->trap_traits =
+			mapping_traits(task, thread, arguments[0]) | access_traits(NULL, thread);
 	return 0;
 }
 
 SEC("tp_btf/page_fault_user")
 int on_user_trap(const __u64 *arguments)
 {
-	return save_error_code(arguments);
+	return on_trap(arguments);
 }
 
 SEC("tp_btf/page_fault_kernel")
 int on_kernel_trap(const __u64 *arguments)
 {
-	return save_error_code(arguments);
+	return on_trap(arguments);
 }
 
 /* How far a brk() moved the break. Every thread of a followed process must call this. */
@@ -182,12 +141,6 @@ static __always_inline void count_call(__u64 *counts, enum count calls, enum eve
 		counts[BRK_SHRINK_BYTES] -= event->bytes;
 	else
 		counts[calls + 1] += event->bytes;
-}
-
-static __always_inline __u32 mmap_traits(__u64 flags)
-{
-	return TRAIT_MAPPING_KNOWN | (flags & MAP_ANONYMOUS ? 0 : TRAIT_FILE) |
-	       (flags & MAP_SHARED ? TRAIT_SHARED : 0);
 }
 
 static __always_inline void account_call(struct task_struct *task, enum call call,
@@ -238,12 +191,6 @@ static __always_inline void account_call(struct task_struct *task, enum call cal
 		emit(task, thread, &event);
 }
 
-static __always_inline bool may_remove_mappings(enum call call, const __u64 arguments[4])
-{
-	return call == CALL_MMAP ? arguments[3] & MAP_FIXED :
-				   call != CALL_MPROTECT && call != CALL_MADVISE;
-}
-
 /* The exit alone is enough: the result is known, and the arguments are still in the registers. */
 SEC("tp_btf/sys_exit")
 int on_call_exit(const __u64 *tracepoint)
@@ -252,18 +199,18 @@ int on_call_exit(const __u64 *tracepoint)
 	enum call call = finished_call(regs);
 	__u64 arguments[4], result = tracepoint[1];
 	struct task_struct *task;
+	bool failed;
 
 	if (call == CALL_OTHER)
 		return 0;
 	task = bpf_get_current_task_btf();
 	read_arguments(regs, arguments);
-	if (config.classify && may_remove_mappings(call, arguments))
-		__sync_fetch_and_add(&generations[generation_index(task->mm) % GENERATIONS], 1);
-
 	/* brk() never returns an error: it fails by leaving the break where it was. */
-	if (call == CALL_BRK ? arguments[0] && result != arguments[0] : result >= (__u64)-MAX_ERRNO)
-		return 0;
-	if (config.calls)
+	failed = call == CALL_BRK ? arguments[0] && result != arguments[0] :
+				    result >= (__u64)-MAX_ERRNO;
+	if (config.classify)
+		update_mappings(task, call, arguments, result, failed);
+	if (config.calls && !failed)
 		account_call(task, call, arguments, result);
 	return 0;
 }
@@ -293,9 +240,12 @@ int on_exec(const __u64 *arguments)
 	if (!thread)
 		return 0;
 	/* It may only now have come into the scope, so the readings so far may be stale. */
-	if (config.hardware && (thread->dormant || config.by_comm))
+	if (config.hardware && (thread->report.dormant || config.by_comm))
 		settle_hardware(NULL);
-	thread->dormant = false;
+	/* The totals of a PROGRAM so far are those of memprof's own child. */
+	if (thread->report.dormant && config.fault_method == FAULTS_FROM_TOTALS)
+		thread->report.totals_before = fault_totals(task);
+	thread->report.dormant = false;
 	thread->mm = thread->report.tid = 0;
 	if (config.calls)
 		remember_break(task);
@@ -373,7 +323,7 @@ int adopt_threads(struct bpf_iter__task *iteration)
 	thread = follow(task, true);
 	if (!thread)
 		return 0;
-	thread->dormant = config.from_exec;
+	thread->report.dormant = config.from_exec;
 	thread->adopted = named && config.by_comm && !has_the_name(task);
 	bpf_seq_write(iteration->meta->seq, &named, sizeof(named));
 	return 0;

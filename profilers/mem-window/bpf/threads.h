@@ -27,10 +27,9 @@ struct cached_mapping {
 };
 
 struct thread {
-	bool dormant; /* a PROGRAM before its exec */
 	bool adopted; /* it descends from a process that had the name */
 	bool in_cgroup;
-	__u8 error_code;
+	__u8 error_code; /* of the trap that is being handled (x86) */
 	__u16 next_mapping, generation_index;
 	__u64 cgroups;	      /* the css_set that @in_cgroup was worked out for */
 	__u64 faults_seen;    /* the kernel's own count, at the last one */
@@ -141,14 +140,17 @@ static __always_inline struct thread *followed_thread(struct task_struct *task)
 	return thread && !thread->report.thread_exited ? thread : NULL;
 }
 
-/* The thread, if what it does on this CPU now is to be counted. */
+/* Whether what it does on this CPU now is to be counted. */
+static __always_inline bool is_counted(struct task_struct *task, struct thread *thread)
+{
+	return !thread->report.dormant && is_on_measured_cpu() && is_in_scope(task, thread);
+}
+
 static __always_inline struct thread *counted_thread(struct task_struct *task)
 {
 	struct thread *thread = followed_thread(task);
 
-	return thread && !thread->dormant && is_on_measured_cpu() && is_in_scope(task, thread) ?
-		       thread :
-		       NULL;
+	return thread && is_counted(task, thread) ? thread : NULL;
 }
 
 static __always_inline void remember_break(struct task_struct *task)
@@ -158,6 +160,11 @@ static __always_inline void remember_break(struct task_struct *task)
 
 	if (saved)
 		*saved = task->mm->brk;
+}
+
+static __always_inline struct fault_totals fault_totals(const struct task_struct *task)
+{
+	return (struct fault_totals){ task->min_flt, task->maj_flt };
 }
 
 static __always_inline struct thread *follow(struct task_struct *task, bool with_break)
@@ -212,6 +219,7 @@ static __always_inline void describe(struct task_struct *task, struct thread *th
 	struct thread_report *report = &thread->report;
 
 	report->in_scope = is_in_scope(task, thread);
+	report->totals = fault_totals(task);
 	report->tid = visible_id(task);
 	report->pid = visible_id(task->group_leader);
 	bpf_core_read_str(report->comm, sizeof(report->comm), &task->comm);
