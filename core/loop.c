@@ -19,11 +19,11 @@
 
 /*
  * In a burst that comes faster than it can be written, the rings are emptied into memory between
- * slices of work. Beyond these limits that would only delay the loss, and the output with it.
+ * slices of work. A terminal or a pipe may never catch up, so there the delay is limited too.
  */
 #define SLICE_RECORDS 4096
 #define MAX_BACKLOG_NS (500 * NS_PER_MS)
-#define MAX_BACKLOG_BYTES (128 << 20)
+#define MAX_BACKLOG_BYTES (256 << 20)
 
 /* Epoll keys from here on are indices of run->watches. */
 enum {
@@ -188,8 +188,8 @@ static int deliver_records(struct run *run, u64 horizon_ns)
 	while ((more = stream_deliver(&run->stream, horizon_ns, SLICE_RECORDS)) > 0) {
 		int err = 0;
 
-		if (horizon_ns != UINT64_MAX && now_ns() - order->delivered_ns < MAX_BACKLOG_NS &&
-		    order->waiting_bytes < MAX_BACKLOG_BYTES)
+		if (horizon_ns != UINT64_MAX && order->waiting_bytes < MAX_BACKLOG_BYTES &&
+		    (run->writer.sink.is_file || now_ns() - order->delivered_ns < MAX_BACKLOG_NS))
 			err = capture_drain(&run->capture, &run->stream);
 		if (err)
 			return err;

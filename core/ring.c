@@ -60,9 +60,8 @@ static bool is_whole(const struct perf_event_header *header, u64 available)
 	return header->size && header->size % sizeof(u64) == 0 && header->size <= available;
 }
 
-static __attribute__((noinline)) int visit_wrapped(const struct ring *ring,
-						   const struct perf_event_header *header,
-						   ring_visit_fn *visit, void *context)
+static noinline int visit_wrapped(const struct ring *ring, const struct perf_event_header *header,
+				  ring_visit_fn *visit, void *context)
 {
 	size_t first = ring->data + ring->size - (const char *)header;
 	u64 joined[(UINT16_MAX + 1) / sizeof(u64)];

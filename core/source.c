@@ -59,10 +59,12 @@ static int add_for_pmu(struct sources *sources, const struct target *target,
 	source->attr = core_pmu_event(pmu, request->attr);
 	adapt_to_target(&source->attr, target);
 
-	/* Only a ring forces an inherited event to be opened for each CPU. */
 	if (source->bpf_fd < 0)
 		adapt_to_rings(&source->attr, request);
-	else if (target_is_tasks(target) && !target->some_cpus)
+	source->layout = layout_of(&source->attr);
+
+	/* Only a ring forces an inherited event to be opened for each CPU. */
+	if (source->bpf_fd >= 0 && target_is_tasks(target) && !target->some_cpus)
 		return vec_push(&source->cpus, -1);
 	/* A thread may be named, and map its code, on a CPU that -C leaves out. */
 	if (!request->node)

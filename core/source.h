@@ -7,6 +7,7 @@
 
 #include "core/base/map.h"
 #include "core/target.h"
+#include "events/decode.h"
 
 /* One descriptor: the event on one thread or cgroup, and one CPU. */
 struct binding {
@@ -19,6 +20,7 @@ struct source {
 	struct mp_node *node; /* NULL for the core's own source of task events */
 	const struct mp_event *event;
 	struct perf_event_attr attr;
+	struct layout layout;
 	int_vec cpus; /* those of the target on which it exists */
 	int bpf_fd; /* a program that consumes it in the kernel, so that it needs no ring; or -1 */
 	VEC(struct binding *) bindings;

@@ -134,12 +134,12 @@ static int damaged(const struct source *source)
 	return mp_error(EBADMSG, "a record of %s is shorter than its parts", source->event->name);
 }
 
-static int deliver_sideband(struct stream *stream, const struct source *source,
-			    const struct perf_event_header *header)
+static noinline int deliver_sideband(struct stream *stream, const struct source *source,
+				     const struct perf_event_header *header)
 {
 	struct decoded decoded;
 
-	if (decode_sideband(&source->attr, header, &decoded))
+	if (decode_sideband(&source->layout, header, &decoded))
 		return damaged(source);
 	if (decoded.record.event)
 		return deliver_task_event(stream, &decoded.record);
@@ -166,7 +166,7 @@ static int deliver(void *context, const struct order_entry *entry, size_t lane)
 
 	if (unlikely(entry->record->type != PERF_RECORD_SAMPLE))
 		return deliver_sideband(stream, source, entry->record);
-	if (unlikely(decode_sample(&source->attr, entry->record, &sample)))
+	if (unlikely(decode_sample(&source->layout, entry->record, &sample)))
 		return damaged(source);
 	task = tasks_get(&stream->tasks, sample.record.pid, sample.record.tid);
 	if (unlikely(!task))

@@ -42,8 +42,8 @@ int stream_learn_mappings(struct stream *stream, struct task *task);
 static inline int stream_push(struct stream *stream, size_t lane, struct binding *binding,
 			      const struct perf_event_header *record)
 {
-	return order_push(&stream->order, lane, decode_time(&binding->source->attr, record), record,
-			  binding);
+	return order_push(&stream->order, lane, decode_time(&binding->source->layout, record),
+			  record, binding);
 }
 
 /* As order_deliver(). */

@@ -33,19 +33,28 @@ static struct cursor body_of(const struct perf_event_header *header)
 	return cursor_over(header + 1, header->size - MIN(header->size, sizeof(*header)));
 }
 
-/* The size of those of the 8-byte @parts that are present in @type. */
-static size_t size_of_parts(u64 type, u64 parts)
+/* The number of those of the 8-byte @parts that are present in @type. */
+static unsigned int count_parts(u64 type, u64 parts)
 {
-	size_t size = 0;
-
-	for (type &= parts; type; type &= type - 1)
-		size += sizeof(u64);
-	return size;
+	return __builtin_popcountll(type & parts);
 }
 
-static u64 read_if(struct cursor *body, u64 present)
+struct layout layout_of(const struct perf_event_attr *attr)
 {
-	return present ? cursor_u64(body) : 0;
+	const u64 before_time = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID;
+	const u64 context = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
+			    PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU;
+	u64 type = attr->sample_type;
+
+	return (struct layout){
+		.type = type,
+		.trailer_type = attr->sample_id_all ? type & (context | PERF_SAMPLE_IDENTIFIER) : 0,
+		.period = attr->sample_period,
+		.time_word = type & PERF_SAMPLE_TIME ? 1 + count_parts(type, before_time) : 0,
+		.fixed_words = count_parts(type, before_time | context | PERF_SAMPLE_ADDR |
+							 PERF_SAMPLE_PERIOD),
+		.branch_index = attr->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX,
+	};
 }
 
 static void read_task(struct cursor *body, struct mp_record *record)
@@ -54,84 +63,70 @@ static void read_task(struct cursor *body, struct mp_record *record)
 	record->tid = (s32)cursor_u32(body);
 }
 
+static inline u64 word_if(const u64 **word, u64 present)
+{
+	return present ? *(*word)++ : 0;
+}
+
 /* The parts from the thread to the CPU, which samples and the trailers of other records share. */
-static inline void read_context(struct cursor *body, u64 type, struct decoded *out)
+static __always_inline void read_context(const u64 **word, u64 type, struct decoded *out)
 {
 	struct mp_record *record = &out->record;
+	s32 ids[2] = { -1, -1 }, cpu = -1;
 
-	record->pid = record->tid = record->cpu = -1;
 	if (type & PERF_SAMPLE_TID)
-		read_task(body, record);
-	record->time_ns = read_if(body, type & PERF_SAMPLE_TIME);
-	record->addr = read_if(body, type & PERF_SAMPLE_ADDR);
-	if (type & PERF_SAMPLE_ID)
-		out->id = cursor_u64(body);
-	out->stream_id = read_if(body, type & PERF_SAMPLE_STREAM_ID);
-	if (type & PERF_SAMPLE_CPU) {
-		record->cpu = (s32)cursor_u32(body);
-		cursor_u32(body);
-	}
+		memcpy(ids, (*word)++, sizeof(ids));
+	record->pid = ids[0];
+	record->tid = ids[1];
+	record->time_ns = word_if(word, type & PERF_SAMPLE_TIME);
+	record->addr = word_if(word, type & PERF_SAMPLE_ADDR);
+	word_if(word, type & PERF_SAMPLE_ID);
+	out->stream_id = word_if(word, type & PERF_SAMPLE_STREAM_ID);
+	if (type & PERF_SAMPLE_CPU)
+		memcpy(&cpu, (*word)++, sizeof(cpu));
+	record->cpu = cpu;
 }
 
 /* Reads the end of a record that is not a sample, and takes it off @body. */
-static void read_trailer(const struct perf_event_attr *attr, struct cursor *body,
-			 struct decoded *out)
+static void read_trailer(const struct layout *layout, struct cursor *body, struct decoded *out)
 {
-	const u64 parts = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
-			  PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
-	u64 type = attr->sample_id_all ? attr->sample_type & parts : 0;
-	size_t size = size_of_parts(type, parts);
-	struct cursor trailer;
+	size_t size = count_parts(layout->trailer_type, UINT64_MAX) * sizeof(u64);
+	const u64 *word;
 
-	if (size > body->left) {
-		cursor_take(body, size);
+	if (size > body->left || body->left % sizeof(u64)) {
+		cursor_take(body, UINT64_MAX);
 		return;
 	}
 	body->left -= size;
-	trailer = cursor_over(body->at + body->left, size);
-	read_context(&trailer, type, out);
-	if (type & PERF_SAMPLE_IDENTIFIER)
-		out->id = cursor_u64(&trailer);
+	word = (const void *)(body->at + body->left);
+	read_context(&word, layout->trailer_type, out);
 }
 
-u64 decode_identifier(const struct perf_event_header *header)
+u64 decode_trailer_time(const struct layout *layout, const struct perf_event_header *header)
 {
 	struct cursor body = body_of(header);
+	struct decoded decoded = {};
 
-	if (header->type != PERF_RECORD_SAMPLE)
-		cursor_take(&body, body.left - sizeof(u64));
-	return cursor_u64(&body);
+	read_trailer(layout, &body, &decoded);
+	return decoded.record.time_ns;
 }
 
-u64 decode_time(const struct perf_event_attr *attr, const struct perf_event_header *header)
-{
-	struct cursor body = body_of(header);
-
-	if (unlikely(header->type != PERF_RECORD_SAMPLE)) {
-		struct decoded decoded = {};
-
-		read_trailer(attr, &body, &decoded);
-		return decoded.record.time_ns;
-	}
-	cursor_take(&body,
-		    size_of_parts(attr->sample_type,
-				  PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID));
-	return read_if(&body, attr->sample_type & PERF_SAMPLE_TIME);
-}
-
-int decode_sample(const struct perf_event_attr *attr, const struct perf_event_header *header,
+int decode_sample(const struct layout *layout, const struct perf_event_header *header,
 		  struct decoded *out)
 {
 	struct mp_record *record = &out->record;
 	struct cursor body = body_of(header);
-	u64 type = attr->sample_type;
+	const u64 *word = cursor_take(&body, layout->fixed_words * sizeof(u64));
+	u64 type = layout->type;
 
+	if (unlikely(!word))
+		return -EBADMSG;
 	record->in_kernel =
 		(header->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
-	out->id = read_if(&body, type & PERF_SAMPLE_IDENTIFIER);
-	record->ip = read_if(&body, type & PERF_SAMPLE_IP);
-	read_context(&body, type, out);
-	record->period = type & PERF_SAMPLE_PERIOD ? cursor_u64(&body) : attr->sample_period;
+	word_if(&word, type & PERF_SAMPLE_IDENTIFIER);
+	record->ip = word_if(&word, type & PERF_SAMPLE_IP);
+	read_context(&word, type, out);
+	record->period = type & PERF_SAMPLE_PERIOD ? *word : layout->period;
 
 	record->size = type & PERF_SAMPLE_RAW ? cursor_u32(&body) : 0;
 	record->data = cursor_take(&body, record->size);
@@ -141,7 +136,7 @@ int decode_sample(const struct perf_event_attr *attr, const struct perf_event_he
 	if (type & PERF_SAMPLE_BRANCH_STACK) {
 		u64 count = cursor_u64(&body);
 
-		read_if(&body, attr->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX);
+		cursor_take(&body, layout->branch_index ? sizeof(u64) : 0);
 		record->nr_branches = count;
 		record->branches = cursor_array(&body, count, sizeof(struct mp_branch));
 		body.overrun |= (uintptr_t)record->branches % sizeof(u64) != 0;
@@ -170,14 +165,14 @@ static void read_mapping(struct cursor *body, u16 misc, struct mapping *mapping)
 	mapping->path = cursor_string(body);
 }
 
-int decode_sideband(const struct perf_event_attr *attr, const struct perf_event_header *header,
+int decode_sideband(const struct layout *layout, const struct perf_event_header *header,
 		    struct decoded *out)
 {
 	struct mp_record *record = &out->record;
 	struct cursor body = body_of(header);
 
 	memset(out, 0, sizeof(*out));
-	read_trailer(attr, &body, out);
+	read_trailer(layout, &body, out);
 	record->data = &out->change;
 	record->size = sizeof(out->change);
 

@@ -46,7 +46,7 @@ static inline bool is_task_event(const struct mp_event *event)
 /* A record, with what the core needs beside it. It points into itself and into the input. */
 struct decoded {
 	struct mp_record record; /* of a sample, all but the event and the comm */
-	u64 id, stream_id;
+	u64 stream_id;
 	union {
 		struct task_change change;
 		struct mapping mapping;
@@ -54,17 +54,43 @@ struct decoded {
 	};
 };
 
+/* Where the parts of an event's records are. */
+struct layout {
+	u64 type, trailer_type, period;
+	u8 time_word;	/* of a sample, counting the header; 0 if it has no time */
+	u8 fixed_words; /* of a sample, before the parts of varying size */
+	bool branch_index;
+};
+
+struct layout layout_of(const struct perf_event_attr *attr);
+
 /* Of any record from an event with PERF_SAMPLE_IDENTIFIER and sample_id_all. */
-u64 decode_identifier(const struct perf_event_header *header);
+static inline u64 decode_identifier(const struct perf_event_header *header)
+{
+	size_t words = header->size / sizeof(u64);
+
+	if (unlikely(words < 2))
+		return 0;
+	return ((const u64 *)header)[header->type == PERF_RECORD_SAMPLE ? 1 : words - 1];
+}
+
+u64 decode_trailer_time(const struct layout *layout, const struct perf_event_header *header);
 
 /* Of any record; 0 if it has none. */
-u64 decode_time(const struct perf_event_attr *attr, const struct perf_event_header *header);
+static inline u64 decode_time(const struct layout *layout, const struct perf_event_header *header)
+{
+	if (unlikely(header->type != PERF_RECORD_SAMPLE))
+		return decode_trailer_time(layout, header);
+	if (unlikely(!layout->time_word || layout->time_word >= header->size / sizeof(u64)))
+		return 0;
+	return ((const u64 *)header)[layout->time_word];
+}
 
-int decode_sample(const struct perf_event_attr *attr, const struct perf_event_header *header,
+int decode_sample(const struct layout *layout, const struct perf_event_header *header,
 		  struct decoded *out);
 
 /* Every other record. Only those of the task events above get a record.event. */
-int decode_sideband(const struct perf_event_attr *attr, const struct perf_event_header *header,
+int decode_sideband(const struct layout *layout, const struct perf_event_header *header,
 		    struct decoded *out);
 
 #endif

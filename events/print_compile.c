@@ -2,6 +2,7 @@
 /* Turns libtraceevent's parse tree of a print format into steps. */
 #include <ctype.h>
 
+#include "core/base/digits.h"
 #include "events/print_steps.h"
 
 struct compiler {
@@ -244,6 +245,24 @@ static const char *read_literal(const char *at, struct buf *text)
 	return at;
 }
 
+static bool is_plain_hex(const struct step *step)
+{
+	return step->conversion == 'x' && step->argument->kind == TERM_FIELD &&
+	       step->text.size <= SHORT_TEXT_SIZE && step->text.capacity >= SHORT_TEXT_SIZE &&
+	       !step->alternate && !step->left_aligned && step->precision < 0 &&
+	       (step->zero_padded ? step->width <= HEX_MAX_DIGITS : step->width < 0);
+}
+
+static void prepare_plain_hex(struct step *step)
+{
+	const struct mp_field *field = &step->argument->field;
+
+	step->plain_hex = __BYTE_ORDER == __LITTLE_ENDIAN;
+	step->hex_offset = field->offset;
+	step->hex_digits = MAX(step->width, 0);
+	step->hex_mask = UINT64_MAX >> (64 - MIN(step->bits, field->size * 8));
+}
+
 static void compile_steps(struct compiler *compiler)
 {
 	const struct tep_print_fmt *source = &compiler->format->event->print_fmt;
@@ -266,6 +285,8 @@ static void compile_steps(struct compiler *compiler)
 		}
 		step->argument =
 			(step->conversion == 's' ? compile_string : compile_number)(compiler, arg);
+		if (is_plain_hex(step))
+			prepare_plain_hex(step);
 		arg = arg->next;
 	}
 }

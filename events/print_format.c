@@ -2,6 +2,7 @@
 /* Runs the steps of a compiled print format. */
 #include <ctype.h>
 
+#include "core/base/digits.h"
 #include "core/base/escape.h"
 #include "events/field.h"
 #include "events/print_steps.h"
@@ -195,8 +196,8 @@ static void put_number(struct buf *out, const struct print_format *format, const
 	}
 }
 
-static void print_with_library(struct print_format *format, const struct mp_record *record,
-			       struct buf *out)
+static noinline void print_with_library(struct print_format *format, const struct mp_record *record,
+					struct buf *out)
 {
 	struct tep_record raw = { .data = (void *)record->data, .size = (int)record->size };
 	struct trace_seq *text = &format->scratch;
@@ -212,27 +213,46 @@ static void print_with_library(struct print_format *format, const struct mp_reco
 	escape_text(out, text->buffer, text->len);
 }
 
+static noinline void run_step(const struct print_format *format, const struct step *step,
+			      const struct mp_record *record, struct buf *out)
+{
+	size_t start;
+
+	if (step->text.size)
+		buf_put(out, step->text.data, step->text.size);
+	if (!step->argument)
+		return;
+	start = out->size;
+	if (step->conversion == 's')
+		put_string(out, step, record);
+	else
+		put_number(out, format, step, term_number(step->argument, record));
+	if (step->width > (int)(out->size - start))
+		buf_pad(out, start, step->left_aligned ? -step->width : step->width);
+}
+
+/* Copies of a fixed size need no call and no branch, so this reads and writes more than it keeps.
+ */
+static void run_plain_hex(const struct step *step, const struct mp_record *record, struct buf *out)
+{
+	u64 value = LOAD_UNALIGNED(u64, (const char *)record->data + step->hex_offset);
+	size_t size = step->text.size;
+	char *at;
+
+	if (!buf_reserve(out, SHORT_TEXT_SIZE + HEX_MAX_DIGITS))
+		return;
+	at = memcpy(out->data + out->size, step->text.data, SHORT_TEXT_SIZE);
+	out->size += size + digits_hex(at + size, value & step->hex_mask, step->hex_digits);
+}
+
 void print_format_run(struct print_format *format, const struct mp_record *record, struct buf *out)
 {
 	if (!print_format_is_compiled(format))
 		print_with_library(format, record, out);
-
 	vec_for_each(step, &format->steps) {
-		const struct term *argument = step->argument;
-		size_t start;
-
-		if (step->text.size)
-			buf_put(out, step->text.data, step->text.size);
-		if (!argument)
-			break;
-		start = out->size;
-		if (step->conversion == 's')
-			put_string(out, step, record);
-		else if (likely(argument->kind == TERM_FIELD))
-			put_number(out, format, step, field_integer(&argument->field, record));
-		else
-			put_number(out, format, step, term_number(argument, record));
-		if (step->width > (int)(out->size - start))
-			buf_pad(out, start, step->left_aligned ? -step->width : step->width);
+		if (step->plain_hex && step->hex_offset + sizeof(u64) <= record->size)
+			run_plain_hex(step, record, out);
+		else if (step->argument || step->text.size)
+			run_step(format, step, record, out);
 	}
 }

@@ -39,6 +39,10 @@ struct term {
 	VEC(struct value_name) names;
 };
 
+enum {
+	SHORT_TEXT_SIZE = 32
+};
+
 /* Literal text, then at most one conversion. */
 struct step {
 	struct buf text;
@@ -47,6 +51,10 @@ struct step {
 	u8 bits;
 	bool left_aligned, zero_padded, alternate;
 	int width, precision; /* -1 if absent */
+	/* Short text, then a field in hexadecimal: most of what system calls print. */
+	bool plain_hex;
+	u32 hex_offset, hex_digits;
+	u64 hex_mask;
 };
 
 struct print_format {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/buf.h"
+#include "core/base/digits.h"
 #include "core/base/vec.h"
 
 void buf_fini(struct buf *buf)
@@ -59,10 +60,6 @@ static unsigned int decimal_digits(u64 value)
 
 void buf_put_decimal(struct buf *buf, u64 value, unsigned int min_digits)
 {
-	static const char pairs[] = "00010203040506070809101112131415161718192021222324"
-				    "25262728293031323334353637383940414243444546474849"
-				    "50515253545556575859606162636465666768697071727374"
-				    "75767778798081828384858687888990919293949596979899";
 	unsigned int digits = decimal_digits(value);
 	char *start;
 
@@ -71,24 +68,17 @@ void buf_put_decimal(struct buf *buf, u64 value, unsigned int min_digits)
 		return;
 	start = buf->data + buf->size;
 	buf->size += digits;
-	for (; digits >= 2; digits -= 2, value /= 100)
-		memcpy(start + digits - 2, &pairs[value % 100 * 2], 2);
-	if (digits)
-		*start = (char)('0' + value);
+	digits_decimal(start, value, digits);
 }
 
 void buf_put_hex(struct buf *buf, u64 value, unsigned int min_digits)
 {
-	unsigned int digits = (67 - __builtin_clzll(value | 1)) / 4;
-	char *start;
-
-	digits = MAX(digits, min_digits);
-	if (!buf_reserve(buf, digits))
-		return;
-	start = buf->data + buf->size;
-	buf->size += digits;
-	for (; digits; value >>= 4)
-		start[--digits] = "0123456789abcdef"[value & 15];
+	if (min_digits > HEX_MAX_DIGITS) {
+		buf_fill(buf, '0', min_digits - HEX_MAX_DIGITS);
+		min_digits = HEX_MAX_DIGITS;
+	}
+	if (buf_reserve(buf, HEX_MAX_DIGITS))
+		buf->size += digits_hex(buf->data + buf->size, value, min_digits);
 }
 
 void buf_put_signed(struct buf *buf, s64 value)

@@ -22,12 +22,12 @@ void buf_fini(struct buf *buf);
 bool buf_grow(struct buf *buf, size_t more);
 
 /* Whether @more bytes fit at data + size, after growing if need be. */
-static inline bool buf_reserve(struct buf *buf, size_t more)
+static __always_inline bool buf_reserve(struct buf *buf, size_t more)
 {
 	return likely(more < buf->capacity - buf->size) || buf_grow(buf, more);
 }
 
-static inline void buf_put(struct buf *buf, const void *data, size_t size)
+static __always_inline void buf_put(struct buf *buf, const void *data, size_t size)
 {
 	if (buf_reserve(buf, size)) {
 		memcpy(buf->data + buf->size, data, size);
@@ -35,12 +35,12 @@ static inline void buf_put(struct buf *buf, const void *data, size_t size)
 	}
 }
 
-static inline void buf_puts(struct buf *buf, const char *text)
+static __always_inline void buf_puts(struct buf *buf, const char *text)
 {
 	buf_put(buf, text, strlen(text));
 }
 
-static inline void buf_putc(struct buf *buf, char c)
+static __always_inline void buf_putc(struct buf *buf, char c)
 {
 	buf_put(buf, &c, 1);
 }

@@ -27,6 +27,9 @@ typedef int64_t s64;
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
+/* Keeps a rare path from crowding the registers and the stack of a hot one. */
+#define noinline __attribute__((__noinline__))
+
 /* -1, 0 or 1, for sorting. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 

@@ -1,14 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <memprof/error.h>
 
 #include "core/base/file.h"
 #include "core/output/sink.h"
 
+static bool is_file(int fd)
+{
+	struct stat status;
+
+	return fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 void sink_init(struct sink *sink)
 {
-	*sink = (struct sink){ .fd = STDOUT_FILENO };
+	*sink = (struct sink){ .fd = STDOUT_FILENO, .is_file = is_file(STDOUT_FILENO) };
 }
 
 static bool ends_in_mid_line(int fd)
@@ -31,6 +39,7 @@ int sink_open(struct sink *sink, const char *path, enum sink_mode mode)
 	sink->fd = open(path, flags | O_CREAT | O_CLOEXEC, 0666);
 	if (sink->fd < 0)
 		return mp_error(errno, "cannot write to '%s': %m; choose another path", path);
+	sink->is_file = is_file(sink->fd);
 	if (mode == SINK_APPEND && ends_in_mid_line(sink->fd))
 		buf_putc(&sink->buf, '\n');
 	return 0;

@@ -9,6 +9,7 @@ struct sink {
 	struct buf buf;
 	int fd;
 	char *path;	  /* NULL for standard output */
+	bool is_file;	  /* and not a terminal or a pipe */
 	bool reader_gone; /* a pipe was closed, which is no error: all else is discarded */
 };
 

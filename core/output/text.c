@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/digits.h"
 #include "core/base/escape.h"
 #include "core/output/text.h"
 #include "events/field_text.h"
@@ -20,68 +21,88 @@ void text_put_time(struct buf *out, u64 wall_ns, const char *format)
 	buf_put(out, text, strftime(text, sizeof(text), format, &local));
 }
 
-static void put_wall_time(struct text_cache *cache, struct buf *out, u64 time_ns)
+static void update_date(struct text_cache *cache, u64 time_ns)
 {
-	if (unlikely(time_ns < cache->second_start_ns || time_ns >= cache->second_end_ns)) {
-		u64 wall_ns = wall_time_ns(time_ns);
+	u64 wall_ns = wall_time_ns(time_ns);
 
-		cache->second_start_ns = time_ns - wall_ns % NS_PER_SEC;
-		cache->second_end_ns = cache->second_start_ns + NS_PER_SEC;
-		cache->date.size = 0;
-		text_put_time(&cache->date, wall_ns, "%F %T.");
-	}
-	buf_put(out, cache->date.data, cache->date.size);
-	buf_put_decimal(out, (time_ns - cache->second_start_ns) / NS_PER_US, 6);
+	cache->date_start_ns = time_ns - wall_ns % NS_PER_SEC;
+	cache->date.size = 0;
+	text_put_time(&cache->date, wall_ns, "%F %T.");
 }
 
-static void cache_origin(struct text_cache *cache, const struct mp_record *record, const char *comm)
+static noinline void build_head(struct text_cache *cache, struct line_head *head,
+				const struct mp_record *record, const char *comm)
 {
-	struct buf *origin = &cache->origin;
+	struct buf *text = &head->text;
 	size_t start;
 
-	cache->tid = record->tid;
-	cache->cpu = record->cpu;
-	cache->seconds = record->time_ns / NS_PER_SEC;
-	memcpy(cache->comm, comm, MIN(strlen(comm) + 1, MP_COMM_SIZE));
+	if (!cache->date.size || record->time_ns - cache->date_start_ns >= NS_PER_SEC)
+		update_date(cache, record->time_ns);
+	head->event = record->event;
+	head->tid = record->tid;
+	head->cpu = record->cpu;
+	head->date_start_ns = cache->date_start_ns;
+	head->second_start_ns = record->time_ns - record->time_ns % NS_PER_SEC;
+	memcpy(head->comm, comm, strnlen(comm, MP_COMM_SIZE - 1) + 1);
 
-	origin->size = 0;
-	buf_putc(origin, ' ');
-	escape_column(origin, comm, 16);
-	buf_putc(origin, ' ');
-	start = origin->size;
-	buf_put_signed(origin, record->tid);
-	buf_pad(origin, start, 6);
-	buf_puts(origin, " [");
+	text->size = 0;
+	buf_put(text, cache->date.data, cache->date.size);
+	head->date_micros_at = text->size;
+	buf_puts(text, "...... ");
+	escape_column(text, comm, 16);
+	buf_putc(text, ' ');
+	start = text->size;
+	buf_put_signed(text, record->tid);
+	buf_pad(text, start, 6);
+	buf_puts(text, " [");
 	if (record->cpu >= 0)
-		buf_put_decimal(origin, record->cpu, 3);
+		buf_put_decimal(text, record->cpu, 3);
 	else
-		buf_puts(origin, "---");
-	buf_puts(origin, "] ");
-	buf_put_decimal(origin, cache->seconds, 0);
-	buf_putc(origin, '.');
+		buf_puts(text, "---");
+	buf_puts(text, "] ");
+	buf_put_decimal(text, record->time_ns / NS_PER_SEC, 0);
+	buf_putc(text, '.');
+	head->micros_at = text->size;
+	buf_puts(text, "......: ");
+	buf_puts(text, record->event->name);
+	buf_puts(text, ": ");
 }
 
-static void put_origin(struct text_cache *cache, struct buf *out, const struct mp_record *record)
+static bool head_fits(const struct line_head *head, const struct mp_record *record,
+		      const char *comm)
 {
-	const char *comm = record->comm ?: "<...>";
+	return head->event == record->event && head->tid == record->tid &&
+	       head->cpu == record->cpu && record->time_ns - head->date_start_ns < NS_PER_SEC &&
+	       record->time_ns - head->second_start_ns < NS_PER_SEC &&
+	       strncmp(head->comm, comm, MP_COMM_SIZE) == 0;
+}
 
-	if (!cache->origin.size || cache->tid != record->tid || cache->cpu != record->cpu ||
-	    cache->seconds != record->time_ns / NS_PER_SEC ||
-	    strncmp(cache->comm, comm, MP_COMM_SIZE) != 0)
-		cache_origin(cache, record, comm);
-	buf_put(out, cache->origin.data, cache->origin.size);
-	buf_put_decimal(out, record->time_ns % NS_PER_SEC / NS_PER_US, 6);
+static void put_head(struct text_cache *cache, struct buf *out, const struct mp_record *record)
+{
+	u64 hash = (record->tid * 67 + record->cpu + ((uintptr_t)record->event << 16)) *
+		   UINT64_C(0x9e3779b97f4a7c15);
+	struct line_head *head = &cache->heads[(hash >> 48) % ARRAY_SIZE(cache->heads)];
+	const char *comm = record->comm ?: "<...>";
+	char *line;
+
+	if (unlikely(!head_fits(head, record, comm)))
+		build_head(cache, head, record, comm);
+	out->failed |= head->text.failed;
+	if (unlikely(out->failed || !buf_reserve(out, head->text.size)))
+		return;
+	line = memcpy(out->data + out->size, head->text.data, head->text.size);
+	out->size += head->text.size;
+	digits_decimal6(line + head->date_micros_at,
+			(u32)(record->time_ns - head->date_start_ns) / 1000);
+	digits_decimal6(line + head->micros_at,
+			(u32)(record->time_ns - head->second_start_ns) / 1000);
 }
 
 void text_record(struct text_cache *cache, struct buf *out, const struct mp_record *record)
 {
 	const struct mp_tracepoint *tracepoint = record->event->tracepoint;
 
-	put_wall_time(cache, out, record->time_ns);
-	put_origin(cache, out, record);
-	buf_puts(out, ": ");
-	buf_puts(out, record->event->name);
-	buf_puts(out, ": ");
+	put_head(cache, out, record);
 	if (tracepoint && tracepoint->print)
 		print_format_run(tracepoint->print, record, out);
 	else
@@ -92,5 +113,6 @@ void text_record(struct text_cache *cache, struct buf *out, const struct mp_reco
 void text_fini(struct text_cache *cache)
 {
 	buf_fini(&cache->date);
-	buf_fini(&cache->origin);
+	array_for_each(head, cache->heads)
+		buf_fini(&head->text);
 }

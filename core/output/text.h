@@ -11,15 +11,21 @@
 
 #include "core/base/buf.h"
 
-/* The parts of a line that rarely change from one record to the next. All zeros has none. */
-struct text_cache {
-	u64 second_start_ns, second_end_ns; /* the monotonic span of the second in @date */
-	struct buf date;
-
+/* A line up to its fields. Only the two counts of microseconds differ from one use to the next. */
+struct line_head {
+	const struct mp_event *event;
 	s32 tid, cpu;
 	char comm[MP_COMM_SIZE];
-	u64 seconds;
-	struct buf origin; /* from the name to the seconds of the timestamp */
+	u64 date_start_ns, second_start_ns; /* when the seconds of its two clocks began */
+	size_t date_micros_at, micros_at;
+	struct buf text;
+};
+
+/* All zeros is an empty one. */
+struct text_cache {
+	struct buf date;
+	u64 date_start_ns;
+	struct line_head heads[256];
 };
 
 void text_record(struct text_cache *cache, struct buf *out, const struct mp_record *record);
