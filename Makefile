@@ -44,8 +44,8 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wundef -Wv
 system_includes = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1) 2>/dev/null))
 COMPILE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DMEMPROF_VERSION='"$(VERSION)"' -iquote . -Iinclude \
 	-isystem $(O)/generated $(LIBPERF_INCLUDE) $(call system_includes,$(LIBRARIES)) \
-	-fvisibility=hidden $(WARNINGS) $(CPPFLAGS)
-LINK_LIBRARIES = $(LIBPERF_LIBS) $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lunistring -lm
+	-pthread -fvisibility=hidden $(WARNINGS) $(CPPFLAGS)
+LINK_LIBRARIES = $(LIBPERF_LIBS) $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lunistring -lm -pthread
 
 BPF_SOURCES := $(shell find profilers -name '*.bpf.c')
 SOURCES := $(filter-out $(BPF_SOURCES),$(sort $(shell find core events profilers -name '*.c')))

@@ -8,8 +8,8 @@
 #include "core/descriptors.h"
 #include "events/perf_open.h"
 
-/* A ring holds 40 ms of a million events a second; the total is bounded on large machines. */
-#define RING_BYTES (4 << 20)
+/* A ring holds 90 ms of a million events a second; the total is bounded on large machines. */
+#define RING_BYTES (8 << 20)
 #define MIN_RING_BYTES (512 << 10)
 #define ALL_RINGS_BYTES (256 << 20)
 /* For the task events beside a flight recorder. */

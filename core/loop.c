@@ -317,7 +317,7 @@ static int finish(struct loop *loop)
 	return err				 ?:
 		       deliver(loop, UINT64_MAX) ?:
 		       reap_nodes(loop, true)	 ?:
-						   sink_flush(&run->writer.sink);
+						   sink_settle(&run->writer.sink);
 }
 
 int loop_run(struct run *run)

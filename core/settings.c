@@ -20,10 +20,10 @@ const struct mp_option settings_options[] = {
 	{ "exit-N", 'N', MP_OPTION_UINT, AT(max_records), "COUNT", "Stop after so many records", 1,
 	  INT64_MAX },
 	{ "mmap-pages", 'm', MP_OPTION_UINT, AT(ring_pages), "PAGES",
-	  "The size of each CPU's ring, rounded up to a power of two (default: 4 MiB)", 1,
+	  "The size of each CPU's ring, rounded up to a power of two (default: 8 MiB)", 1,
 	  1 << 18 },
 	{ "watermark", 0, MP_OPTION_UINT, AT(watermark_percent), "PERCENT",
-	  "Read a ring as soon as it is this full (default: 12)", 0, 100 },
+	  "Read a ring as soon as it is this full (default: 6)", 0, 100 },
 	{ "overwrite", 0, MP_OPTION_FLAG, AT(overwrite), NULL,
 	  "Keep only the newest events, and print them at the end and on SIGUSR1" },
 	{ "order", 0, MP_OPTION_FLAG, AT(order), NULL,
@@ -37,7 +37,6 @@ const struct mp_option settings_options[] = {
 
 struct settings settings_defaults(void)
 {
-	/* An eighth of a ring is read while it is still in the cache, and leaves room for a stall.
-	 */
-	return (struct settings){ .watermark_percent = 12, .format = "text" };
+	/* That much is read while it is still in the cache, and leaves the rest for a stall. */
+	return (struct settings){ .watermark_percent = 6, .format = "text" };
 }

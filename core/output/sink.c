@@ -6,6 +6,7 @@
 
 #include "core/base/file.h"
 #include "core/output/sink.h"
+#include "core/output/spool.h"
 
 static bool is_file(int fd)
 {
@@ -53,19 +54,38 @@ static int write_error(const struct sink *sink, int errnum)
 
 int sink_flush(struct sink *sink)
 {
-	int err = sink->reader_gone ? 0 : file_write_all(sink->fd, sink->buf.data, sink->buf.size);
+	int err = 0;
 
+	if (sink->buf.failed)
+		return -ENOMEM;
+	if (sink->buf.size && !sink->reader_gone)
+		err = sink->spool ? spool_write(sink->spool, &sink->buf) :
+				    file_write_all(sink->fd, sink->buf.data, sink->buf.size);
 	sink->buf.size = 0;
 	if (err == -EPIPE)
 		sink->reader_gone = true;
 	else if (err)
 		return write_error(sink, -err);
-	return sink->buf.failed ? -ENOMEM : 0;
+	return 0;
+}
+
+int sink_flush_full(struct sink *sink)
+{
+	if (sink->is_file && !sink->spool)
+		sink->spool = spool_new(sink->fd);
+	return sink_flush(sink);
+}
+
+int sink_settle(struct sink *sink)
+{
+	int err = sink_flush(sink), write_err = spool_free(take(sink->spool));
+
+	return err || !write_err ? err : write_error(sink, -write_err);
 }
 
 int sink_close(struct sink *sink)
 {
-	int err = sink_flush(sink);
+	int err = sink_settle(sink);
 
 	/* A network file system may report a failed write only now. */
 	if (sink->path && close(sink->fd) && !err)
@@ -77,6 +97,7 @@ int sink_close(struct sink *sink)
 
 void sink_fini(struct sink *sink)
 {
+	spool_free(take(sink->spool));
 	if (sink->path)
 		close_fd(&sink->fd);
 	free(take(sink->path));

@@ -8,9 +8,10 @@
 struct sink {
 	struct buf buf;
 	int fd;
-	char *path;	  /* NULL for standard output */
-	bool is_file;	  /* and not a terminal or a pipe */
-	bool reader_gone; /* a pipe was closed, which is no error: all else is discarded */
+	struct spool *spool; /* once a file is written to fast enough to fill the buffer */
+	char *path;	     /* NULL for standard output */
+	bool is_file;	     /* and not a terminal or a pipe */
+	bool reader_gone;    /* a pipe was closed, which is no error: all else is discarded */
 };
 
 enum sink_mode {
@@ -22,15 +23,20 @@ enum sink_mode {
 void sink_init(struct sink *sink);
 int sink_open(struct sink *sink, const char *path, enum sink_mode mode);
 
+/* What was appended is in the file when this returns, or else is about to be. */
 int sink_flush(struct sink *sink);
+int sink_flush_full(struct sink *sink);
+
+/* Flushes, and waits until the kernel has it all. */
+int sink_settle(struct sink *sink);
 
 static inline int sink_flush_if_full(struct sink *sink)
 {
 	/* Large enough to make the system call cheap, and small enough to stay in the cache. */
-	return likely(sink->buf.size < 128 * 1024UL) ? 0 : sink_flush(sink);
+	return likely(sink->buf.size < 128 * 1024UL) ? 0 : sink_flush_full(sink);
 }
 
-/* Flushes, and then does what sink_fini() does. */
+/* Settles, and then does what sink_fini() does. */
 int sink_close(struct sink *sink);
 
 /* Discards what has not been written. */

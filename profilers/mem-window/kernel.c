@@ -6,6 +6,7 @@
 #include "core/base/file.h"
 #include "core/descriptors.h"
 #include "events/perf_open.h"
+#include "profilers/mem-window/call_events.h"
 #include "profilers/mem-window/kernel.h"
 
 #include "profilers/mem-window/bpf/count.skel.h"
@@ -15,7 +16,7 @@
 
 enum {
 	MAX_ADOPTION_ROUNDS = 4,
-	DESCRIPTORS_TO_LOAD = 32
+	DESCRIPTORS_TO_LOAD = 40
 };
 
 struct kernel {
@@ -24,11 +25,12 @@ struct kernel {
 	enum fault_method fault_method;
 	struct count_bpf *bpf;
 	struct ring_buffer *rings;
+	int_vec call_events; /* descriptors */
 	VEC(struct counter) cpu_counters;
 	struct map threads; /* by serial, the previous report: they are running totals */
 	struct buf iterated;
 	u64 lost;
-	bool started;
+	bool started, noted_32_bit;
 };
 
 #ifdef __x86_64__
@@ -51,6 +53,12 @@ static enum fault_method choose_fault_method(const struct kernel_request *reques
 	if (!request->classify && whole_threads)
 		return FAULTS_FROM_TOTALS;
 	return HAS_TRAP_TRACEPOINTS ? FAULTS_AT_TRAP : FAULTS_AT_EVENT;
+}
+
+/* The classes of faults depend on them too. */
+static bool watches_calls(const struct kernel_request *request)
+{
+	return request->calls || request->classify;
 }
 
 static void configure(struct kernel *kernel)
@@ -90,7 +98,9 @@ static void choose_programs(struct kernel *kernel)
 	bpf_program__set_autoload(programs->on_major_fault, events);
 	bpf_program__set_autoload(programs->on_user_trap, traps);
 	bpf_program__set_autoload(programs->on_kernel_trap, traps);
-	bpf_program__set_autoload(programs->on_call_exit, request->calls || request->classify);
+	bpf_program__set_autoload(programs->on_memory_call_exit, kernel->call_events.nr);
+	bpf_program__set_autoload(programs->on_any_call_exit,
+				  watches_calls(request) && !kernel->call_events.nr);
 	bpf_program__set_autoload(programs->on_switch, request->hardware);
 	bpf_program__set_autoload(programs->settle_cpu, request->hardware);
 }
@@ -145,6 +155,8 @@ static int load(struct kernel *kernel)
 	kernel->bpf = err ? NULL : count_bpf__open();
 	if (!kernel->bpf)
 		return err ?: -errno;
+	if (watches_calls(&kernel->request))
+		call_events_open(&kernel->call_events);
 	configure(kernel);
 	choose_programs(kernel);
 	size_maps(kernel, named.nr);
@@ -186,6 +198,7 @@ void kernel_free(struct kernel *kernel)
 {
 	if (!kernel)
 		return;
+	call_events_close(&kernel->call_events);
 	ring_buffer__free(kernel->rings);
 	count_bpf__destroy(kernel->bpf);
 	vec_for_each(counter, &kernel->cpu_counters)
@@ -256,6 +269,12 @@ static int add_to_window(struct kernel *kernel, const struct thread_report *repo
 	if (!entry)
 		return -ENOMEM;
 	tally->has_hardware = kernel->request.hardware;
+	tally->lacks_calls = report->is_32_bit;
+	if (report->is_32_bit && kernel->request.calls && !kernel->noted_32_bit) {
+		mp_note("the memory calls of %s (%u) are n/a, since it is a 32-bit program", comm,
+			report->pid);
+		kernel->noted_32_bit = true;
+	}
 	tally_add(&entry->tally, tally);
 	/* What it did was done under the name of --comm, whatever it is called by now. */
 	copy_string(entry->comm,
@@ -361,7 +380,10 @@ static int open_rings(struct kernel *kernel, int (*ready)(struct mp_node *node))
 
 int kernel_attach(struct kernel *kernel, int (*ready)(struct mp_node *node))
 {
-	int err = count_bpf__attach(kernel->bpf);
+	int err =
+		count_bpf__attach(kernel->bpf) ?:
+						 call_events_attach(&kernel->call_events,
+								    bpf_program__fd(kernel->bpf->progs.on_memory_call_exit));
 
 	if (err)
 		return mp_error(-err, "cannot attach the BPF program: %m");

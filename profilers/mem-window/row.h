@@ -11,6 +11,7 @@
 struct tally {
 	__u64 counts[NR_COUNTS];
 	struct reading hardware[NR_HARDWARE_COUNTS];
+	bool lacks_calls;  /* it ran a 32-bit program */
 	bool has_hardware; /* counters were on it for at least a part of the time */
 };
 
@@ -49,6 +50,11 @@ extern const struct mp_event window_event;
 
 /* The bits from @first to @last. */
 #define BITS(first, last) ((2U << (last)) - (1U << (first)))
+
+#define FAULT_COUNTS BITS(MINOR_FAULTS, MAJOR_FAULTS)
+#define CLASS_COUNTS BITS(ANON_FAULTS, INSTRUCTION_FAULTS)
+#define CALL_COUNTS BITS(MMAP_CALLS, BRK_SHRINK_BYTES)
+#define BRANCH_COUNTS BITS(LBR_SAMPLES, LBR_ENTRIES)
 
 struct footprint footprint_unknown(void);
 

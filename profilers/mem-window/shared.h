@@ -83,8 +83,9 @@ struct fault_totals {
 struct thread_report {
 	__u64 serial; /* unlike an id, never used again */
 	__u32 pid, tid;
-	__u8 in_scope; /* it has the name and the cgroup that were asked for, now */
-	__u8 dormant;  /* a PROGRAM before its exec */
+	__u8 in_scope;	/* it has the name and the cgroup that were asked for, now */
+	__u8 dormant;	/* a PROGRAM before its exec */
+	__u8 is_32_bit; /* its calls have other numbers, and no tracepoints */
 	__u8 thread_exited, process_exited;
 	__u8 memory_at_exit; /* the address space was still there to be read */
 	char comm[16], process_comm[16];

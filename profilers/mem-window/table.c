@@ -207,7 +207,8 @@ static void put_cell(struct buf *out, const struct column *column, const struct 
 		break;
 	case STYLE_BREAK:
 		buf_puts(out, value > shrink ? "+" : value < shrink ? "-" : "");
-		units_put_bytes(out, MAX(value, shrink) - MIN(value, shrink));
+		units_put_bytes(out, value == MP_MISSING ? value :
+							   MAX(value, shrink) - MIN(value, shrink));
 		break;
 	case STYLE_IPC:
 		put_ipc(out, row);

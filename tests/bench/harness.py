@@ -3,13 +3,14 @@
 import json
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Callable, Dict, List
+from typing import Callable, Dict, List, Tuple
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 MEMPROF = str(BUILD / "memprof")
@@ -35,10 +36,20 @@ def run(*commands: List[str], stdout: str = os.devnull) -> Figures:
     return figures
 
 
+def await_unload() -> None:
+    """The kernel takes mem-window's hooks off after it has gone. They must not slow a peer."""
+    tool = shutil.which("bpftool") or "/usr/sbin/bpftool"
+    for _ in range(100):
+        if "on_memory_call" not in subprocess.check_output([tool, "prog"], text=True):
+            return
+        time.sleep(0.05)
+
+
 def memprof(command: str, *arguments: str) -> Figures:
     """As run(), with the figures of --stats."""
     with tempfile.NamedTemporaryFile("r") as stats:
         figures = run([MEMPROF, command, "--stats", stats.name, *arguments])
+        await_unload()
         return {**figures, **json.load(stats)}
 
 
@@ -54,10 +65,19 @@ class Race:
     def median(self, name: str, key: str) -> float:
         return statistics.median(self.values(name, key))
 
-    def ratio(self, name: str, peer: str, key: str = "ns/op") -> float:
-        """The median of each round's own ratio, since a machine's speed drifts."""
+    def ratios(self, name: str, peer: str, key: str) -> List[float]:
+        """Each round's own, since a machine's speed drifts."""
         pairs = zip(self.values(name, key), self.values(peer, key))
-        return statistics.median(ours / theirs for ours, theirs in pairs)
+        return sorted(ours / theirs for ours, theirs in pairs)
+
+    def ratio(self, name: str, peer: str, key: str = "ns/op") -> float:
+        return statistics.median(self.ratios(name, peer, key))
+
+    def ratio_interval(self, name: str, peer: str) -> Tuple[float, float]:
+        """The 95% confidence interval of the median, from the order statistics."""
+        ratios = self.ratios(name, peer, "ns/op")
+        rank = max(0, int(len(ratios) / 2 - 0.98 * len(ratios) ** 0.5))
+        return ratios[rank], ratios[-1 - rank]
 
 
 def race(contenders: Dict[str, Callable[[], Figures]], rounds: int = ROUNDS) -> Race:

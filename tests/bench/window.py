@@ -1,18 +1,19 @@
 """What mem-window costs its target."""
 
 import re
-import socket
+import shutil
 import subprocess
 import time
 from functools import partial
 from pathlib import Path
-from typing import Dict, Callable, List
+from typing import Callable
 
-from harness import MEMPROF, ROUNDS, TIMER, WORKLOAD, Figures, Report, memprof, race, run
+from harness import (MEMPROF, ROUNDS, TIMER, WORKLOAD, Figures, Report, await_unload, memprof, race,
+                     run)
 
 SQL = """
 create table t(a integer primary key, b text);
-with recursive n(i) as (select 1 union all select i + 1 from n where i < 300000)
+with recursive n(i) as (select 1 union all select i + 1 from n where i < 50000)
   insert into t select i, hex(randomblob(32)) from n;
 create index by_b on t(b);
 select count(distinct substr(b, 1, 6)) from t;
@@ -44,46 +45,61 @@ def faults(report: Report, scratch: Path) -> None:
     report.at_most("memprof's peak RSS", peak / 1e6, 30, "MB")
 
 
-def serve_requests(prefix: List[str], scratch: Path) -> Figures:
-    """The time of a request to a redis-server that @prefix runs."""
-    path = str(scratch / "redis.sock")
-    server = ["redis-server", "--port", "0", "--unixsocket", path, "--save", ""]
-    with subprocess.Popen(prefix + server, stdout=subprocess.DEVNULL,
-                          stderr=subprocess.DEVNULL) as process:
-        try:
-            for _ in range(500):
-                with socket.socket(socket.AF_UNIX) as client:
-                    if client.connect_ex(path) == 0:
-                        break
-                time.sleep(0.01)
-            text = subprocess.check_output(
-                ["redis-benchmark", "-s", path, "-t", "set", "-n", "60000", "-r", "1000000",
-                 "-d", "200", "--csv"], text=True, timeout=120)
-        finally:
-            process.terminate()
+def compare(report: Report, name: str, bare: Callable[[], Figures],
+            watched: Callable[[], Figures]) -> None:
+    # One round varies by far more than the target allows, so there are many short ones.
+    result = race({"bare": bare, "memprof": watched}, 12 * ROUNDS)
+    low, high = result.ratio_interval("memprof", "bare")
+    report.at_most(f"{name} (95%: {low:.3f} to {high:.3f})", result.ratio("memprof", "bare"),
+                   1.02, "x")
+
+
+def batch_programs(report: Report, scratch: Path) -> None:
+    source = Path(__file__).resolve().parents[1] / "workloads" / "phases.c"
+    commands = {
+        "sqlite3, building an index": ["sqlite3", ":memory:", SQL],
+        "gcc -O2": ["gcc", "-O2", "-g", "-D_GNU_SOURCE", "-I", str(source.parents[2]), "-c",
+                    str(source), "-o", str(scratch / "out.o")],
+    }
+    report.section("mem-window on real programs, against bare")
+    for name, command in commands.items():
+        compare(report, name, partial(run, TIMER + command),
+                partial(memprof, "mem-window", "--", *TIMER, *command))
+
+
+def time_requests(path: str) -> Figures:
+    text = subprocess.check_output(
+        ["taskset", "-c", "1", "redis-benchmark", "-s", path, "-t", "set", "-n", "10000",
+         "-r", "100000", "-d", "200", "--csv"], text=True, timeout=60)
     return {"ns/op": 1e9 / float(re.findall(r'"SET","([\d.]+)"', text)[0])}
 
 
-def real_programs(report: Report, scratch: Path) -> None:
-    source = Path(__file__).resolve().parents[1] / "workloads" / "workload.c"
-    commands = {
-        "sqlite3, building an index": TIMER + ["sqlite3", ":memory:", SQL],
-        "gcc -O2": TIMER + ["gcc", "-O2", "-g", "-D_GNU_SOURCE", "-I", str(source.parents[2]),
-                            "-c", str(source), "-o", str(scratch / "out.o")],
-    }
-    races: Dict[str, Dict[str, Callable[[], Figures]]] = {
-        name: {"bare": partial(run, command),
-               "memprof": partial(memprof, "mem-window", "--", *command)}
-        for name, command in commands.items()
-    }
-    races["redis-server under redis-benchmark"] = {
-        "bare": partial(serve_requests, [], scratch),
-        "memprof": partial(serve_requests, [MEMPROF, "mem-window", "--"], scratch),
-    }
-    report.section("mem-window on real programs, against bare")
-    for name, contenders in races.items():
-        # Two percent is close to the noise of one round.
-        report.at_most(name, race(contenders, 3 * ROUNDS).ratio("memprof", "bare"), 1.02, "x")
+def time_watched_requests(path: str, pid: int) -> Figures:
+    with subprocess.Popen([MEMPROF, "mem-window", "-p", str(pid), "--format", "csv"],
+                          stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as profiler:
+        try:
+            assert profiler.stdout and profiler.stdout.readline(), "the header follows the attach"
+            return time_requests(path)
+        finally:
+            profiler.terminate()
+            profiler.wait()
+            await_unload()
 
 
-BENCHMARKS = [faults, real_programs]
+def redis(report: Report, scratch: Path) -> None:
+    # Debian's redis-tools has the server under another name, and starts no service.
+    program, path = scratch / "redis-server", str(scratch / "redis.sock")
+    program.symlink_to(shutil.which("redis-check-rdb") or "")
+    report.section("mem-window on a server that does little but system calls, against bare")
+    with subprocess.Popen(["taskset", "-c", "0", program, "--port", "0", "--unixsocket", path,
+                           "--save", ""], stdout=subprocess.DEVNULL) as server:
+        try:
+            while not Path(path).exists() and server.poll() is None:
+                time.sleep(0.01)
+            compare(report, "redis-server and its client", partial(time_requests, path),
+                    partial(time_watched_requests, path, server.pid))
+        finally:
+            server.terminate()
+
+
+BENCHMARKS = [faults, batch_programs, redis]

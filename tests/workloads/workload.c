@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Workloads of one thread. */
 #include <fcntl.h>
+#include <grp.h>
 #include <linux/perf_event.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -202,6 +203,15 @@ static void run_and_wait(long count, char **arguments)
 		errx(1, "%s failed", arguments[0]);
 }
 
+/* Becomes a command, as the user with that id. */
+static void become(long user, char **arguments)
+{
+	if (setgroups(0, NULL) || setgid(user) || setuid(user))
+		err(1, "setuid");
+	execvp(arguments[0], arguments);
+	err(127, "%s", arguments[0]);
+}
+
 /* Runs a command while so many counters of CPU 0 are taken; with "pinned" first, for good. */
 static void crowd(long count, char **arguments)
 {
@@ -234,6 +244,7 @@ int main(int argc, char **argv)
 		{ "gated-spin", gated_spin },
 		{ "time", run_and_wait },
 		{ "crowd", crowd },
+		{ "as", become },
 		{},
 	};
 

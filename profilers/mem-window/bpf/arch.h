@@ -16,26 +16,7 @@ enum call {
 	CALL_REMAP_OTHER, /* not counted, but it can replace a mapping */
 };
 
-/* The numbers that 32-bit programs use, which on both are the same but for madvise. */
-static __always_inline enum call compat_call(long number, long madvise)
-{
-	switch (number) {
-	case 192:
-		return CALL_MMAP;
-	case 91:
-		return CALL_MUNMAP;
-	case 125:
-		return CALL_MPROTECT;
-	case 45:
-		return CALL_BRK;
-	case 163:
-		return CALL_MREMAP;
-	default:
-		return number == madvise ? CALL_MADVISE : CALL_OTHER;
-	}
-}
-
-static __always_inline enum call native_call(long number)
+static __always_inline enum call call_numbered(long number)
 {
 	switch (number) {
 	case __NR_mmap:
@@ -59,31 +40,34 @@ static __always_inline enum call native_call(long number)
 	}
 }
 
+/* At its exit, the arguments of a system call are still in the registers. */
+struct finished_call {
+	enum call call;
+	__u64 arguments[4], result;
+};
+
+static __always_inline struct pt_regs___kernel *user_registers(struct task_struct *task)
+{
+	return (void *)bpf_task_pt_regs(task);
+}
+
 #ifdef __TARGET_ARCH_x86
 
-static __always_inline bool is_compat(struct pt_regs___kernel *regs)
+static __always_inline struct finished_call finished_call(struct pt_regs___kernel *regs)
 {
-	return bpf_get_current_task_btf()->thread_info.status & 0x2; /* TS_COMPAT */
+	return (struct finished_call){ call_numbered(regs->orig_ax),
+				       { regs->di, regs->si, regs->dx, regs->r10 },
+				       regs->ax };
 }
 
-static __always_inline enum call finished_call(struct pt_regs___kernel *regs)
+static __always_inline bool is_32_bit(struct task_struct *task)
 {
-	return is_compat(regs) ? compat_call(regs->orig_ax, 219) : native_call(regs->orig_ax);
-}
-
-static __always_inline void read_arguments(struct pt_regs___kernel *regs, __u64 arguments[4])
-{
-	__u64 native[4] = { regs->di, regs->si, regs->dx, regs->r10 };
-	__u64 compat[4] = { regs->bx, regs->cx, regs->dx, regs->si };
-	bool narrow = is_compat(regs);
-
-	for (int i = 0; i < 4; i++)
-		arguments[i] = narrow ? (__u32)compat[i] : native[i];
+	return (__u16)user_registers(task)->cs == 0x23; /* __USER32_CS */
 }
 
 static __always_inline __u64 user_ip(struct task_struct *task)
 {
-	return ((struct pt_regs___kernel *)bpf_task_pt_regs(task))->ip;
+	return user_registers(task)->ip;
 }
 
 /* The error code is gone by the time a fault has been handled, so the trap saved it. */
@@ -97,27 +81,22 @@ static __always_inline __u32 access_traits(struct bpf_perf_event_data *fault,
 
 #else
 
-static __always_inline bool is_compat(struct pt_regs___kernel *regs)
+static __always_inline struct finished_call finished_call(struct pt_regs___kernel *regs)
 {
-	return regs->pstate & 0x10; /* PSR_MODE32_BIT */
+	return (struct finished_call){ call_numbered(regs->syscallno),
+				       { regs->orig_x0, regs->regs[1], regs->regs[2],
+					 regs->regs[3] },
+				       regs->regs[0] };
 }
 
-static __always_inline enum call finished_call(struct pt_regs___kernel *regs)
+static __always_inline bool is_32_bit(struct task_struct *task)
 {
-	return is_compat(regs) ? compat_call(regs->syscallno, 220) : native_call(regs->syscallno);
-}
-
-static __always_inline void read_arguments(struct pt_regs___kernel *regs, __u64 arguments[4])
-{
-	arguments[0] = regs->orig_x0;
-	arguments[1] = regs->regs[1];
-	arguments[2] = regs->regs[2];
-	arguments[3] = regs->regs[3];
+	return user_registers(task)->pstate & 0x10; /* PSR_MODE32_BIT */
 }
 
 static __always_inline __u64 user_ip(struct task_struct *task)
 {
-	return ((struct pt_regs___kernel *)bpf_task_pt_regs(task))->pc;
+	return user_registers(task)->pc;
 }
 
 /* By the encoding classes of the A64 instruction set. */

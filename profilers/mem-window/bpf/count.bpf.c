@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * Adds up each thread's faults and memory calls in the kernel. Raw tracepoints are used, since
- * they need no kprobes and, unlike programs on perf's tracepoints, cannot affect another tracer.
- */
+/* Adds up each thread's faults and memory calls in the kernel. It needs no kprobes. */
 #include "profilers/mem-window/bpf/arch.h"
 #include "profilers/mem-window/bpf/hardware.h"
 #include "profilers/mem-window/bpf/mappings.h"
@@ -191,27 +188,37 @@ static __always_inline void account_call(struct task_struct *task, enum call cal
 		emit(task, thread, &event);
 }
 
-/* The exit alone is enough: the result is known, and the arguments are still in the registers. */
-SEC("tp_btf/sys_exit")
-int on_call_exit(const __u64 *tracepoint)
+static __always_inline void on_call_exit(struct pt_regs___kernel *regs)
 {
-	struct pt_regs___kernel *regs = (void *)tracepoint[0];
-	enum call call = finished_call(regs);
-	__u64 arguments[4], result = tracepoint[1];
+	struct finished_call done = finished_call(regs);
 	struct task_struct *task;
 	bool failed;
 
-	if (call == CALL_OTHER)
-		return 0;
+	if (done.call == CALL_OTHER)
+		return;
 	task = bpf_get_current_task_btf();
-	read_arguments(regs, arguments);
 	/* brk() never returns an error: it fails by leaving the break where it was. */
-	failed = call == CALL_BRK ? arguments[0] && result != arguments[0] :
-				    result >= (__u64)-MAX_ERRNO;
+	failed = done.call == CALL_BRK ? done.arguments[0] && done.result != done.arguments[0] :
+					 done.result >= (__u64)-MAX_ERRNO;
 	if (config.classify)
-		update_mappings(task, call, arguments, result, failed);
+		update_mappings(task, &done, failed);
 	if (config.calls && !failed)
-		account_call(task, call, arguments, result);
+		account_call(task, done.call, done.arguments, done.result);
+}
+
+/* On the tracepoint of each memory call. Returning 0 would hide the event from other tracers. */
+SEC("tracepoint")
+int on_memory_call_exit(void *unused)
+{
+	on_call_exit(user_registers(bpf_get_current_task_btf()));
+	return 1;
+}
+
+/* Where those cannot be had. It adds three times as much to every other system call. */
+SEC("tp_btf/sys_exit")
+int on_any_call_exit(const __u64 *arguments)
+{
+	on_call_exit((void *)arguments[0]);
 	return 0;
 }
 
@@ -226,7 +233,10 @@ int on_fork(const __u64 *arguments)
 			     (child->flags & PF_KTHREAD) || !visible_id(child))
 		return 0;
 	thread = follow(child, new_process);
-	if (thread && from && config.by_comm && config.inherit)
+	if (!thread)
+		return 0;
+	thread->report.is_32_bit = is_32_bit(child);
+	if (from && config.by_comm && config.inherit)
 		thread->adopted = from->adopted || (new_process && has_the_name(parent));
 	return 0;
 }
@@ -246,6 +256,7 @@ int on_exec(const __u64 *arguments)
 	if (thread->report.dormant && config.fault_method == FAULTS_FROM_TOTALS)
 		thread->report.totals_before = fault_totals(task);
 	thread->report.dormant = false;
+	thread->report.is_32_bit = is_32_bit(task);
 	thread->mm = thread->report.tid = 0;
 	if (config.calls)
 		remember_break(task);
@@ -324,6 +335,7 @@ int adopt_threads(struct bpf_iter__task *iteration)
 	if (!thread)
 		return 0;
 	thread->report.dormant = config.from_exec;
+	thread->report.is_32_bit = is_32_bit(task);
 	thread->adopted = named && config.by_comm && !has_the_name(task);
 	bpf_seq_write(iteration->meta->seq, &named, sizeof(named));
 	return 0;

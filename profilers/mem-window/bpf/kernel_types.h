@@ -22,7 +22,7 @@ struct pid {
 };
 
 struct mm_struct {
-	unsigned long brk, hiwater_rss;
+	unsigned long start_brk, brk, hiwater_rss;
 };
 
 /* Before Linux 6.2. */
@@ -78,12 +78,7 @@ struct signal_struct {
 	atomic_t live;
 };
 
-struct thread_info {
-	__u32 status; /* x86 */
-};
-
 struct task_struct {
-	struct thread_info thread_info;
 	unsigned int flags;
 	int pid, tgid;
 	struct task_struct *group_leader;
@@ -107,7 +102,7 @@ struct bpf_iter__task {
 /* The kernel's own, which differs from the struct pt_regs of its public headers. */
 struct pt_regs___kernel {
 #ifdef __TARGET_ARCH_x86
-	unsigned long di, si, dx, r10, bx, cx, orig_ax, ip;
+	unsigned long di, si, dx, r10, ax, orig_ax, ip, cs;
 #else
 	__u64 regs[31], pc, pstate, orig_x0;
 	__s32 syscallno;

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * What kind of mapping an address lies in. bpf_find_vma() costs more than the fault itself in a VM,
- * so each thread keeps its recent answers.
+ * What kind of mapping an address lies in. With interrupts off, bpf_find_vma() needs an interrupt
+ * to release its lock, which in a VM costs more than the fault. So each thread keeps the answers.
  */
-#ifndef MEMPROF_PROFILERS_MEM_WINDOW_BPF_MAPPINGS_H
-#define MEMPROF_PROFILERS_MEM_WINDOW_BPF_MAPPINGS_H
+#ifndef MEMPROF_MEM_WINDOW_BPF_MAPPINGS_H
+#define MEMPROF_MEM_WINDOW_BPF_MAPPINGS_H
 
 #include <linux/errno.h>
 #include <linux/mman.h>
@@ -37,13 +37,13 @@ static __always_inline void drop_stale_mappings(struct task_struct *task, struct
 	thread->mm = (__u64)mm;
 	thread->generation_index = generation_index(mm);
 	thread->generation = generations[thread->generation_index % GENERATIONS];
-	__builtin_memset(thread->mappings, 0, sizeof(thread->mappings));
+	thread->nr_mappings = 0;
+	thread->recent.end = 0;
 }
 
-static __always_inline void keep_mapping(struct thread *thread,
-					 const struct cached_mapping *mapping)
+static __always_inline bool holds(const struct cached_mapping *mapping, __u64 address)
 {
-	thread->mappings[thread->next_mapping++ % CACHED_MAPPINGS] = *mapping;
+	return address >= mapping->start && address < mapping->end;
 }
 
 static long read_mapping(struct task_struct *task, struct vm_area_struct *vma,
@@ -60,26 +60,44 @@ static long read_mapping(struct task_struct *task, struct vm_area_struct *vma,
 	return 0;
 }
 
+/* Asks the kernel, and keeps the answer as thread->recent and among the others. */
+static __always_inline long look_up(struct task_struct *task, struct thread *thread, __u64 address)
+{
+	struct cached_mapping found = {};
+	long err = bpf_find_vma(task, address, read_mapping, &found, 0);
+	__u32 slot;
+
+	if (err)
+		return err;
+	slot = thread->nr_mappings < CACHED_MAPPINGS ? thread->nr_mappings++ :
+						       thread->next_victim++;
+	thread->mappings[slot % CACHED_MAPPINGS] = thread->recent = found;
+	return 0;
+}
+
 static __always_inline __u32 mapping_traits(struct task_struct *task, struct thread *thread,
 					    __u64 address)
 {
-	struct cached_mapping found = {};
 	long err;
 
+	/* The calls of a 32-bit program are not seen, so nothing can be kept for it. */
+	if (thread->report.is_32_bit)
+		thread->mm = 0;
 	drop_stale_mappings(task, thread);
-	for (int i = 0; i < CACHED_MAPPINGS; i++) {
-		if (address >= thread->mappings[i].start && address < thread->mappings[i].end)
-			return thread->mappings[i].traits;
+	if (holds(&thread->recent, address))
+		return thread->recent.traits;
+	for (int i = 0; i < CACHED_MAPPINGS && i < thread->nr_mappings; i++) {
+		if (holds(&thread->mappings[i], address)) {
+			thread->recent = thread->mappings[i];
+			return thread->recent.traits;
+		}
 	}
-	err = bpf_find_vma(task, address, read_mapping, &found, 0);
+	err = look_up(task, thread, address);
 	/* A fault outside all mappings succeeds only if the stack grows to it. */
 	if (err == -ENOENT)
 		return TRAIT_MAPPING_KNOWN;
-	/* Another thread is changing the address space. */
-	if (err)
-		return 0;
-	keep_mapping(thread, &found);
-	return found.traits;
+	/* It fails while another thread is changing the address space. */
+	return err ? 0 : thread->recent.traits;
 }
 
 static __always_inline __u32 mmap_traits(__u64 flags)
@@ -88,38 +106,63 @@ static __always_inline __u32 mmap_traits(__u64 flags)
 	       (flags & MAP_SHARED ? TRAIT_SHARED : 0);
 }
 
-/* A call may have removed mappings between @start and @end. Only its own thread learns where. */
-static __always_inline void forget_range(struct task_struct *task, struct thread *thread,
-					 __u64 start, __u64 end)
+struct hole {
+	struct thread *thread;
+	__u64 start, end;
+};
+
+/* From the last to the first, so that the one that fills a gap has been seen. */
+static long cut_mapping(__u32 done, struct hole *hole)
+{
+	struct thread *thread = hole->thread;
+	__u32 index = CACHED_MAPPINGS - 1 - done;
+	struct cached_mapping *mapping = &thread->mappings[index % CACHED_MAPPINGS];
+
+	if (index >= thread->nr_mappings || mapping->start >= hole->end ||
+	    mapping->end <= hole->start)
+		return 0;
+	if (mapping->start < hole->start)
+		mapping->end = hole->start;
+	else
+		*mapping = thread->mappings[--thread->nr_mappings % CACHED_MAPPINGS];
+	return 0;
+}
+
+/* A call may have removed mappings in that range. Only its own thread learns where. */
+static __always_inline void forget_range(struct task_struct *task, struct hole *hole)
 {
 	__sync_fetch_and_add(&generations[generation_index(task->mm) % GENERATIONS], 1);
-	if (!thread)
+	if (!hole->thread)
 		return;
-	thread->generation++;
-	for (int i = 0; i < CACHED_MAPPINGS; i++) {
-		if (thread->mappings[i].start < end && thread->mappings[i].end > start)
-			thread->mappings[i].end = 0;
-	}
+	hole->thread->generation++;
+	hole->thread->recent.end = 0;
+	bpf_loop(CACHED_MAPPINGS, cut_mapping, hole, 0);
 }
 
 /* Any thread of the address space must call this, whether it is followed or not. */
-static __always_inline void update_mappings(struct task_struct *task, enum call call,
-					    const __u64 arguments[4], __u64 result, bool failed)
+static __always_inline void update_mappings(struct task_struct *task,
+					    const struct finished_call *done, bool failed)
 {
-	struct thread *thread = followed_thread(task);
-	bool replaces = call == CALL_MMAP && (arguments[3] & MAP_FIXED);
+	struct hole hole = { followed_thread(task), 0, -1ULL };
+	enum call call = done->call;
 
-	if (call == CALL_MUNMAP || replaces)
-		forget_range(task, thread, arguments[0], arguments[0] + arguments[1]);
-	else if (call == CALL_BRK) /* the heap's old end is within 1 TiB of its new one */
-		forget_range(task, thread, result, result + (1ULL << 40));
-	else if (call == CALL_MREMAP || call == CALL_REMAP_OTHER)
-		forget_range(task, thread, 0, -1ULL);
+	if (call == CALL_MPROTECT || call == CALL_MADVISE)
+		return;
+	if (call == CALL_MUNMAP || call == CALL_MMAP) {
+		hole.start = done->arguments[0];
+		hole.end = hole.start + done->arguments[1];
+	} else if (call == CALL_BRK) {
+		/* The old end of the heap is not known here, but is less than 1 TiB away. */
+		hole.start = task->mm->start_brk;
+		hole.end = done->result + (1ULL << 40);
+	}
+	if (call != CALL_MMAP || (done->arguments[3] & MAP_FIXED))
+		forget_range(task, &hole);
 
-	if (thread && call == CALL_MMAP && !failed && (arguments[3] & MAP_ANONYMOUS)) {
-		drop_stale_mappings(task, thread);
-		keep_mapping(thread, &(struct cached_mapping){ result, result + arguments[1],
-							       mmap_traits(arguments[3]) });
+	/* New memory is about to be touched, and a lookup is cheap while interrupts are on. */
+	if (hole.thread && !failed && (call == CALL_MMAP || call == CALL_BRK)) {
+		drop_stale_mappings(task, hole.thread);
+		look_up(task, hole.thread, done->result - (call == CALL_BRK));
 	}
 }
 

@@ -17,7 +17,7 @@
 #include "profilers/mem-window/shared.h"
 
 enum {
-	CACHED_MAPPINGS = 8,
+	CACHED_MAPPINGS = 32,
 	MAX_CGROUP_DEPTH = 32
 };
 
@@ -30,11 +30,11 @@ struct thread {
 	bool adopted; /* it descends from a process that had the name */
 	bool in_cgroup;
 	__u8 error_code; /* of the trap that is being handled (x86) */
-	__u16 next_mapping, generation_index;
+	__u16 nr_mappings, next_victim, generation_index;
 	__u64 cgroups;	      /* the css_set that @in_cgroup was worked out for */
 	__u64 faults_seen;    /* the kernel's own count, at the last one */
 	__u64 mm, generation; /* what @mappings are valid for */
-	struct cached_mapping mappings[CACHED_MAPPINGS];
+	struct cached_mapping recent, mappings[CACHED_MAPPINGS];
 	struct thread_report report;
 };
 
