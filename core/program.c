@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <limits.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -27,13 +28,39 @@ static void __attribute__((noreturn)) await_release(int channel, char **argv)
 	_exit(127);
 }
 
+static int exec_error(const char *name, int errnum)
+{
+	return mp_error(errnum, "cannot run '%s': %m; check its %s", name,
+			errnum == ENOENT ? "name and PATH" : "permissions and format");
+}
+
+/* A misspelt name is the likeliest failure, and should come before any set-up or output. */
+static bool is_findable(const char *name)
+{
+	const char *folders = getenv("PATH");
+
+	if (strchr(name, '/') || !folders)
+		return !strchr(name, '/') || access(name, F_OK) == 0 || errno != ENOENT;
+	do {
+		int size = (int)strcspn(folders, ":");
+		char path[PATH_MAX];
+
+		snprintf(path, sizeof(path), "%.*s%s%s", size, folders, size ? "/" : "", name);
+		if (access(path, F_OK) == 0)
+			return true;
+		folders += size;
+	} while (*folders++);
+	return false;
+}
+
 int program_fork(struct program *program, char **argv)
 {
-	int ends[2], pid, errnum;
-
 	/* If it were ignored, the kernel would discard the exit status. */
 	sighandler_t inherited = signal(SIGCHLD, SIG_DFL);
+	int ends[2], pid, errnum;
 
+	if (!is_findable(argv[0]))
+		return exec_error(argv[0], ENOENT);
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
 		return mp_error(errno, "cannot start %s: %m", argv[0]);
 	pid = fork();
@@ -61,8 +88,7 @@ int program_release(struct program *program)
 	    TEMP_FAILURE_RETRY(read(program->channel, &errnum, sizeof(errnum))) < 0)
 		errnum = errno;
 	if (errnum)
-		return mp_error(errnum, "cannot run '%s': %m; check its %s", program->name,
-				errnum == ENOENT ? "name and PATH" : "permissions and format");
+		return exec_error(program->name, errnum);
 	close_fd(&program->channel);
 	return 0;
 }

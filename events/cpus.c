@@ -5,17 +5,19 @@
 #include "core/base/file.h"
 #include "events/cpus.h"
 
+/* libperf prints a warning from here on. */
 enum {
-	CPU_NUMBER_MAX_DIGITS = 4
+	MAX_CPUS = 2048
 };
 
-/* libperf expands "0-2000000000" without complaint, and reads "010" as octal. */
+/* It also expands "0-2000000000" in full, and reads "010" as octal. */
 static bool numbers_are_plain(const char *text)
 {
 	while (*text) {
 		size_t digits = strspn(text, "0123456789");
 
-		if (digits == 0 || digits > CPU_NUMBER_MAX_DIGITS || (digits > 1 && *text == '0'))
+		if (digits == 0 || strtoul(text, NULL, 10) >= MAX_CPUS ||
+		    (digits > 1 && *text == '0'))
 			return false;
 		text += digits + (text[digits] != '\0');
 	}

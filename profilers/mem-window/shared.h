@@ -173,8 +173,8 @@ static inline __attribute__((always_inline)) void settle_trap(struct thread_repo
 /* Fixed before the program is loaded, so that the verifier removes what is not used. */
 struct count_config {
 	__u64 comm[2];
-	__u64 cpus[160]; /* a bit for each that is measured */
-	__u32 hardware;	 /* a bit for each hardware_count to read */
+	__u64 cpus[32]; /* a bit for each that is measured */
+	__u32 hardware; /* a bit for each hardware_count to read */
 	__u8 by_task, by_thread, by_comm, by_cgroup, by_cpu;
 	__u8 inherit, from_exec;
 	__u8 fault_method, classify, calls, emit_events;

@@ -27,9 +27,7 @@ struct mm_struct {
 
 /* Before Linux 6.2. */
 struct mm_rss_stat {
-	struct {
-		__s64 counter;
-	} count[4];
+	__s64 count[4];
 };
 
 struct mm_struct___atomic {

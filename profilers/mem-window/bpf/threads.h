@@ -184,30 +184,30 @@ static __always_inline struct thread *follow(struct task_struct *task, bool with
 	return thread;
 }
 
-/* A macro, since CO-RE needs a constant index. */
-#define PAGES_OF(mm, kind)                                                                        \
-	at_least_zero(bpf_core_type_exists(struct mm_rss_stat) ?                                  \
-			      ((struct mm_struct___atomic *)(mm))->rss_stat.count[kind].counter : \
-			      ((struct mm_struct___percpu *)(mm))->rss_stat[kind].count)
-
-/* Each CPU keeps back a part of a count, so the rest can be negative. */
-static __always_inline __u64 at_least_zero(__s64 count)
-{
-	return count > 0 ? count : 0;
-}
-
 /* Cheap enough for each fault. Older kernels drop the address space before they report an exit. */
 static __always_inline void note_memory(struct task_struct *task, struct thread_report *report)
 {
 	struct mm_struct *mm = task->mm;
 	__u64 *pages = report->pages, resident;
+	__s64 counts[NR_MEMORY_KINDS];
 
 	if (!mm)
 		return;
-	pages[MEMORY_FILE] = PAGES_OF(mm, MEMORY_FILE);
-	pages[MEMORY_ANON] = PAGES_OF(mm, MEMORY_ANON);
-	pages[MEMORY_SWAP] = PAGES_OF(mm, MEMORY_SWAP);
-	pages[MEMORY_SHMEM] = PAGES_OF(mm, MEMORY_SHMEM);
+	if (bpf_core_type_exists(struct mm_rss_stat)) {
+		/* Those kernels' verifiers cannot follow a pointer into this array. */
+		bpf_core_read(counts, sizeof(counts), &((struct mm_struct___atomic *)mm)->rss_stat);
+	} else {
+		struct mm_struct___percpu *percpu = (void *)mm;
+
+		/* CO-RE needs constant indices. */
+		counts[MEMORY_FILE] = percpu->rss_stat[MEMORY_FILE].count;
+		counts[MEMORY_ANON] = percpu->rss_stat[MEMORY_ANON].count;
+		counts[MEMORY_SWAP] = percpu->rss_stat[MEMORY_SWAP].count;
+		counts[MEMORY_SHMEM] = percpu->rss_stat[MEMORY_SHMEM].count;
+	}
+	/* Each CPU or thread keeps back a part of a count, so the rest can be negative. */
+	for (int kind = 0; kind < NR_MEMORY_KINDS; kind++)
+		pages[kind] = counts[kind] > 0 ? counts[kind] : 0;
 	resident = pages[MEMORY_FILE] + pages[MEMORY_ANON] + pages[MEMORY_SHMEM];
 	report->peak_pages = mm->hiwater_rss > resident ? mm->hiwater_rss : resident;
 	report->pages_seen_jiffies = bpf_jiffies64();
