@@ -1,0 +1,74 @@
+"""The machines that tests ask for."""
+
+import os
+import shutil
+import tempfile
+
+import pytest
+
+from machines import BUILD, Guest, Host
+
+
+def host_with(memprof):
+    # A copy, since an ordinary user may have no way into the checkout.
+    with tempfile.TemporaryDirectory() as programs:
+        os.chmod(programs, 0o755)
+        for program in [memprof, *(BUILD / "workloads").iterdir()]:
+            os.chmod(shutil.copy(program, programs), 0o755)
+        yield Host(programs)
+
+
+@pytest.fixture(scope="session")
+def anyone():
+    """The host, for what takes no privilege."""
+    yield from host_with(BUILD / "memprof")
+
+
+def need_root():
+    if os.geteuid() != 0:
+        pytest.skip("tracing on the host takes root; the guests do not")
+
+
+@pytest.fixture(scope="session")
+def host(anyone):
+    """The host, as root. Only processes that the test starts may be measured here."""
+    need_root()
+    return anyone
+
+
+@pytest.fixture(scope="session")
+def sanitized():
+    """The same, with memprof under ASan and UBSan."""
+    need_root()
+    yield from host_with(BUILD / "sanitized" / "memprof")
+
+
+def guest(architecture):
+    machine = Guest(architecture)
+    if not (machine.folder / "initramfs").exists():
+        pytest.skip(f"there is no {architecture} guest: 'make guests' builds it on amd64 Debian")
+    yield machine
+    machine.stop()
+
+
+@pytest.fixture(scope="session")
+def amd64():
+    """Debian's kernel on three CPUs, for system-wide runs and kernel settings."""
+    yield from guest("amd64")
+
+
+@pytest.fixture(scope="session")
+def arm64():
+    """Debian's kernel with a PMU that counts cycles and instructions."""
+    yield from guest("arm64")
+
+
+@pytest.fixture(params=["sanitized", "amd64"])
+def machine(request):
+    """The host's kernel and an older one."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["sanitized", "amd64", "arm64"])
+def any_architecture(request):
+    return request.getfixturevalue(request.param)

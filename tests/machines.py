@@ -1,0 +1,135 @@
+"""Where a test's shell script runs: on the host, or in a QEMU guest."""
+
+import base64
+import gzip
+import json
+import os
+import re
+import select
+import signal
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parent
+BUILD = TESTS.parent / "build"
+PRELUDE = (TESTS / "scenario" / "prelude.sh").read_text()
+TIMEOUT_S = 120
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.split("\n") if line]
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def notes(self):
+        """The lines that memprof wrote to standard error."""
+        return re.findall(r"^memprof: (.*)", self.err, re.M)
+
+    def part(self, name=None):
+        """The output after `part NAME`, or with no name that before the first part."""
+        pieces = re.split(r"^#### (.*)\n", self.out, flags=re.M)
+        return dict(zip([None] + pieces[1::2], pieces[::2]))[name]
+
+    def records(self, name=None):
+        """JSON records, with their fields beside the common keys, which win."""
+        return [{**line.get("fields", {}), **line} for line in json_lines(self.part(name))]
+
+    def total(self, metric, name=None, **where):
+        return sum(row[metric] for row in self.records(name) if where.items() <= row.items())
+
+
+class Machine:
+    def run(self, script, status=0):
+        """Runs a script in an empty folder, with memprof and the workloads on its PATH."""
+        code, out, err = self.execute(PRELUDE + script + "\n")
+        # Decoding is strict: whatever a target is called, the output is UTF-8.
+        result = Result(code, out.decode(), err.decode())
+        assert "Sanitizer" not in result.err and "runtime error" not in result.err, result.err
+        assert status is None or code == status, f"status {code}\n{result.err}\n{result.out[-999:]}"
+        return result
+
+
+class Host(Machine):
+    def __init__(self, programs):
+        self.programs = programs
+
+    def execute(self, script):
+        with tempfile.TemporaryDirectory() as folder, \
+                tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+            os.chmod(folder, 0o777)
+            environment = {**os.environ, "PATH": f"{self.programs}:{os.environ['PATH']}"}
+            shell = subprocess.Popen(["sh", "-c", script], cwd=folder, env=environment,
+                                     stdin=subprocess.DEVNULL, stdout=out, stderr=err,
+                                     start_new_session=True)
+            try:
+                shell.wait(TIMEOUT_S)
+            finally:
+                try:
+                    os.killpg(shell.pid, signal.SIGKILL)
+                except ProcessLookupError:
+                    pass
+            out.seek(0)
+            err.seek(0)
+            return shell.returncode, out.read(), err.read()
+
+
+QEMU = {
+    "amd64": (["qemu-system-x86_64", "-accel", "tcg", "-smp", "3"], "ttyS0"),
+    # Counting instructions makes QEMU's PMU count them, and cycles too.
+    "arm64": (["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a72",
+               "-icount", "shift=0,sleep=off"], "ttyAMA0"),
+}
+
+
+class Guest(Machine):
+    """Boots on first use, and again after a script that did not end."""
+
+    def __init__(self, architecture):
+        self.folder = BUILD / "guest" / architecture
+        self.command, self.console = QEMU[architecture]
+        self.qemu = None
+
+    def boot(self):
+        self.qemu = subprocess.Popen(
+            self.command + ["-m", "1024", "-nic", "none", "-display", "none", "-monitor", "none",
+                            "-serial", "stdio", "-no-reboot", "-kernel", self.folder / "kernel",
+                            "-initrd", self.folder / "initramfs", "-append",
+                            f"console={self.console} quiet panic=-1 mitigations=off"],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        self.read_answer()
+
+    def read_answer(self):
+        answer = b""
+        deadline = time.monotonic() + TIMEOUT_S
+        while not answer.endswith(b"@@ ready\r\n"):
+            ready, _, _ = select.select([self.qemu.stdout], [], [],
+                                        max(0, deadline - time.monotonic()))
+            more = self.qemu.stdout.read(65536) if ready else b""
+            if not more:
+                self.stop()
+                raise RuntimeError(f"the guest did not answer: {answer[-2000:]}")
+            answer += more
+        return answer
+
+    def execute(self, script):
+        if not self.qemu:
+            self.boot()
+        self.qemu.stdin.write(base64.encodebytes(script.encode()) + b".\n")
+        status, out, err = re.search(rb"@@ status (\d+).*@@ stdout(.*)@@ stderr(.*)@@ ready",
+                                     self.read_answer(), re.S).groups()
+        return int(status), *(gzip.decompress(base64.b64decode(data)) for data in (out, err))
+
+    def stop(self):
+        if self.qemu:
+            self.qemu.kill()
+            self.qemu.communicate()
+            self.qemu = None

@@ -1,0 +1,143 @@
+"""mem-window's faults, calls and memory, against answers that are known beforehand."""
+
+import re
+
+import pytest
+
+WINDOW = "memprof mem-window --format json"
+PAGE = 4096
+# Faults are seen in another way when each is to be saved.
+METHODS = pytest.mark.parametrize("method", ["", "--emit-events -o run"], ids=["counts", "events"])
+
+
+def increase(machine, options, mode, count, arguments=""):
+    """What a run does beyond one with a count of 1, in which all else is about the same."""
+    result = machine.run(f"""
+        {WINDOW} {options} -- workload {mode} 1 {arguments} >/dev/null
+        {WINDOW} {options} -- workload {mode} 1 {arguments}
+        part more
+        {WINDOW} {options} -- workload {mode} {count + 1} {arguments}""")
+    return lambda metric: result.total(metric, "more") - result.total(metric)
+
+
+def test_half_a_million_faults(host):
+    result = host.run(f"""
+        perf stat -x, -e minor-faults -o counted workload faults 500000
+        {WINDOW} -i 100 -- workload faults 500000
+        part plain; {WINDOW} -i 100 --no-fault-classification -- workload faults 500000
+        part perf; cat counted""")
+    counted = int(re.search(r"^(\d+),", result.part("perf"), re.M).group(1))
+    assert result.total("anon_faults") == pytest.approx(500000, rel=0.001)
+    assert result.total("write_faults") == pytest.approx(500000, rel=0.001)
+    assert result.total("mmap_bytes") >= 2048000000
+    assert result.total("minor_faults") == pytest.approx(counted, rel=0.001)
+    assert result.total("minor_faults", "plain") == pytest.approx(counted, rel=0.001)
+
+
+@METHODS
+@pytest.mark.parametrize("kind, classes", [
+    ("anon-private-write", "anon private write"),
+    ("anon-private-read", "anon private"),
+    ("anon-private-syscall", "anon private write"),
+    ("anon-shared-write", "anon shared write"),
+    ("file-private-write", "file private write"),
+    ("file-shared-write", "file shared write"),
+])
+def test_the_classes_of_a_fault(any_architecture, method, kind, classes):
+    more = increase(any_architecture, method, "kind", 1000, f"{kind} file")
+    for name in ("minor", "anon", "file", "shared", "private", "write", "instruction"):
+        expected = 1000 if name in classes.split() + ["minor"] else 0
+        assert more(f"{name}_faults") == pytest.approx(expected, abs=12), name
+
+
+@METHODS
+def test_instruction_faults(any_architecture, method):
+    more = increase(any_architecture, method, "execute", 1000)
+    assert more("instruction_faults") == pytest.approx(1000, abs=12)
+    assert more("write_faults") == pytest.approx(0, abs=12)
+
+
+@pytest.mark.parametrize("method", ["", "--emit-events -o run", "--no-fault-classification"])
+def test_major_faults(host, method):
+    if host.run("stat -f -c %T .").out.strip() == "tmpfs":
+        pytest.skip("pages of a tmpfs cannot be evicted")
+    more = increase(host, method, "kind", 300, "file-private-evicted file")
+    assert more("major_faults") == pytest.approx(300, abs=5)
+    assert more("minor_faults") == pytest.approx(0, abs=12)
+
+
+@METHODS
+def test_an_address_that_is_mapped_anew_changes_its_class(any_architecture, method):
+    more = increase(any_architecture, method, "reuse", 1000, "file")
+    assert more("anon_faults") == pytest.approx(1000, abs=12)
+    assert more("file_faults") == pytest.approx(1000, abs=12)
+
+
+def test_only_successful_calls_count(any_architecture):
+    more = increase(any_architecture, "", "calls", 100)
+    pages = {"mmap": 2, "mprotect": 1, "madvise": 2, "mremap": 5, "munmap": 5}
+    for call, count in pages.items():
+        assert (more(f"{call}_calls"), more(f"{call}_bytes")) == (100, 100 * count * PAGE), call
+    assert more("brk_calls") == 200
+    assert more("brk_growth_bytes") == more("brk_shrink_bytes") == 300 * PAGE
+
+
+def test_resident_memory_and_the_working_set(machine):
+    result = machine.run(f"""
+        hold workload hold 32768 file; release
+        {WINDOW} --wss -p $target -i 500 -N 2""")
+    row = result.records()[1]
+    assert row["rss_anon_bytes"] == pytest.approx(32768 * PAGE, rel=0.02)
+    # A file of a tmpfs is shared memory too.
+    assert row["rss_shmem_bytes"] + row["rss_file_bytes"] == pytest.approx(24576 * PAGE, rel=0.04)
+    assert row["rss_shmem_bytes"] >= 16300 * PAGE and row["swap_bytes"] == 0
+    assert row["rss_bytes"] == sum(row[f"rss_{kind}_bytes"] for kind in ("anon", "file", "shmem"))
+    assert 0.7 * 8192 * PAGE < row["wss_bytes"] < 1.1 * 8192 * PAGE
+    assert not row["rss_approximate"] and not row["exited"]
+
+
+def test_a_process_that_lives_less_than_a_window_counts(any_architecture):
+    result = any_architecture.run(f"""
+        {WINDOW} -i 600000 -- sh -c '
+            for i in 1 2 3; do workload kind 5000 anon-private-write; done; :'""")
+    rows = [row for row in result.records() if row["comm"] == "workload"]
+    assert len(rows) == 3
+    for row in rows:
+        assert 5000 <= row["anon_faults"] < 5100 and row["exited"] and row["rss_approximate"]
+        assert row["rss_anon_bytes"] == pytest.approx(5000 * PAGE, rel=0.05)
+
+
+@pytest.mark.parametrize("option, missing, present", [
+    ("--no-fault", "minor_faults", "mmap_calls"),
+    ("--no-fault-classification", "anon_faults", "minor_faults"),
+    ("--no-mm-syscalls", "brk_calls", "anon_faults"),
+])
+def test_what_is_switched_off_is_null(any_architecture, option, missing, present):
+    result = any_architecture.run(f"{WINDOW} {option} -- workload faults 1000")
+    assert all(row[missing] is None for row in result.records())
+    assert result.total(present) > 0
+
+
+def test_a_compilers_faults_agree_with_perf(host):
+    result = host.run(f"""
+        echo '#include <stdio.h>\nint main(void) {{ return puts(""); }}' >hello.c
+        {WINDOW} -- perf stat -x, -e minor-faults -o counted gcc -O2 hello.c
+        part perf; cat counted""")
+    rows = [row for row in result.records() if row["comm"] != "perf"]
+    counted = int(re.search(r"^(\d+),", result.part("perf"), re.M).group(1))
+    assert {"gcc", "cc1", "as"} <= {row["comm"] for row in rows}
+    # The same run: only the child of perf before its exec is counted by one and not the other.
+    assert 0 <= sum(row["minor_faults"] for row in rows) - counted < 100
+
+
+def test_a_server_grows_under_load(host):
+    result = host.run(f"""
+        ln -s "$(command -v redis-check-rdb)" redis-server
+        ./redis-server --port 0 --unixsocket sock --save '' >/dev/null &
+        server=$!; eventually test -S sock
+        attach {WINDOW} -p $server -i 100
+        redis-benchmark -s sock -t set -n 20000 -r 100000000 -d 2000 -q >/dev/null
+        interrupt""")
+    grown = result.records()[-1]["rss_anon_bytes"]
+    assert grown > 40e6 and result.total("anon_faults") * PAGE == pytest.approx(grown, rel=0.25)
+    assert [row["window_id"] for row in result.records()] == list(range(len(result.records())))

@@ -1,0 +1,286 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Rings, ordering and decoding, on synthetic records. */
+#include "core/order.h"
+#include "core/ring.h"
+#include "core/symbols/address_space.h"
+#include "tests/unit/unit.h"
+
+enum {
+	RING_SIZE = 16384,
+	NR_LANES = 5
+};
+
+struct fake_ring {
+	struct ring ring;
+	struct perf_event_mmap_page control;
+	u64 data[RING_SIZE / sizeof(u64)];
+	u64 next, first_seen, seen;
+};
+
+static struct fake_ring *new_ring(void)
+{
+	struct fake_ring *fake = calloc(1, sizeof(*fake));
+
+	fake->ring = (struct ring){ .control = &fake->control,
+				    .data = (char *)fake->data,
+				    .size = RING_SIZE };
+	return fake;
+}
+
+/* Each word after the header holds the record's number. */
+static void write_record(struct fake_ring *fake, u64 position, u16 size)
+{
+	struct perf_event_header header = { .size = size };
+	size_t first = position / sizeof(u64);
+
+	memcpy(&fake->data[first % ARRAY_SIZE(fake->data)], &header, sizeof(header));
+	for (size_t i = 1; i < size / sizeof(u64); i++)
+		fake->data[(first + i) % ARRAY_SIZE(fake->data)] = fake->next;
+	fake->next++;
+}
+
+static int check_record(void *context, const struct perf_event_header *header)
+{
+	const u64 *words = (const u64 *)header;
+	struct fake_ring *fake = context;
+
+	if (!fake->seen)
+		fake->first_seen = words[1];
+	for (size_t i = 1; i < header->size / sizeof(u64); i++)
+		assert_int_equal(words[i], fake->first_seen + fake->seen);
+	fake->seen++;
+	return 0;
+}
+
+TEST(large_records_survive_the_wrap)
+{
+	auto_free struct fake_ring *fake = new_ring();
+	u64 seed = 3;
+
+	for (int i = 0; i < 2000; i++) {
+		u16 size = 16 + next_random(&seed) % 1500 * 8;
+
+		write_record(fake, fake->control.data_head, size);
+		fake->control.data_head += size;
+		assert_int_equal(ring_drain(&fake->ring, check_record, fake), 0);
+		assert_int_equal(fake->control.data_tail, fake->control.data_head);
+	}
+	assert_int_equal(fake->seen, 2000);
+}
+
+TEST(a_damaged_ring_is_an_error)
+{
+	auto_free struct fake_ring *fake = new_ring();
+
+	fake->control.data_head = 64;
+	assert_int_equal(ring_drain(&fake->ring, check_record, fake), -EBADMSG);
+}
+
+static void write_backward(struct fake_ring *fake, int count)
+{
+	while (count--) {
+		fake->control.data_head -= 88;
+		write_record(fake, fake->control.data_head, 88);
+	}
+	fake->seen = 0;
+	assert_int_equal(ring_dump(&fake->ring, check_record, fake), 0);
+}
+
+TEST(a_dump_has_the_newest_whole_records_once)
+{
+	auto_free struct fake_ring *fake = new_ring();
+
+	write_backward(fake, 1000);
+	assert_int_equal(fake->seen, RING_SIZE / 88);
+	assert_int_equal(fake->first_seen + fake->seen, 1000);
+	write_backward(fake, 3);
+	assert_int_equal(fake->first_seen, 1000);
+	assert_int_equal(fake->seen, 3);
+}
+
+struct timed {
+	struct perf_event_header header;
+	u64 time_ns;
+};
+
+struct timeline {
+	u64 count, last_ns;
+};
+
+static void push(struct order *order, size_t lane, u64 time_ns)
+{
+	struct timed record = { { .size = sizeof(record) }, time_ns };
+
+	assert_int_equal(order_push(order, lane, time_ns, &record.header, NULL), 0);
+}
+
+static int note_time(void *context, const struct order_entry *entry, size_t lane)
+{
+	struct timeline *timeline = context;
+
+	assert_int_equal(((const struct timed *)entry->record)->time_ns, entry->time_ns);
+	timeline->last_ns = entry->time_ns;
+	timeline->count++;
+	return 0;
+}
+
+TEST(lanes_with_inversions_merge_in_bounded_memory)
+{
+	struct timeline timeline = {};
+	struct order order;
+	u64 seed = 4;
+
+	assert_int_equal(order_init(&order, NR_LANES), 0);
+	for (u64 time_ns = 100; time_ns < 1000100; time_ns++) {
+		push(&order, next_random(&seed) % NR_LANES, time_ns - next_random(&seed) % 20);
+		if (time_ns % 1000)
+			continue;
+		while (order_deliver(&order, time_ns - 20, 300, note_time, &timeline))
+			;
+		assert_true(timeline.last_ns <= time_ns - 20);
+		assert_true(order.waiting_bytes <= 1 << 20);
+	}
+	assert_int_equal(order_deliver(&order, UINT64_MAX, SIZE_MAX, note_time, &timeline), 0);
+	assert_int_equal(timeline.count, 1000000);
+	assert_int_equal(order.late, 0);
+	order_fini(&order);
+}
+
+TEST(a_late_record_is_counted_and_keeps_its_time)
+{
+	struct timeline timeline = {};
+	struct order order;
+
+	assert_int_equal(order_init(&order, 2), 0);
+	push(&order, 0, 50);
+	order_deliver(&order, 60, SIZE_MAX, note_time, &timeline);
+	push(&order, 1, 40);
+	order_deliver(&order, 70, SIZE_MAX, note_time, &timeline);
+	assert_int_equal(timeline.last_ns, 40);
+	assert_int_equal(order.late, 1);
+	order_fini(&order);
+}
+
+static const struct perf_event_attr full_attr = {
+	.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
+		       PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD |
+		       PERF_SAMPLE_RAW | PERF_SAMPLE_BRANCH_STACK,
+	.sample_id_all = 1,
+};
+
+struct full_sample {
+	struct perf_event_header header;
+	u64 id, ip;
+	u32 pid, tid;
+	u64 time, addr;
+	u32 cpu, reserved;
+	u64 period;
+	u32 raw_size, raw;
+	u64 nr_branches;
+	struct mp_branch branches[2];
+};
+
+static const struct full_sample full_sample = {
+	{ PERF_RECORD_SAMPLE, PERF_RECORD_MISC_KERNEL, sizeof(full_sample) },
+	9,
+	0x401000,
+	10,
+	11,
+	12345,
+	0x7000,
+	3,
+	0,
+	100,
+	4,
+	0xabcd,
+	2,
+	{ { 1, 2, 0 }, { 3, 4, 1 } },
+};
+
+TEST(a_sample_decodes)
+{
+	struct layout layout = layout_of(&full_attr);
+	struct decoded decoded;
+	const struct mp_record *record = &decoded.record;
+
+	assert_int_equal(decode_identifier(&full_sample.header), 9);
+	assert_int_equal(decode_time(&layout, &full_sample.header), 12345);
+	assert_int_equal(decode_sample(&layout, &full_sample.header, &decoded), 0);
+	assert_true(record->in_kernel && record->ip == 0x401000 && record->addr == 0x7000);
+	assert_true(record->pid == 10 && record->tid == 11 && record->cpu == 3 &&
+		    record->period == 100);
+	assert_true(record->size == 4 && *(const u32 *)record->data == 0xabcd);
+	assert_true(record->nr_branches == 2 && record->branches[1].to == 4);
+}
+
+/* Each is in a block of just its size, so that the sanitizer sees any read beyond it. */
+TEST(a_cut_record_is_refused)
+{
+	struct layout layout = layout_of(&full_attr);
+	struct decoded decoded;
+
+	for (u16 size = sizeof(struct perf_event_header); size < sizeof(full_sample); size++) {
+		auto_free struct perf_event_header *cut = malloc(size);
+
+		memcpy(cut, &full_sample, size);
+		cut->size = size;
+		decode_identifier(cut);
+		decode_time(&layout, cut);
+		assert_int_equal(decode_sample(&layout, cut, &decoded), -EBADMSG);
+		cut->type = PERF_RECORD_MMAP2;
+		decode_time(&layout, cut);
+		if (size <= 104)
+			assert_int_equal(decode_sideband(&layout, cut, &decoded), -EBADMSG);
+	}
+}
+
+TEST(a_field_never_leaves_its_record)
+{
+	struct mp_field text = { .size = 4, .type = MP_STRING, .flags = MP_FIELD_DYNAMIC };
+	struct mp_field beyond = { .offset = 4, .size = 8 };
+	u32 payload[2] = { 4 << 16 | 4, 0x64636261 };
+	struct mp_record record = { .data = payload, .size = sizeof(payload) };
+
+	assert_int_equal(mp_field_bytes(&text, &record).size, 4);
+	payload[0] = 5 << 16 | 4;
+	assert_int_equal(mp_field_bytes(&text, &record).size, 0);
+	assert_true(mp_field_missing(&beyond, &record));
+	assert_int_equal(mp_field_integer(&beyond, &record), 0);
+}
+
+TEST(a_new_mapping_replaces_what_it_covers)
+{
+	enum {
+		UNMAPPED,
+		ANONYMOUS,
+		FILE_BACKED
+	} pages[64] = {};
+	struct address_space space = {};
+	u64 seed = 5;
+
+	for (int i = 0; i < 5000; i++) {
+		struct mapping mapping = { .start = next_random(&seed) % 56,
+					   .path = i % 3 ? "/file" : "//anon" };
+
+		mapping.end = mapping.start + 1 + next_random(&seed) % 8;
+		assert_int_equal(address_space_map(&space, &mapping), 0);
+		for (u64 page = 0; page < ARRAY_SIZE(pages); page++) {
+			const struct region *region = address_space_find(&space, page);
+
+			if (page >= mapping.start && page < mapping.end)
+				pages[page] = i % 3 ? FILE_BACKED : ANONYMOUS;
+			assert_int_equal(!region	   ? UNMAPPED :
+					 region->anonymous ? ANONYMOUS :
+							     FILE_BACKED,
+					 pages[page]);
+		}
+	}
+	address_space_clear(&space);
+}
+
+RUN_TESTS(T(large_records_survive_the_wrap), T(a_damaged_ring_is_an_error),
+	  T(a_dump_has_the_newest_whole_records_once),
+	  T(lanes_with_inversions_merge_in_bounded_memory),
+	  T(a_late_record_is_counted_and_keeps_its_time), T(a_sample_decodes),
+	  T(a_cut_record_is_refused), T(a_field_never_leaves_its_record),
+	  T(a_new_mapping_replaces_what_it_covers))
