@@ -66,7 +66,7 @@ $(O)/objects/%.o: %.c Makefile | $(SKELETONS) $(LIBPERF_HEADERS)
 	@$(CC) $(COMPILE_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
 # The BPF programs take the kernel's public headers from wherever $(CC) finds them.
-BPF_FLAGS = -std=gnu11 -target bpf -O2 -g -iquote . -Wall -Wextra -Wno-unused-parameter \
+BPF_FLAGS = -std=gnu11 -target bpf -O2 -g -iquote . -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers \
 	$(if $(WERROR),-Werror) \
 	-D__TARGET_ARCH_$(if $(findstring aarch64,$(shell $(CC) -dumpmachine)),arm64,x86 -D__x86_64__) \
 	$(addprefix -idirafter ,$(shell $(CC) $(CPPFLAGS) -E -Wp,-v -xc /dev/null 2>&1 | grep '^ /'))

@@ -26,7 +26,7 @@ static int open_event(int_vec *fds, const char *folder, const char *call, bool r
 void call_events_open(int_vec *fds)
 {
 	static const char *const required[] = { "mmap", "munmap", "mprotect", "brk", "mremap" };
-	static const char *const configurable[] = { "madvise", "pkey_mprotect", "shmat", "shmdt" };
+	static const char *const configurable[] = { "madvise", "pkey_mprotect", "shmat" };
 	const char *folder;
 	int err = tracefs_find(&folder);
 

@@ -19,6 +19,12 @@ enum {
 	DESCRIPTORS_TO_LOAD = 40
 };
 
+/* Reports are running totals, so each thread's previous one is kept. */
+struct known_thread {
+	struct thread_report report;
+	unsigned int missed_walks;
+};
+
 struct kernel {
 	struct kernel_request request;
 	const struct target *target;
@@ -27,7 +33,7 @@ struct kernel {
 	struct ring_buffer *rings;
 	int_vec call_events; /* descriptors */
 	VEC(struct counter) cpu_counters;
-	struct map threads; /* by serial, the previous report: they are running totals */
+	struct map threads; /* by serial */
 	struct buf iterated;
 	u64 lost;
 	bool started, noted_32_bit;
@@ -69,6 +75,7 @@ static void configure(struct kernel *kernel)
 
 	*config = (struct count_config){
 		.hardware = request->hardware ? request->hardware->available : 0,
+		.page_size = getpagesize(),
 		.by_task = target_is_tasks(target),
 		.by_thread = target_is_threads(target),
 		.by_comm = target->comm[0] != '\0',
@@ -98,6 +105,7 @@ static void choose_programs(struct kernel *kernel)
 	bpf_program__set_autoload(programs->on_major_fault, events);
 	bpf_program__set_autoload(programs->on_user_trap, traps);
 	bpf_program__set_autoload(programs->on_kernel_trap, traps);
+	bpf_program__set_autoload(programs->on_signal, kernel->fault_method == FAULTS_AT_TRAP);
 	bpf_program__set_autoload(programs->on_memory_call_exit, kernel->call_events.nr);
 	bpf_program__set_autoload(programs->on_any_call_exit,
 				  watches_calls(request) && !kernel->call_events.nr);
@@ -290,7 +298,9 @@ static int add_to_window(struct kernel *kernel, const struct thread_report *repo
 static int take_report(void *context, void *data, size_t size)
 {
 	struct kernel *kernel = context;
-	struct thread_report report = {}, *known;
+	struct thread_report report = {};
+	struct known_thread *known;
+	int err = 0;
 	struct tally tally;
 
 	memcpy(&report, data, MIN(size, sizeof(report)));
@@ -298,11 +308,18 @@ static int take_report(void *context, void *data, size_t size)
 	if (!known)
 		return -ENOMEM;
 	complete_faults(kernel, &report);
-	tally = tally_since(&report, known);
-	*known = report;
+	tally = tally_since(&report, &known->report);
+	if (kernel->fault_method == FAULTS_FROM_TOTALS)
+		tally.counts[SAMPLES] -= tally.counts[MINOR_FAULTS] + tally.counts[MAJOR_FAULTS];
+	/* A thread that calls execve() gives up its id for that of the main thread. */
+	if (kernel->started && known->report.serial && known->report.tid != report.tid) {
+		known->report.thread_exited = true;
+		err = add_to_window(kernel, &known->report, &(struct tally){});
+	}
+	*known = (struct known_thread){ report };
 	if (report.thread_exited)
 		free(map_remove(&kernel->threads, report.serial));
-	return kernel->started ? add_to_window(kernel, &report, &tally) : 0;
+	return err || !kernel->started ? err : add_to_window(kernel, &report, &tally);
 }
 
 static int take_event(void *context, void *data, size_t size)
@@ -412,6 +429,21 @@ int kernel_drain(struct kernel *kernel)
 	return MIN(consumed, 0);
 }
 
+/* Its last report was lost. One walk can miss a thread whose report is still on its way. */
+static bool has_vanished(const void *known)
+{
+	return ((const struct known_thread *)known)->missed_walks > 2;
+}
+
+static void forget_vanished(struct kernel *kernel)
+{
+	struct known_thread *known;
+
+	map_for_each(known, &kernel->threads)
+		known->missed_walks += kernel->bpf->bss->lost_threads != 0;
+	map_sweep(&kernel->threads, has_vanished, free);
+}
+
 int kernel_collect(struct kernel *kernel)
 {
 	size_t size = kernel->request.hardware ? sizeof(struct thread_report) :
@@ -432,7 +464,9 @@ int kernel_collect(struct kernel *kernel)
 		if (!report[offsetof(struct thread_report, thread_exited)])
 			err = take_report(kernel, report, size);
 	}
-	return err ?: kernel_drain(kernel);
+	err = err ?: kernel_drain(kernel);
+	forget_vanished(kernel);
+	return err;
 }
 
 int kernel_start(struct kernel *kernel)

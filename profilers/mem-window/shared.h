@@ -175,6 +175,7 @@ struct count_config {
 	__u64 comm[2];
 	__u64 cpus[32]; /* a bit for each that is measured */
 	__u32 hardware; /* a bit for each hardware_count to read */
+	__u32 page_size;
 	__u8 by_task, by_thread, by_comm, by_cgroup, by_cpu;
 	__u8 inherit, from_exec;
 	__u8 fault_method, classify, calls, emit_events;

@@ -13,7 +13,7 @@ enum call {
 	CALL_BRK,
 	CALL_MREMAP,
 	CALL_MADVISE,
-	CALL_REMAP_OTHER, /* not counted, but it can replace a mapping */
+	CALL_SHMAT, /* not counted, but it makes a mapping */
 };
 
 static __always_inline enum call call_numbered(long number)
@@ -33,8 +33,7 @@ static __always_inline enum call call_numbered(long number)
 	case __NR_madvise:
 		return CALL_MADVISE;
 	case __NR_shmat:
-	case __NR_shmdt:
-		return CALL_REMAP_OTHER;
+		return CALL_SHMAT;
 	default:
 		return CALL_OTHER;
 	}

@@ -116,6 +116,21 @@ int on_kernel_trap(const __u64 *arguments)
 	return on_trap(arguments);
 }
 
+/* After a trap that failed, the kernel's own faults for MAP_POPULATE must not pass for its success.
+ */
+SEC("tp_btf/signal_deliver")
+int on_signal(const __u64 *arguments)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread *thread = followed_thread(task);
+
+	if (thread) {
+		settle_trap(&thread->report, fault_totals(task));
+		thread->report.trap_pending = false;
+	}
+	return 0;
+}
+
 /* How far a brk() moved the break. Every thread of a followed process must call this. */
 static __always_inline __s64 move_break(struct task_struct *task, __u64 now)
 {
@@ -200,9 +215,11 @@ static __always_inline void on_call_exit(struct pt_regs___kernel *regs)
 	/* brk() never returns an error: it fails by leaving the break where it was. */
 	failed = done.call == CALL_BRK ? done.arguments[0] && done.result != done.arguments[0] :
 					 done.result >= (__u64)-MAX_ERRNO;
+	if (failed)
+		return;
 	if (config.classify)
-		update_mappings(task, &done, failed);
-	if (config.calls && !failed)
+		update_mappings(task, &done);
+	if (config.calls)
 		account_call(task, done.call, done.arguments, done.result);
 }
 

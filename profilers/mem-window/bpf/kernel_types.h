@@ -52,6 +52,7 @@ struct file {
 
 struct vm_area_struct {
 	unsigned long vm_start, vm_end, vm_flags;
+	const struct vm_operations_struct *vm_ops;
 	struct file *vm_file;
 };
 

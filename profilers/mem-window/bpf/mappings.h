@@ -1,7 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * What kind of mapping an address lies in. With interrupts off, bpf_find_vma() needs an interrupt
- * to release its lock, which in a VM costs more than the fault. So each thread keeps the answers.
+ * to release its lock, which in a VM costs more than the fault, and it fails while another thread
+ * changes the address space. So each thread keeps the answers.
+ *
+ * An answer stays good after its mapping has gone, since no fault succeeds there. It goes bad only
+ * when a mapping of another kind is made. A thread knows where its own are; of other threads' it
+ * knows only how many there were, of the plain (anonymous and private) kind and of the rest.
  */
 #ifndef MEMPROF_MEM_WINDOW_BPF_MAPPINGS_H
 #define MEMPROF_MEM_WINDOW_BPF_MAPPINGS_H
@@ -12,13 +17,14 @@
 #include "profilers/mem-window/bpf/arch.h"
 
 enum {
-	GENERATIONS = 1024
+	ADDRESS_SPACE_SLOTS = 1024,
+	PLAIN = TRAIT_MAPPING_KNOWN
 };
 
-/* Raised when a mapping of an address space may have gone. Sharing one only costs lookups. */
-__u64 generations[GENERATIONS];
+/* Address spaces that share a slot only cost each other lookups. */
+static struct creations creations[ADDRESS_SPACE_SLOTS];
 
-static __always_inline __u16 generation_index(struct mm_struct *mm)
+static __always_inline __u16 slot_of(struct mm_struct *mm)
 {
 	__u64 address = 0;
 
@@ -27,23 +33,48 @@ static __always_inline __u16 generation_index(struct mm_struct *mm)
 	return address * 0x9e3779b97f4a7c15 >> 48;
 }
 
-static __always_inline void drop_stale_mappings(struct task_struct *task, struct thread *thread)
+/* Returns the mappings that other threads have made. */
+static __always_inline struct creations foreign_creations(struct task_struct *task,
+							  struct thread *thread)
 {
 	struct mm_struct *mm = task->mm;
+	struct creations *all;
 
-	if (thread->mm == (__u64)mm &&
-	    thread->generation == generations[thread->generation_index % GENERATIONS])
-		return;
-	thread->mm = (__u64)mm;
-	thread->generation_index = generation_index(mm);
-	thread->generation = generations[thread->generation_index % GENERATIONS];
-	thread->nr_mappings = 0;
-	thread->recent.end = 0;
+	/* The calls of a 32-bit program are not seen, so nothing can be kept for it. */
+	if (thread->mm != (__u64)mm || thread->report.is_32_bit) {
+		thread->mm = (__u64)mm;
+		thread->slot = slot_of(mm);
+		thread->nr_mappings = 0;
+		thread->recent.end = 0;
+	}
+	all = &creations[thread->slot % ADDRESS_SPACE_SLOTS];
+	return (struct creations){ all->plain - thread->own.plain, all->other - thread->own.other };
 }
 
-static __always_inline bool holds(const struct cached_mapping *mapping, __u64 address)
+static __always_inline __u32 stamp_for(__u32 traits, struct creations foreign)
 {
-	return address >= mapping->start && address < mapping->end;
+	/* Without a branch, which would double the verifier's work at each turn of a loop. */
+	__u32 is_other = (traits >> 1 | traits >> 2) & 1;
+
+	_Static_assert(TRAIT_FILE == 1 << 1 && TRAIT_SHARED == 1 << 2, "the shifts above");
+	return foreign.other + is_other * foreign.plain;
+}
+
+static __always_inline bool answers(const struct cached_mapping *mapping, __u64 address,
+				    struct creations foreign)
+{
+	return address >= mapping->start && address < mapping->end &&
+	       mapping->stamp == stamp_for(mapping->traits, foreign);
+}
+
+static __always_inline void keep_mapping(struct thread *thread, struct cached_mapping *mapping,
+					 struct creations foreign)
+{
+	__u32 index = thread->nr_mappings < CACHED_MAPPINGS ? thread->nr_mappings++ :
+							      thread->next_victim++;
+
+	mapping->stamp = stamp_for(mapping->traits, foreign);
+	thread->mappings[index % CACHED_MAPPINGS] = thread->recent = *mapping;
 }
 
 static long read_mapping(struct task_struct *task, struct vm_area_struct *vma,
@@ -54,50 +85,33 @@ static long read_mapping(struct task_struct *task, struct vm_area_struct *vma,
 	found->start = vma->vm_start;
 	found->end = vma->vm_end;
 	found->traits = TRAIT_MAPPING_KNOWN | (vma->vm_flags & VM_MAYSHARE ? TRAIT_SHARED : 0);
-	/* Shared anonymous memory has a file too, but one that is private to the kernel. */
-	if (file && !(file->f_inode->i_flags & S_PRIVATE))
+	/* Anonymous memory can have a file too: /dev/zero, or one that is private to the kernel. */
+	if (file && vma->vm_ops && !(file->f_inode->i_flags & S_PRIVATE))
 		found->traits |= TRAIT_FILE;
-	return 0;
-}
-
-/* Asks the kernel, and keeps the answer as thread->recent and among the others. */
-static __always_inline long look_up(struct task_struct *task, struct thread *thread, __u64 address)
-{
-	struct cached_mapping found = {};
-	long err = bpf_find_vma(task, address, read_mapping, &found, 0);
-	__u32 slot;
-
-	if (err)
-		return err;
-	slot = thread->nr_mappings < CACHED_MAPPINGS ? thread->nr_mappings++ :
-						       thread->next_victim++;
-	thread->mappings[slot % CACHED_MAPPINGS] = thread->recent = found;
 	return 0;
 }
 
 static __always_inline __u32 mapping_traits(struct task_struct *task, struct thread *thread,
 					    __u64 address)
 {
+	struct creations foreign = foreign_creations(task, thread);
+	struct cached_mapping found = {};
 	long err;
 
-	/* The calls of a 32-bit program are not seen, so nothing can be kept for it. */
-	if (thread->report.is_32_bit)
-		thread->mm = 0;
-	drop_stale_mappings(task, thread);
-	if (holds(&thread->recent, address))
+	if (answers(&thread->recent, address, foreign))
 		return thread->recent.traits;
 	for (int i = 0; i < CACHED_MAPPINGS && i < thread->nr_mappings; i++) {
-		if (holds(&thread->mappings[i], address)) {
+		if (answers(&thread->mappings[i], address, foreign)) {
 			thread->recent = thread->mappings[i];
 			return thread->recent.traits;
 		}
 	}
-	err = look_up(task, thread, address);
+	err = bpf_find_vma(task, address, read_mapping, &found, 0);
 	/* A fault outside all mappings succeeds only if the stack grows to it. */
-	if (err == -ENOENT)
-		return TRAIT_MAPPING_KNOWN;
-	/* It fails while another thread is changing the address space. */
-	return err ? 0 : thread->recent.traits;
+	if (err)
+		return err == -ENOENT ? PLAIN : 0;
+	keep_mapping(thread, &found, foreign);
+	return found.traits;
 }
 
 static __always_inline __u32 mmap_traits(__u64 flags)
@@ -128,42 +142,50 @@ static long cut_mapping(__u32 done, struct hole *hole)
 	return 0;
 }
 
-/* A call may have removed mappings in that range. Only its own thread learns where. */
-static __always_inline void forget_range(struct task_struct *task, struct hole *hole)
+/* What a successful call has mapped. Its traits are 0 if that cannot be told. */
+static __always_inline struct cached_mapping new_mapping(struct task_struct *task,
+							 const struct finished_call *done)
 {
-	__sync_fetch_and_add(&generations[generation_index(task->mm) % GENERATIONS], 1);
-	if (!hole->thread)
-		return;
-	hole->thread->generation++;
-	hole->thread->recent.end = 0;
-	bpf_loop(CACHED_MAPPINGS, cut_mapping, hole, 0);
+	struct cached_mapping made = {};
+
+	if (done->call == CALL_BRK) {
+		made = (struct cached_mapping){ task->mm->start_brk, done->result, PLAIN };
+	} else if (done->call == CALL_MMAP) {
+		made = (struct cached_mapping){ done->result, done->result + done->arguments[1],
+						mmap_traits(done->arguments[3]) };
+	}
+	/* A lookup is cheap while interrupts are on. */
+	if (!made.traits || (made.traits & TRAIT_FILE))
+		bpf_find_vma(task, done->result, read_mapping, &made, 0);
+	made.end = (made.end + config.page_size - 1) & -(__u64)config.page_size;
+	return made;
 }
 
-/* Any thread of the address space must call this, whether it is followed or not. */
+/* Every thread must call this after a call that succeeded, whether it is followed or not. */
 static __always_inline void update_mappings(struct task_struct *task,
-					    const struct finished_call *done, bool failed)
+					    const struct finished_call *done)
 {
-	struct hole hole = { followed_thread(task), 0, -1ULL };
-	enum call call = done->call;
+	struct cached_mapping made = {};
+	struct creations *all;
+	struct thread *thread;
 
-	if (call == CALL_MPROTECT || call == CALL_MADVISE)
+	if (done->call == CALL_MUNMAP || done->call == CALL_MPROTECT || done->call == CALL_MADVISE)
 		return;
-	if (call == CALL_MUNMAP || call == CALL_MMAP) {
-		hole.start = done->arguments[0];
-		hole.end = hole.start + done->arguments[1];
-	} else if (call == CALL_BRK) {
-		/* The old end of the heap is not known here, but is less than 1 TiB away. */
-		hole.start = task->mm->start_brk;
-		hole.end = done->result + (1ULL << 40);
-	}
-	if (call != CALL_MMAP || (done->arguments[3] & MAP_FIXED))
-		forget_range(task, &hole);
+	thread = followed_thread(task);
+	all = &creations[slot_of(task->mm) % ADDRESS_SPACE_SLOTS];
+	if (thread)
+		made = new_mapping(task, done);
+	if (made.traits == PLAIN)
+		__sync_fetch_and_add(&all->plain, 1);
+	else
+		__sync_fetch_and_add(&all->other, 1);
+	if (!thread || !made.traits)
+		return;
 
-	/* New memory is about to be touched, and a lookup is cheap while interrupts are on. */
-	if (hole.thread && !failed && (call == CALL_MMAP || call == CALL_BRK)) {
-		drop_stale_mappings(task, hole.thread);
-		look_up(task, hole.thread, done->result - (call == CALL_BRK));
-	}
+	thread->own.plain += made.traits == PLAIN;
+	thread->own.other += made.traits != PLAIN;
+	bpf_loop(CACHED_MAPPINGS, cut_mapping, &(struct hole){ thread, made.start, made.end }, 0);
+	keep_mapping(thread, &made, foreign_creations(task, thread));
 }
 
 #endif

@@ -24,16 +24,23 @@ enum {
 struct cached_mapping {
 	__u64 start, end;
 	__u32 traits;
+	__u32 stamp; /* of other threads' mappings, as many as there were then */
+};
+
+/* Counts of new mappings. */
+struct creations {
+	__u32 plain, other;
 };
 
 struct thread {
 	bool adopted; /* it descends from a process that had the name */
 	bool in_cgroup;
 	__u8 error_code; /* of the trap that is being handled (x86) */
-	__u16 nr_mappings, next_victim, generation_index;
-	__u64 cgroups;	      /* the css_set that @in_cgroup was worked out for */
-	__u64 faults_seen;    /* the kernel's own count, at the last one */
-	__u64 mm, generation; /* what @mappings are valid for */
+	__u16 nr_mappings, next_victim, slot;
+	__u64 cgroups;	   /* the css_set that @in_cgroup was worked out for */
+	__u64 faults_seen; /* the kernel's own count, at the last one */
+	__u64 mm;	   /* the address space of @mappings */
+	struct creations own;
 	struct cached_mapping recent, mappings[CACHED_MAPPINGS];
 	struct thread_report report;
 };
@@ -129,8 +136,7 @@ static __always_inline bool is_on_measured_cpu(void)
 {
 	__u32 cpu = config.by_cpu ? bpf_get_smp_processor_id() : 0;
 
-	return !config.by_cpu ||
-	       (cpu < sizeof(config.cpus) * 8 && config.cpus[cpu / 64] >> cpu % 64 & 1);
+	return !config.by_cpu || config.cpus[cpu / 64 % (sizeof(config.cpus) / 8)] >> cpu % 64 & 1;
 }
 
 static __always_inline struct thread *followed_thread(struct task_struct *task)
