@@ -68,8 +68,8 @@ static int open_rings(struct capture *capture, const struct target *target,
 	int err = descriptors_reserve(capture->task_source->cpus.nr * (1 + settings->overwrite),
 				      "a ring for each CPU");
 
-	if (err)
-		return err;
+	if (err || perf_features()->open_err)
+		return err ?: perf_open_error(perf_features()->open_err, "perf events", 0);
 	if (settings->ring_pages) {
 		for (pages = 1; pages < settings->ring_pages;)
 			pages *= 2;
@@ -130,8 +130,9 @@ int capture_open(struct capture *capture, struct stream *stream, const struct se
 		return sources_attach(&capture->sources, stream->target);
 
 	err = add_task_source(capture, stream);
-	err = err ?: sources_attach(&capture->sources, stream->target);
+	/* Rings first, so that the count of descriptors that the attach asks for is complete. */
 	err = err ?: open_rings(capture, stream->target, settings);
+	err = err ?: sources_attach(&capture->sources, stream->target);
 	err = err ?: stream_open(stream, capture->rings.nr, capture->sources.overlap);
 	/* Changes are reported before /proc is read, so that none falls between the two. */
 	return err ?: route_to_rings(capture, capture->task_source) ?: stream_learn_tasks(stream);

@@ -4,12 +4,14 @@
 #include <limits.h>
 #include <mntent.h>
 #include <regex.h>
+#include <sched.h>
 #include <sys/stat.h>
 
 #include "core/base/error.h"
 #include "core/base/file.h"
 #include "core/base/suggest.h"
 #include "core/cgroup.h"
+#include "events/perf_open.h"
 
 static int find_hierarchy(char root[PATH_MAX])
 {
@@ -104,7 +106,9 @@ static bool is_within(const cgroup_vec *cgroups, const char *path)
 static int add_cgroup(cgroup_vec *cgroups, const char *root, char **path)
 {
 	struct cgroup *cgroup = vec_add(cgroups);
+	struct perf_event_attr dummy = perf_dummy_attr();
 	auto_buf struct buf folder = {};
+	auto_close int probe = -1;
 	struct stat status;
 
 	if (!cgroup)
@@ -115,6 +119,14 @@ static int add_cgroup(cgroup_vec *cgroups, const char *root, char **path)
 	if (cgroup->fd < 0 || fstat(cgroup->fd, &status))
 		return mp_error(errno, "cannot open the cgroup %s: %m", folder.data);
 	cgroup->id = status.st_ino;
+
+	/* In v2, perf_event comes along unasked with the first controller that is enabled. */
+	probe = perf_open(&dummy, cgroup->fd, sched_getcpu(), PERF_FLAG_PID_CGROUP);
+	if (probe == -ENOENT)
+		return mp_error(
+			ENOENT,
+			"the kernel does not yet track %s for perf events; run 'echo +pids >%s/cgroup.subtree_control'",
+			cgroup->path, root);
 	return 0;
 }
 

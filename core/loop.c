@@ -19,7 +19,7 @@
 
 /*
  * In a burst that comes faster than it can be written, the rings are emptied into memory between
- * slices of work. A terminal or a pipe may never catch up, so there the delay is limited too.
+ * slices of work. A terminal must show the present, so there the delay is limited too.
  */
 #define SLICE_RECORDS 4096
 #define MAX_BACKLOG_NS (500 * NS_PER_MS)
@@ -189,7 +189,8 @@ static int deliver_records(struct run *run, u64 horizon_ns)
 		int err = 0;
 
 		if (horizon_ns != UINT64_MAX && order->waiting_bytes < MAX_BACKLOG_BYTES &&
-		    (run->writer.sink.is_file || now_ns() - order->delivered_ns < MAX_BACKLOG_NS))
+		    (!run->writer.sink.is_terminal ||
+		     now_ns() - order->delivered_ns < MAX_BACKLOG_NS))
 			err = capture_drain(&run->capture, &run->stream);
 		if (err)
 			return err;

@@ -189,6 +189,13 @@ int node_watch_tasks(struct mp_node *node, enum task_detail detail)
 	return vec_push(&stream->watchers, node);
 }
 
+bool node_process_has_exited(const struct mp_node *node, int pid)
+{
+	const struct process *process = map_get(&node->run->stream.tasks.processes, pid);
+
+	return !process || !process->nr_living;
+}
+
 const struct region *node_find_region(struct mp_node *node, const struct mp_record *sample)
 {
 	struct stream *stream = &node->run->stream;

@@ -63,6 +63,9 @@ int node_open_bpf_event(struct mp_node *node, const struct perf_event_attr *attr
 /* Adds the task events of events/decode.h to the node's input. */
 int node_watch_tasks(struct mp_node *node, enum task_detail detail);
 
+/* Whether, as of the record that is being delivered, all threads of a process have exited. */
+bool node_process_has_exited(const struct mp_node *node, int pid);
+
 /* The mapping in which the address of a sample lies, or NULL. Needs TASK_DETAIL_DATA. */
 const struct region *node_find_region(struct mp_node *node, const struct mp_record *sample);
 

@@ -121,6 +121,16 @@ bool proc_has_ended(int pid, int tid)
 	return proc_read_stat(&stat, pid, tid ?: pid) || proc_stat_has_ended(&stat, tid);
 }
 
+bool proc_is_foreign(int pid)
+{
+	struct stat folder;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d", pid);
+	return geteuid() && !stat(path, &folder) &&
+	       (folder.st_uid != geteuid() || folder.st_gid != getegid());
+}
+
 u64 proc_ticks_now(void)
 {
 	return clock_ns(CLOCK_BOOTTIME) / (NS_PER_SEC / sysconf(_SC_CLK_TCK));

@@ -34,6 +34,9 @@ int proc_parse_stat(struct proc_stat *stat, const char *text);
 bool proc_stat_has_ended(const struct proc_stat *stat, bool of_thread);
 bool proc_has_ended(int pid, int tid);
 
+/* Whether it runs as another user or group than memprof, and memprof is not root. */
+bool proc_is_foreign(int pid);
+
 /* The present, on the clock of start_ticks. */
 u64 proc_ticks_now(void);
 

@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <memprof/error.h>
@@ -34,33 +35,45 @@ static int exec_error(const char *name, int errnum)
 			errnum == ENOENT ? "name and PATH" : "permissions and format");
 }
 
-/* A misspelt name is the likeliest failure, and should come before any set-up or output. */
-static bool is_findable(const char *name)
+/* Returns 0 or an errno. */
+static int check_executable(const char *path)
+{
+	struct stat status;
+
+	if (stat(path, &status) || access(path, X_OK))
+		return errno;
+	return S_ISREG(status.st_mode) ? 0 : EACCES;
+}
+
+/* A wrong name is the likeliest failure, and should come before any output is opened. */
+static int check_name(const char *name)
 {
 	const char *folders = getenv("PATH");
 
-	if (strchr(name, '/') || !folders)
-		return !strchr(name, '/') || access(name, F_OK) == 0 || errno != ENOENT;
-	do {
+	if (strchr(name, '/'))
+		return check_executable(name);
+	while (folders) {
 		int size = (int)strcspn(folders, ":");
 		char path[PATH_MAX];
 
 		snprintf(path, sizeof(path), "%.*s%s%s", size, folders, size ? "/" : "", name);
-		if (access(path, F_OK) == 0)
-			return true;
-		folders += size;
-	} while (*folders++);
-	return false;
+		if (!check_executable(path))
+			break;
+		if (!folders[size])
+			return ENOENT;
+		folders += size + 1;
+	}
+	return 0;
 }
 
 int program_fork(struct program *program, char **argv)
 {
 	/* If it were ignored, the kernel would discard the exit status. */
 	sighandler_t inherited = signal(SIGCHLD, SIG_DFL);
-	int ends[2], pid, errnum;
+	int ends[2], pid, errnum = check_name(argv[0]);
 
-	if (!is_findable(argv[0]))
-		return exec_error(argv[0], ENOENT);
+	if (errnum)
+		return exec_error(argv[0], errnum);
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
 		return mp_error(errno, "cannot start %s: %m", argv[0]);
 	pid = fork();

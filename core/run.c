@@ -33,6 +33,9 @@ static int open_outputs(struct run *run, struct sink *stats)
 
 	if (!err && path)
 		err = sink_open(&run->writer.sink, path, SINK_REPLACE);
+	/* The files must keep pace even while the terminal is stopped. */
+	if (!path && root->settings.output)
+		sink_spool(&run->writer.sink);
 	return err ?: writer_begin(&run->writer, root->outputs.items, root->outputs.nr);
 }
 
@@ -45,6 +48,8 @@ static int measure(struct run *run)
 	err = signals_catch();
 	err = err ?: capture_open(&run->capture, &run->stream, &run->root->settings);
 	err = err ?: open_outputs(run, &stats);
+	if (!err)
+		target_note_if_empty(&run->target);
 	err = err ?: loop_run(run);
 	if (err)
 		return err;

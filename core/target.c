@@ -49,6 +49,9 @@ static int add_task(struct target *target, int id, bool is_thread, const int_vec
 				      task.id.pid);
 	if (proc_stat_has_ended(&stat, is_thread))
 		return mp_error(ESRCH, "%s %d (%s) has already exited", kind, id, stat.comm);
+	if (stat.kernel_thread)
+		mp_note("%d (%s) is a kernel thread, which has no memory of its own", id,
+			stat.comm);
 	task.start_ticks = stat.start_ticks;
 	return vec_push(&target->tasks, task);
 }
@@ -209,6 +212,14 @@ int target_list_threads(const struct target *target, thread_vec *threads)
 			err = err ?: vec_push(threads, (struct thread_id){ *pid, *tid });
 	}
 	return err;
+}
+
+void target_note_if_empty(const struct target *target)
+{
+	auto_ints int_vec pids = {};
+
+	if (target->comm[0] && !target_list_processes(target, &pids) && !pids.nr)
+		mp_note("no process is named '%s' now; waiting for one", target->comm);
 }
 
 bool target_has_ended(const struct target *target)

@@ -56,6 +56,9 @@ static inline bool target_is_everything(const struct target *target)
 int target_list_processes(const struct target *target, int_vec *pids);
 int target_list_threads(const struct target *target, thread_vec *threads);
 
+/* Says so if no process has the name of --comm, which may be a slip. */
+void target_note_if_empty(const struct target *target);
+
 /* Whether all the tasks that it names have ended. */
 bool target_has_ended(const struct target *target);
 

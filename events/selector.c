@@ -13,8 +13,10 @@ static int unknown_event(const char *pattern)
 		vec_for_each(name, &all)
 			suggest_offer(&suggestion, *name);
 	}
-	return mp_usage_error("no event matches '%s'; %s", pattern,
-			      suggest_phrase(&suggestion, "", "'memprof list' shows them all"));
+	return mp_usage_error(
+		"no event matches '%s'; %s", pattern,
+		suggest_phrase(&suggestion, "",
+			       "events are tracepoints, and 'memprof list' shows them all"));
 }
 
 static int expand_pattern(const char *pattern, string_vec *names)

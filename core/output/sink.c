@@ -8,16 +8,18 @@
 #include "core/output/sink.h"
 #include "core/output/spool.h"
 
-static bool is_file(int fd)
+static void examine(struct sink *sink)
 {
 	struct stat status;
 
-	return fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+	sink->is_file = fstat(sink->fd, &status) == 0 && S_ISREG(status.st_mode);
+	sink->is_terminal = isatty(sink->fd);
 }
 
 void sink_init(struct sink *sink)
 {
-	*sink = (struct sink){ .fd = STDOUT_FILENO, .is_file = is_file(STDOUT_FILENO) };
+	*sink = (struct sink){ .fd = STDOUT_FILENO };
+	examine(sink);
 }
 
 static bool ends_in_mid_line(int fd)
@@ -40,7 +42,7 @@ int sink_open(struct sink *sink, const char *path, enum sink_mode mode)
 	sink->fd = open(path, flags | O_CREAT | O_CLOEXEC, 0666);
 	if (sink->fd < 0)
 		return mp_error(errno, "cannot write to '%s': %m; choose another path", path);
-	sink->is_file = is_file(sink->fd);
+	examine(sink);
 	if (mode == SINK_APPEND && ends_in_mid_line(sink->fd))
 		buf_putc(&sink->buf, '\n');
 	return 0;
@@ -69,10 +71,16 @@ int sink_flush(struct sink *sink)
 	return 0;
 }
 
+void sink_spool(struct sink *sink)
+{
+	if (!sink->spool)
+		sink->spool = spool_new(sink->fd);
+}
+
 int sink_flush_full(struct sink *sink)
 {
-	if (sink->is_file && !sink->spool)
-		sink->spool = spool_new(sink->fd);
+	if (sink->is_file)
+		sink_spool(sink);
 	return sink_flush(sink);
 }
 
@@ -80,7 +88,7 @@ int sink_settle(struct sink *sink)
 {
 	int err = sink_flush(sink), write_err = spool_free(take(sink->spool));
 
-	return err || !write_err ? err : write_error(sink, -write_err);
+	return err || !write_err || write_err == -EPIPE ? err : write_error(sink, -write_err);
 }
 
 int sink_close(struct sink *sink)

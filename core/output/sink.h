@@ -10,8 +10,8 @@ struct sink {
 	int fd;
 	struct spool *spool; /* once a file is written to fast enough to fill the buffer */
 	char *path;	     /* NULL for standard output */
-	bool is_file;	     /* and not a terminal or a pipe */
-	bool reader_gone;    /* a pipe was closed, which is no error: all else is discarded */
+	bool is_file, is_terminal;
+	bool reader_gone; /* a pipe was closed, which is no error: all else is discarded */
 };
 
 enum sink_mode {
@@ -26,6 +26,9 @@ int sink_open(struct sink *sink, const char *path, enum sink_mode mode);
 /* What was appended is in the file when this returns, or else is about to be. */
 int sink_flush(struct sink *sink);
 int sink_flush_full(struct sink *sink);
+
+/* From now on, a slow or stopped reader does not hold up the caller. */
+void sink_spool(struct sink *sink);
 
 /* Flushes, and waits until the kernel has it all. */
 int sink_settle(struct sink *sink);

@@ -5,8 +5,8 @@ bool mapping_is_anonymous(const struct mapping *mapping)
 {
 	/* The kernel backs shared and huge anonymous memory with files of its own. */
 	return mapping->path[0] != '/' || starts_with(mapping->path, "//anon") ||
-	       starts_with(mapping->path, "/dev/zero (deleted)") ||
-	       starts_with(mapping->path, "/SYSV") || starts_with(mapping->path, "/anon_hugepage");
+	       starts_with(mapping->path, "/dev/zero") || starts_with(mapping->path, "/SYSV") ||
+	       starts_with(mapping->path, "/anon_hugepage");
 }
 
 /* The index of the first region that ends after @address. */

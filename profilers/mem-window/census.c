@@ -9,7 +9,7 @@ struct faults {
 struct member {
 	struct thread_id id;
 	int parent_pid;
-	bool known, gone;
+	bool known, gone, hidden, exit_noted;
 	u64 start_ticks;
 	struct faults reported;
 	struct proc_stat stat; /* of the present collection */
@@ -26,13 +26,13 @@ int census_add(struct census *census, struct thread_id id)
 	return 0;
 }
 
-bool census_remove(struct census *census, struct thread_id id)
+void census_note_exit(struct census *census, struct thread_id id)
 {
-	bool ended = census->windows->per_thread || (id.tid == id.pid && proc_has_ended(id.pid, 0));
+	struct member *member =
+		map_get(&census->members, windows_key(census->windows, id.pid, id.tid));
 
-	if (ended)
-		free(map_remove(&census->members, id.tid));
-	return ended;
+	if (member)
+		member->exit_noted = true;
 }
 
 static int add_present(struct census *census)
@@ -53,7 +53,7 @@ static int add_present(struct census *census)
 /* A child that lives less than a window is never seen, but its parent inherits its counts. */
 static bool counts_children(const struct census *census)
 {
-	return census->target->inherit && !census->windows->per_thread;
+	return census->count_faults && census->target->inherit && !census->windows->per_thread;
 }
 
 static struct faults faults_of(const struct census *census, const struct proc_stat *stat)
@@ -107,21 +107,42 @@ static u64 advance(u64 *reported, u64 now)
 	return increase;
 }
 
-static int report_member(const struct census *census, struct member *member)
+static bool is_hidden(struct census *census, const struct member *member)
+{
+	if (census->count_faults || !census->target->program.pid ||
+	    !proc_is_foreign(member->id.pid))
+		return false;
+	if (!census->noted_hidden)
+		mp_note("%s (%d) is a set-id program, so only its fault totals are measured; run as root",
+			member->stat.comm, member->id.pid);
+	census->noted_hidden = true;
+	return true;
+}
+
+static int report_member(struct census *census, struct member *member)
 {
 	struct entry *entry =
 		windows_entry(census->windows, member->id.pid, member->id.tid, WINDOW_NOW);
+	bool ended =
+		member->gone || proc_stat_has_ended(&member->stat, census->windows->per_thread);
 	struct faults now = faults_of(census, &member->stat);
 
 	if (!entry)
 		return -ENOMEM;
+	member->hidden |= !member->gone && is_hidden(census, member);
+	/* Where records tell of exits, they alone say in which window. */
+	entry->exited |= ended && (census->count_faults || member->hidden);
+	if (member->gone)
+		return 0;
 	copy_string(entry->comm, member->stat.comm);
 	/* A zombie may stay for long, and needs a row only for the last that it did. */
-	entry->listed |= !target_is_everything(census->target) &&
-			 !proc_stat_has_ended(&member->stat, census->windows->per_thread);
-	if (census->count_faults) {
-		entry->tally.counts[MINOR_FAULTS] += advance(&member->reported.minor, now.minor);
-		entry->tally.counts[MAJOR_FAULTS] += advance(&member->reported.major, now.major);
+	entry->listed |= !target_is_everything(census->target) && !ended;
+	now.minor = advance(&member->reported.minor, now.minor);
+	now.major = advance(&member->reported.major, now.major);
+	entry->tally.hidden = member->hidden;
+	if (census->count_faults || entry->tally.hidden) {
+		entry->tally.counts[MINOR_FAULTS] = now.minor;
+		entry->tally.counts[MAJOR_FAULTS] = now.major;
 	}
 	return 0;
 }
@@ -142,7 +163,6 @@ static int refresh(struct census *census)
 		if (member->gone && counts_children(census))
 			credit_ancestor(census, member);
 	}
-	map_sweep(&census->members, is_gone, free);
 	return err;
 }
 
@@ -150,6 +170,7 @@ int census_start(struct census *census)
 {
 	int err = refresh(census);
 
+	map_sweep(&census->members, is_gone, free);
 	census->start_ticks = proc_ticks_now();
 	return err;
 }
@@ -159,8 +180,11 @@ int census_collect(struct census *census)
 	int err = refresh(census);
 	struct member *member;
 
-	map_for_each(member, &census->members)
-		err = err ?: report_member(census, member);
+	map_for_each(member, &census->members) {
+		if (!err && !member->exit_noted)
+			err = report_member(census, member);
+	}
+	map_sweep(&census->members, is_gone, free);
 	return err;
 }
 

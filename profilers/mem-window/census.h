@@ -14,6 +14,7 @@ struct census {
 	bool count_faults;
 	struct map members; /* by the key of their entry */
 	u64 start_ticks;
+	bool noted_hidden;
 };
 
 int census_start(struct census *census);
@@ -21,8 +22,8 @@ int census_start(struct census *census);
 /* Keeps a task that was born into the target, even if it loses its parent. */
 int census_add(struct census *census, struct thread_id id);
 
-/* A thread has exited. Returns whether that is the end of its entry. */
-bool census_remove(struct census *census, struct thread_id id);
+/* A record has told of its exit, so it needs no more rows, however long it takes to go. */
+void census_note_exit(struct census *census, struct thread_id id);
 
 /* Gives each member an entry in the open window. */
 int census_collect(struct census *census);

@@ -58,7 +58,7 @@ void hardware_fini(struct hardware *hardware)
 	core_pmus_fini(&hardware->pmus);
 }
 
-void hardware_put_names(struct buf *out, u32 bits)
+static void put_names(struct buf *out, u32 bits)
 {
 	static const struct {
 		const char *name;
@@ -86,10 +86,20 @@ void hardware_put_names(struct buf *out, u32 bits)
 	}
 }
 
+void hardware_note(u32 bits, const char *reason)
+{
+	auto_buf struct buf names = {};
+
+	put_names(&names, bits);
+	if (bits)
+		mp_note("%s: n/a, since %s", buf_string(&names), reason);
+}
+
 void hardware_observe(struct hardware *hardware, const struct tally *tally)
 {
 	for (int i = 0; i < NR_HARDWARE_COUNTS; i++) {
 		hardware->proven |= (tally->hardware[i].value != 0) << i;
+		hardware->waited |= (tally->hardware[i].enabled_ns != 0) << i;
 		hardware->ran |= (tally->hardware[i].running_ns != 0) << i;
 	}
 }

@@ -3,7 +3,6 @@
 #ifndef MEMPROF_MEM_WINDOW_HARDWARE_H
 #define MEMPROF_MEM_WINDOW_HARDWARE_H
 
-#include "core/base/buf.h"
 #include "events/pmu.h"
 #include "profilers/mem-window/row.h"
 
@@ -13,6 +12,7 @@ struct hardware {
 	u32 available; /* a bit for each hardware_count that some PMU accepts */
 	u32 proven;    /* and for each that has counted anything */
 	u32 ran;       /* and for each that has had the chance */
+	u32 waited;    /* and for each that has been wanted */
 };
 
 /* Tries the events among the bits of @wanted. */
@@ -21,13 +21,18 @@ void hardware_fini(struct hardware *hardware);
 
 struct perf_event_attr hardware_attr(enum hardware_count count);
 
-/* The names of the events among the bits, for a message. */
-void hardware_put_names(struct buf *out, u32 events);
+/* Says why the events among the @bits, if there are any, are n/a. */
+void hardware_note(u32 bits, const char *reason);
+
+void hardware_observe(struct hardware *hardware, const struct tally *tally);
 
 /*
- * Some hypervisors accept an event and never count it. So a counter's zeros are believed only once
- * it has counted something.
+ * Some hypervisors accept an event and never count it. So the zeros of a counter that runs are
+ * believed only once it has counted something.
  */
-void hardware_observe(struct hardware *hardware, const struct tally *tally);
+static inline u32 hardware_stuck(const struct hardware *hardware)
+{
+	return hardware->ran & ~hardware->proven;
+}
 
 #endif

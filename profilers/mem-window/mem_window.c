@@ -24,6 +24,9 @@ static int check_options(struct mp_node *node, struct window_options *options)
 	if ((options->emit_events || options->lbr) && !settings->output)
 		return mp_usage_error("%s writes events.jsonl, so it needs a folder: -o DIR",
 				      options->lbr ? "--lbr" : "--emit-events");
+	if (settings->output && strcmp(settings->output, "-") == 0)
+		return mp_usage_error(
+			"-o names a folder here; for rows on standard output, use --format json");
 	if (settings->overwrite)
 		return mp_usage_error(
 			"--overwrite drops old events, but mem-window must count them all; leave it out");
@@ -55,14 +58,6 @@ static int window_setup(struct mp_node *node)
 	return methods_choose(node, state);
 }
 
-static void note_if_nobody_matches(const struct target *target)
-{
-	auto_ints int_vec pids = {};
-
-	if (target->comm[0] && !target_list_processes(target, &pids) && !pids.nr)
-		mp_note("no process is named '%s' now; waiting for one", target->comm);
-}
-
 static int window_start(struct mp_node *node, u64 time_ns)
 {
 	struct mem_window *state = mp_state(node);
@@ -81,13 +76,13 @@ static int window_start(struct mp_node *node, u64 time_ns)
 	if (!err && state->counts_on_tasks)
 		err = task_counters_start(&state->counters, target);
 	err = err ?: resident_start(&state->resident, target);
-	note_if_nobody_matches(target);
 	return err || !state->files ? err : files_begin(state->files, &description, time_ns);
 }
 
 /* Without BPF, these records are all that is known of a task that lives less than a window. */
-static int follow_task(struct mem_window *state, const struct mp_record *record)
+static int follow_task(struct mp_node *node, const struct mp_record *record)
 {
+	struct mem_window *state = mp_state(node);
 	struct thread_id id = { record->pid, record->tid };
 	struct entry *entry;
 
@@ -103,12 +98,15 @@ static int follow_task(struct mem_window *state, const struct mp_record *record)
 		return census_add(&state->census, id) ?:
 			       state->counts_on_tasks ? task_counters_add(&state->counters, id) :
 							0;
-	if (record->event != &task_exit_event)
+	if (record->event != &task_exit_event ||
+	    !(state->windows.per_thread || node_process_has_exited(node, id.pid)))
 		return 0;
-	if (census_remove(&state->census, id)) {
-		entry->exited = true;
-		entry->listed |= !target_is_everything(state->census.target);
-	}
+	/* The exec of a set-id program is reported as an exit too. */
+	if (proc_is_foreign(id.pid) && state->census.target->program.pid)
+		return 0;
+	census_note_exit(&state->census, id);
+	entry->exited = true;
+	entry->listed |= !target_is_everything(state->census.target);
 	return task_counters_exit(&state->counters, id, record->time_ns);
 }
 
@@ -121,7 +119,7 @@ static int window_record(struct mp_node *node, const struct mp_record *record)
 		return samples_take(&state->samples, record);
 	if (state->options.emit_events)
 		err = files_put_task_event(state->files, record);
-	return err || state->kernel ? err : follow_task(state, record);
+	return err || state->kernel ? err : follow_task(node, record);
 }
 
 static int window_measure(struct mp_node *node, u64 time_ns)
@@ -130,6 +128,7 @@ static int window_measure(struct mp_node *node, u64 time_ns)
 	int err = state->kernel ? kernel_collect(state->kernel) : census_collect(&state->census);
 
 	err = err ?: task_counters_collect(&state->counters);
+	err = err ?: resident_collect(&state->resident, &state->windows.open);
 	windows_turn(&state->windows, time_ns);
 	return err;
 }
@@ -137,7 +136,7 @@ static int window_measure(struct mp_node *node, u64 time_ns)
 static struct measured believed(const struct mem_window *state)
 {
 	return (struct measured){ state->measured.counts,
-				  state->measured.hardware & state->hardware.proven };
+				  state->measured.hardware & ~hardware_stuck(&state->hardware) };
 }
 
 static struct table table_for(const struct mem_window *state)
@@ -200,14 +199,11 @@ static int list_rows(struct mem_window *state, entry_vec *entries)
 
 	map_for_each(entry, &state->windows.closing) {
 		hardware_observe(&state->hardware, &entry->tally);
-		if (!state->kernel && !entry->exited)
-			entry->exited = proc_has_ended(entry->pid, MAX(entry->tid, 0));
 		/* An idle one has no row, but its exit still ends its total. */
 		err = err			   ?:
 			      entry_has_row(entry) ? vec_push(entries, entry) :
 						     totals_add(&state->totals, entry);
 	}
-	err = err ?: resident_collect(&state->resident, entries);
 	vec_sort(entries, entries_compare);
 	return err;
 }
@@ -241,6 +237,7 @@ static int print_totals(struct mp_node *node, const struct mem_window *state)
 	guarded(entries_fini) entry_vec entries = {};
 	struct table table = table_for(state);
 	auto_buf struct buf text = {};
+	bool estimates = state->has_estimates;
 	struct row sum;
 
 	buf_printf(&text, "Total of %zu %s over %.3f s\n", totals->count,
@@ -254,27 +251,25 @@ static int print_totals(struct mp_node *node, const struct mem_window *state)
 		buf_putc(&text, '\n');
 	}
 	row_from_entry(&sum, &totals->sum, &table.measured);
-	summary_put(&text, &sum);
-	if (state->has_exits || state->has_estimates)
+	summary_put(&text, &sum, totals->lacks_hardware);
+	vec_for_each(entry, &entries)
+		estimates |= (*entry)->memory.approximate && state->window_id > 1;
+	if (state->has_exits || estimates)
 		buf_printf(&text, "(%s%s%s)\n", state->has_exits ? "* exited" : "",
-			   state->has_exits && state->has_estimates ? ", " : "",
-			   state->has_estimates ? "~ estimate" : "");
+			   state->has_exits && estimates ? ", " : "",
+			   estimates ? "~ estimate" : "");
 	return node_print(node, &text);
 }
 
 static int window_finish(struct mp_node *node)
 {
 	struct mem_window *state = mp_state(node);
-	u32 stuck = state->hardware.ran & ~state->hardware.proven;
 	int err = mp_prints_text(node) ? print_totals(node, state) : 0;
 
-	if (stuck) {
-		auto_buf struct buf names = {};
-
-		hardware_put_names(&names, stuck);
-		mp_note("%s: n/a, since the counter stayed at 0 and may not work on this machine",
-			buf_string(&names));
-	}
+	hardware_note(hardware_stuck(&state->hardware),
+		      "the counter stayed at 0 and may not work on this machine");
+	hardware_note(state->hardware.waited & ~state->hardware.ran,
+		      "other tools held all of the PMU's registers");
 	return err || !state->files ? err : files_end(state->files, mp_lost(node));
 }
 

@@ -112,7 +112,11 @@ static int use_proc(struct mp_node *node, struct mem_window *state, int perf_err
 	perf_open_error(perf_err, "perf events", pid);
 	if (target->some_cpus || state->options.emit_events)
 		return error_context(perf_err, target->some_cpus ? "-C" : "--emit-events");
-	mp_note("only fault totals and RSS are measured, from /proc: %s", error_message(perf_err));
+	mp_note("only fault totals and RSS are measured, from /proc%s: %s",
+		state->windows.per_thread || !target_is_tasks(target) ?
+			", and not of what lives less than a window" :
+			"",
+		error_message(perf_err));
 	error_clear();
 	state->backend = "procfs";
 	state->census.count_faults = true;
@@ -123,14 +127,11 @@ static int use_proc(struct mp_node *node, struct mem_window *state, int perf_err
 static void explain_hardware(const struct mem_window *state)
 {
 	u32 missing = wanted_hardware(&state->options) & ~state->hardware.available;
-	auto_buf struct buf names = {};
 
-	hardware_put_names(&names, missing);
-	if (missing && !perf_features()->open_err)
-		mp_note("%s: n/a, since %s", buf_string(&names),
-			state->hardware.available ?
-				"this CPU has no such counters" :
-				"this machine has no hardware counters (most VMs have none)");
+	hardware_note(missing,
+		      state->hardware.available ?
+			      "this CPU has no such counters" :
+			      "this machine has no hardware counters (most VMs have none)");
 }
 
 static int open_event_samples(struct mp_node *node, struct mem_window *state)

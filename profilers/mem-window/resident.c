@@ -104,14 +104,18 @@ static int collect_entry(struct resident *resident, struct collection *collectio
 	return 0;
 }
 
-int resident_collect(struct resident *resident, const entry_vec *entries)
+int resident_collect(struct resident *resident, const struct map *entries)
 {
 	struct collection collection = {};
 	u64 ticks = proc_ticks_now();
+	struct entry *entry;
 	int err = 0;
 
-	vec_for_each(entry, entries)
-		err = err ?: collect_entry(resident, &collection, *entry);
+	map_for_each(entry, entries) {
+		/* One that is idle now must be cleared too, for when it wakes. */
+		if (!err && (entry_has_row(entry) || resident->working_set))
+			err = collect_entry(resident, &collection, entry);
+	}
 	map_fini(&collection.footprints, free);
 	map_fini(&resident->cleared, NULL);
 	resident->cleared = collection.cleared;

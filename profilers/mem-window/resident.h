@@ -17,7 +17,7 @@ struct resident {
 int resident_start(struct resident *resident, const struct target *target);
 
 /* Reads the footprint of each entry's process. That of one that has gone is left as it is. */
-int resident_collect(struct resident *resident, const entry_vec *entries);
+int resident_collect(struct resident *resident, const struct map *entries);
 
 void resident_fini(struct resident *resident);
 

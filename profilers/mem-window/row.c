@@ -102,6 +102,7 @@ void tally_add(struct tally *sum, const struct tally *part)
 	for (int i = 0; i < NR_HARDWARE_COUNTS; i++)
 		reading_add(&sum->hardware[i], &part->hardware[i]);
 	sum->lacks_calls |= part->lacks_calls;
+	sum->hidden |= part->hidden;
 	sum->has_hardware |= part->has_hardware;
 }
 
@@ -119,13 +120,14 @@ bool tally_is_idle(const struct tally *tally)
 void row_from_entry(struct row *row, const struct entry *entry, const struct measured *measured)
 {
 	const struct tally *tally = &entry->tally;
-	u32 counted = measured->counts & ~(tally->lacks_calls ? CALL_COUNTS : 0);
+	u32 counted = measured->counts & ~(tally->lacks_calls ? CALL_COUNTS : 0) &
+		      (tally->hidden ? FAULT_COUNTS : UINT32_MAX);
 	const u64 *hardware = row->hardware;
 
 	for (int i = 0; i < NR_COUNTS; i++)
 		row->counts[i] = counted >> i & 1 ? tally->counts[i] : MP_MISSING;
 	for (int i = 0; i < NR_HARDWARE_COUNTS; i++) {
-		bool known = tally->has_hardware && (measured->hardware >> i & 1);
+		bool known = tally->has_hardware && !tally->hidden && (measured->hardware >> i & 1);
 
 		row->hardware[i] = known ? reading_scaled(&tally->hardware[i]) : MP_MISSING;
 		row->coverage[i] = known ? reading_coverage(&tally->hardware[i]) : NAN;

@@ -12,6 +12,7 @@ struct tally {
 	__u64 counts[NR_COUNTS];
 	struct reading hardware[NR_HARDWARE_COUNTS];
 	bool lacks_calls;  /* it ran a 32-bit program */
+	bool hidden;	   /* it ran a set-id program, from which the kernel detaches perf events */
 	bool has_hardware; /* counters were on it for at least a part of the time */
 };
 

@@ -119,6 +119,9 @@ int samples_take(const struct samples *samples, const struct mp_record *record)
 		return -ENOMEM;
 	if (record->comm && !entry->comm[0])
 		copy_string(entry->comm, record->comm);
+	/* The totals from /proc include what it did before the exec. */
+	if (entry->tally.hidden)
+		return 0;
 	counts = entry->tally.counts;
 	counts[SAMPLES]++;
 

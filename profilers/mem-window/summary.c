@@ -89,7 +89,7 @@ static void put_figure(struct buf *out, const struct figure *figure, const struc
 		buf_printf(out, " (%d%% counted)", (int)(sum->coverage[figure->index] * 100));
 }
 
-void summary_put(struct buf *out, const struct row *sum)
+void summary_put(struct buf *out, const struct row *sum, bool partial_hardware)
 {
 	u64 unclassified = sum->counts[UNCLASSIFIED_FAULTS];
 	auto_buf struct buf missing = {};
@@ -102,6 +102,8 @@ void summary_put(struct buf *out, const struct row *sum)
 			continue;
 		}
 		buf_printf(out, "  %-11s", line->title);
+		if (partial_hardware && line->figures[0].unit == UNIT_HARDWARE)
+			buf_puts(out, "at least, since some tasks ended too soon to be counted: ");
 		array_for_each(figure, line->figures) {
 			if (!figure->label)
 				break;
@@ -109,8 +111,10 @@ void summary_put(struct buf *out, const struct row *sum)
 			put_figure(out, figure, sum);
 		}
 		if (line->figures[0].unit == UNIT_COUNT && line->figures[0].index == ANON_FAULTS &&
-		    unclassified)
-			buf_printf(out, ", unknown %" PRIu64, unclassified);
+		    unclassified) {
+			buf_puts(out, ", unclassified ");
+			units_put_exact(out, unclassified);
+		}
 		buf_putc(out, '\n');
 	}
 	if (missing.size)

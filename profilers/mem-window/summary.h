@@ -6,6 +6,7 @@
 #include "core/base/buf.h"
 #include "profilers/mem-window/row.h"
 
-void summary_put(struct buf *out, const struct row *sum);
+/* With @partial_hardware, those counts leave some tasks out. */
+void summary_put(struct buf *out, const struct row *sum, bool partial_hardware);
 
 #endif

@@ -32,7 +32,7 @@ enum need {
 struct column {
 	const char *group, *title;
 	enum style style;
-	size_t offset; /* in struct row */
+	u32 offset; /* in struct row */
 	enum need need;
 	int index;
 	int rank; /* in a narrow terminal, the highest ranks go first */
@@ -217,7 +217,8 @@ static void put_cell(struct buf *out, const struct column *column, const struct 
 		put_coverage(out, row);
 		break;
 	default:
-		if (column->style == STYLE_RESIDENT && row->memory.approximate && value)
+		if (column->style == STYLE_RESIDENT && row->memory.approximate &&
+		    value != MP_MISSING)
 			buf_putc(out, '~');
 		units_put_bytes(out, value);
 	}

@@ -217,7 +217,7 @@ int task_counters_exit(struct task_counters *counters, struct thread_id id, u64 
 	int key = windows_key(counters->windows, id.pid, id.tid), err;
 	struct group *group = map_get(&counters->groups, key);
 
-	if (!group || key != id.tid || !has_ended(counters, group))
+	if (!group)
 		return 0;
 	err = collect_group(counters, group, time_ns);
 	free_group(map_remove(&counters->groups, key));

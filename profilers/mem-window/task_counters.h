@@ -24,7 +24,7 @@ int task_counters_start(struct task_counters *counters, const struct target *tar
 /* Counts a task that has just been born. What it ran until now lowers its coverage. */
 int task_counters_add(struct task_counters *counters, struct thread_id id);
 
-/* A thread exited at @time_ns. If that ends its entry, the counters are read and closed. */
+/* The entry of that thread ended at @time_ns: its counters are read and closed. */
 int task_counters_exit(struct task_counters *counters, struct thread_id id, u64 time_ns);
 
 /* Adds what has been counted since the last time to the open window. */

@@ -10,20 +10,35 @@ static void forget_least_busy(struct totals *totals)
 		free(totals->exited.items[--totals->exited.nr]);
 }
 
+/* MP_MISSING, which adding 1 turns into 0, loses to any figure. */
+static u64 highest(u64 a, u64 b)
+{
+	return MAX(a + 1, b + 1) - 1;
+}
+
+static void merge(struct entry *total, const struct entry *entry)
+{
+	struct footprint before = total->memory;
+
+	tally_add(&total->tally, &entry->tally);
+	total->exited = entry->exited;
+	if (entry->comm[0])
+		memcpy(total->comm, entry->comm, sizeof(total->comm));
+	if (entry->memory.resident != MP_MISSING)
+		total->memory = entry->memory;
+	else
+		total->memory.approximate |= entry->exited && before.resident != MP_MISSING;
+	total->memory.peak = highest(before.peak, entry->memory.peak);
+	total->memory.working_set = highest(before.working_set, entry->memory.working_set);
+}
+
 int totals_add(struct totals *totals, const struct entry *entry)
 {
 	int key = entry->tid < 0 ? entry->pid : entry->tid;
 	struct entry *total = map_get(&totals->living, key);
 
 	if (total) {
-		struct entry merged = *entry;
-
-		tally_add(&merged.tally, &total->tally);
-		if (merged.memory.resident == MP_MISSING) {
-			merged.memory = total->memory;
-			merged.memory.approximate = true;
-		}
-		*total = merged;
+		merge(total, entry);
 	} else if (entry_has_row(entry)) {
 		total = map_ensure(&totals->living, key, sizeof(*total));
 		if (!total)
@@ -34,6 +49,7 @@ int totals_add(struct totals *totals, const struct entry *entry)
 	tally_add(&totals->sum.tally, &entry->tally);
 	if (!total || !entry->exited)
 		return 0;
+	totals->lacks_hardware |= !total->tally.has_hardware;
 	if (vec_push(&totals->exited, total))
 		return -ENOMEM;
 	map_remove(&totals->living, key);

@@ -11,7 +11,8 @@ struct totals {
 	struct map living; /* by tid or pid */
 	entry_vec exited;
 	struct entry sum;
-	size_t count; /* of all that there have been */
+	bool lacks_hardware; /* some task ended without ever having counters */
+	size_t count;	     /* of all that there have been */
 };
 
 int totals_add(struct totals *totals, const struct entry *entry);
