@@ -83,7 +83,8 @@ class Host(Machine):
 
 
 QEMU = {
-    "amd64": (["qemu-system-x86_64", "-accel", "tcg", "-smp", "3"], "ttyS0"),
+    # With a thread for each CPU, QEMU 7 can hang when the kernel patches in a tracepoint.
+    "amd64": (["qemu-system-x86_64", "-accel", "tcg,thread=single", "-smp", "3"], "ttyS0"),
     # Counting instructions makes QEMU's PMU count them, and cycles too.
     "arm64": (["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a72",
                "-icount", "shift=0,sleep=off"], "ttyAMA0"),

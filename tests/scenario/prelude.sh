@@ -26,8 +26,8 @@ eventually() {
 	tries=0
 	until "$@" 2>/dev/null; do
 		tries=$((tries + 1))
-		[ $tries -lt 1500 ] || { echo "gave up waiting for: $*" >&2 && exit 99; }
-		sleep 0.02
+		[ $tries -lt 600 ] || { echo "gave up waiting for: $*" >&2 && exit 99; }
+		sleep 0.05
 	done
 }
 

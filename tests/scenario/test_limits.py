@@ -85,6 +85,21 @@ def test_an_ordinary_user_gets_faults_and_their_mappings(amd64):
     assert len([note for note in result.notes if "root would add memory calls" in note]) == 1
 
 
+def test_a_set_id_program_is_not_shown_as_idle(amd64):
+    result = amd64.run(with_paranoid(2, f"""
+        cp /bin/workload privileged; chmod 4755 privileged
+        {USER} {WINDOW} -- ./privileged faults 3000"""))
+    assert 3000 <= result.total("minor_faults") < 3200
+    assert all(row["anon_faults"] is None for row in result.records())
+    assert "set-id" in result.notes[-1]
+
+
+def test_an_ordinary_user_sees_each_exit_once(amd64):
+    result = amd64.run(with_paranoid(2, f"{USER} {WINDOW} -i 10 -- workload faults 3000"))
+    assert [row["exited"] for row in result.records()].count(True) == 1
+    assert result.records()[-1]["exited"] and len(result.records()) > 1
+
+
 def test_an_ordinary_user_follows_threads(amd64):
     result = amd64.run(with_paranoid(2, f"""
         hold {USER} threads before-and-after 1000

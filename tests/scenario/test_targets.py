@@ -47,7 +47,7 @@ def test_each_threads_calls_are_exact(any_architecture):
         release; wait $profiler""")
     calls = Counter()
     for row in result.records():
-        calls[row["tid"]] += row["munmap_calls"] * (row["tid"] != row["pid"])
+        calls[row["tid"]] += row["mprotect_calls"] * (row["tid"] != row["pid"])
     assert list((calls + Counter()).values()) == [1000] * 8
 
 
@@ -71,7 +71,7 @@ def test_threads_born_during_the_attach_are_counted_once(host, options):
     for row in result.records("rows"):
         faults[row["tid"]] += row["write_faults"]
     assert sum(20 <= count < 30 for count in faults.values()) >= int(result.part()) - 1
-    assert result.total("munmap_calls", "rows") >= 20 * int(result.part())
+    assert result.total("mprotect_calls", "rows") >= 20 * int(result.part())
 
 
 def test_one_thread_of_many(machine, tool):
@@ -86,7 +86,7 @@ def test_one_thread_of_many(machine, tool):
 @pytest.mark.parametrize("option, children", [("", 0), ("--inherit", 2), ("--track-children", 2)])
 def test_children_are_followed_on_request(machine, tool, option, children):
     result = machine.run(f"""
-        hold sh -c 'exec 5<&0; workload gated 1000 <&5 & wait; threads named 1000 late'
+        hold sh -c 'exec 5<&0; workload gated 1000 <&5 & wait; threads named 1000 late; :'
         attach {tool.command} -p $target {option}
         release; await_ready; release; wait $profiler""")
     assert list(tool.counts(result, "pid").values()) == [1000] * children
@@ -127,6 +127,7 @@ def test_cgroups_with_those_below_them(amd64, tool, mount):
         mkdir groups; mount {mount} none groups
         mkdir -p groups/web/inner groups/db-1 groups/other
         memprof mem-window --cgroups wep
+        [ ! -e groups/cgroup.subtree_control ] || echo +pids >groups/cgroup.subtree_control
         attach {tool.command} --cgroups 'web,/web/inner,db-[0-9]'
         for group in web web/inner db-1 other; do
             sh -c "echo 0 >groups/$group/cgroup.procs; exec threads named 1000 $group"
@@ -167,7 +168,7 @@ def test_inside_a_pid_namespace(sanitized, tool):
 def test_outside_a_pid_namespace(machine, tool):
     result = machine.run(f"""
         hold unshare -p -f workload gated 1000
-        pid=$(pgrep -P $target)
+        pid=$(tr -d ' ' </proc/$target/task/$target/children)
         attach {tool.command} -p $pid
         release; await_ready; release; wait $profiler; part pid; echo $pid""")
     assert tool.counts(result, "pid") == {int(result.part("pid")): 1000}

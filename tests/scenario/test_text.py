@@ -22,7 +22,7 @@ COMMANDS = ["trace -e syscalls:sys_enter_lseek", "mem-window --per-tid"]
 
 
 def things(records, name):
-    return sum(int(record.get("munmap_calls", 1)) for record in records if record["comm"] == name)
+    return sum(int(record.get("mprotect_calls", 1)) for record in records if record["comm"] == name)
 
 
 @pytest.mark.parametrize("command", COMMANDS)

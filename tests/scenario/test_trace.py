@@ -56,7 +56,7 @@ def test_wildcards_select_each_event_once(machine):
 
 
 def test_a_program_is_measured_from_its_exec_on(machine):
-    result = machine.run("memprof trace -e 'syscalls:sys_*_execve' --format json -- workload spin 1")
+    result = machine.run("memprof trace -e 'syscalls:*_execve' --format json -- workload spin 1")
     assert [record["event"] for record in result.records()] == ["syscalls:sys_exit_execve"]
 
 
@@ -79,6 +79,11 @@ def test_a_million_events_arrive_with_default_options(host, order):
     stats = result.records()[0]
     assert (stats["delivered"], stats["lost"], stats["filtered"]) == (1000000, 0, 0)
     assert result.part("lines").startswith("1000000\n") and "0x000f423f" in result.part("lines")
+
+
+def test_a_burst_waits_for_a_slow_pipe(host):
+    result = host.run(f"{MARKS} -- workload syscalls 500000 | gzip -1 | zcat | wc -l")
+    assert result.out == "500000\n"
 
 
 def test_loss_is_exact_with_one_page(host):

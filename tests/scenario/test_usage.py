@@ -30,6 +30,8 @@ MISTAKES = [
     ("mem-window --overwrite -- touch ran", 2, "leave it out"),
     ("mem-window -o /dev/null/x -- touch ran", 1, "cannot create the folder"),
     ("mem-window -- no-such-program", 1, "cannot run 'no-such-program'"),
+    ("mem-window -o run -- /etc/passwd", 1, "Permission denied"),
+    ("mem-window -o - -- touch ran", 2, "--format json"),
     ("trace -- touch ran", 2, "trace needs an event"),
     ("trace sched:sched_switch", 2, "did you mean '-e sched:sched_switch'?"),
     ("doctor now", 2, "does not take 'now'"),

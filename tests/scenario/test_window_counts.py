@@ -13,11 +13,12 @@ METHODS = pytest.mark.parametrize("method", ["", "--emit-events -o run"], ids=["
 def increase(machine, options, mode, count, arguments=""):
     """What a run does beyond one with a count of 1, in which all else is about the same."""
     result = machine.run(f"""
-        {WINDOW} {options} -- workload {mode} 1 {arguments} >/dev/null
-        {WINDOW} {options} -- workload {mode} 1 {arguments}
-        part more
-        {WINDOW} {options} -- workload {mode} {count + 1} {arguments}""")
-    return lambda metric: result.total(metric, "more") - result.total(metric)
+        workload {mode} 1 {arguments}
+        {WINDOW} -i 600000 {options} -- sh -c '
+            workload {mode} 1 {arguments}; workload {mode} {count + 1} {arguments}; :'""")
+    few, many = sorted((row for row in result.records() if row["comm"] == "workload"),
+                       key=lambda row: row["pid"])
+    return lambda metric: many[metric] - few[metric]
 
 
 def test_half_a_million_faults(host):
@@ -71,6 +72,21 @@ def test_an_address_that_is_mapped_anew_changes_its_class(any_architecture, meth
     more = increase(any_architecture, method, "reuse", 1000, "file")
     assert more("anon_faults") == pytest.approx(1000, abs=12)
     assert more("file_faults") == pytest.approx(1000, abs=12)
+
+
+def test_a_mapping_that_another_thread_replaces_changes_its_class(any_architecture):
+    result = any_architecture.run(f"{WINDOW} -- threads replace 100")
+    assert result.total("shared_faults") == 100
+
+
+def test_faults_are_classed_while_other_threads_map(host):
+    result = host.run(f"{WINDOW} -- threads contend 5000")
+    assert result.total("anon_faults") == pytest.approx(160000, rel=0.005)
+
+
+def test_failed_and_unasked_faults_do_not_count(any_architecture):
+    more = increase(any_architecture, "", "refused", 200)
+    assert more("minor_faults") == pytest.approx(0, abs=12)
 
 
 def test_only_successful_calls_count(any_architecture):

@@ -8,7 +8,8 @@ WINDOW = "memprof mem-window --format json"
 ROUNDS = 50000000
 # Two instructions a round, and the kernel's own work on top.
 SPUN = pytest.approx(2 * ROUNDS, rel=0.1)
-AS_USER = "echo 2 >/proc/sys/kernel/perf_event_paranoid; workload as 1000"
+ALLOW_USERS = "echo 2 >/proc/sys/kernel/perf_event_paranoid"
+AS_USER = ALLOW_USERS + "; workload as 1000"
 
 
 def test_cycles_and_instructions_are_real(arm64):
@@ -29,13 +30,13 @@ def test_each_child_has_its_own_count(arm64):
     assert first / 3 == SPUN and second == SPUN and shell < ROUNDS / 2
 
 
-@pytest.mark.parametrize("user", ["", AS_USER], ids=["root", "user"])
+@pytest.mark.parametrize("user", [0, 1000])
 def test_an_attached_process(arm64, user):
     result = arm64.run(f"""
-        {user} true; run="{user and 'workload as 1000'}"
-        hold $run workload gated-spin {ROUNDS}
-        attach $run {WINDOW} -i 30 -p $target
-        release; wait $profiler""".replace(" true; run", " true\nrun"))
+        {ALLOW_USERS}
+        hold workload as {user} workload gated-spin {ROUNDS}
+        attach workload as {user} {WINDOW} -i 30 -p $target
+        release; wait $profiler""")
     assert result.total("instructions") == SPUN
 
 
@@ -58,6 +59,11 @@ def test_an_ordinary_user_counts_a_child_from_when_it_is_seen(arm64):
     assert child["instructions"] / 8 == SPUN
 
 
+def test_a_total_that_leaves_tasks_out_says_so(arm64):
+    result = arm64.run(f"{AS_USER} memprof mem-window -- sh -c 'workload spin 1000; :'")
+    assert "CPU        at least" in result.out
+
+
 def test_a_multiplexed_counter_is_scaled(arm64):
     result = arm64.run(f"workload crowd 15 {WINDOW} -i 60000 -- workload spin {8 * ROUNDS}; "
                        f"part text; workload crowd 15 memprof mem-window -- workload spin {ROUNDS}")
@@ -69,6 +75,7 @@ def test_a_multiplexed_counter_is_scaled(arm64):
 def test_a_counter_that_never_gets_a_register_is_null(arm64):
     result = arm64.run(f"workload crowd 7 pinned {WINDOW} -- workload spin {ROUNDS}")
     assert result.records() and all(row["instructions"] is None for row in result.records())
+    assert "other tools held all" in result.notes[-1]
 
 
 def test_without_a_pmu_counts_are_null_with_one_reason(amd64):

@@ -38,7 +38,8 @@ def test_the_files_of_a_run(machine):
         "llc", "dtlb", "itlb", "fault", "fault_classification", "lbr", "mm_syscalls"}
     assert set(first["host_info"]) == {"hostname", "kernel_version", "cpu_model", "num_cpus"}
     assert (last["run_id"], last["_record_type"]) == (first["run_id"], "run_end")
-    assert datetime.fromisoformat(first["start_ts_iso"]) < datetime.fromisoformat(last["end_ts_iso"])
+    start, end = map(datetime.fromisoformat, (first["start_ts_iso"], last["end_ts_iso"]))
+    assert start < end
 
     rows = result.records("window_metrics")
     assert [row["window_id"] for row in rows] == list(range(len(rows)))
@@ -66,6 +67,14 @@ def test_a_kill_loses_no_finished_window_and_the_next_run_appends(machine):
         "per_tid", "per_pid", None]
 
 
+def test_the_files_keep_pace_while_the_table_is_not_read(host):
+    host.run("""
+        mkfifo pipe; sleep 60 <pipe &
+        hold workload gated 1
+        attach memprof mem-window -p $target -i 1 -o run >pipe
+        eventually grep -q '"window_id":1000,' run/window_metrics.jsonl""")
+
+
 def test_events_match_the_counts(any_architecture):
     result = any_architecture.run(
         "memprof mem-window --emit-events -o run -- workload calls 3 >/dev/null" + SHOW_FILES)
@@ -78,7 +87,7 @@ def test_events_match_the_counts(any_architecture):
     assert {(event["event_type"], event["event_name"]) for event in events} >= {
         (4, "minor_fault"), (7, "mmap"), (8, "munmap"), (9, "mprotect"), (10, "brk")}
     last = {event["event_name"]: event for event in events}
-    assert (last["mmap"]["length"], last["mmap"]["prot"], last["mmap"]["is_anon"]) == (8192, 1, True)
+    assert [last["mmap"][key] for key in ("length", "prot", "is_anon")] == [8192, 1, True]
     assert last["mprotect"]["addr"] == last["mmap"]["addr"]
     assert last["brk"]["delta_bytes"] == -3 * 4096
 

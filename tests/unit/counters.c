@@ -96,7 +96,9 @@ static struct row row_of(struct reading cycles)
 	entry.tally.hardware[INSTRUCTIONS] = (struct reading){ 0, 100, 100 };
 	hardware_observe(&hardware, &(struct tally){ .hardware[CYCLES] = { 1, 1, 1 } });
 	hardware_observe(&hardware, &entry.tally);
-	row_from_entry(&row, &entry, &(struct measured){ .hardware = hardware.proven });
+	row_from_entry(&row, &entry,
+		       &(struct measured){ .hardware = BITS(CYCLES, INSTRUCTIONS) &
+						       ~hardware_stuck(&hardware) });
 	return row;
 }
 

@@ -42,15 +42,20 @@ static void join_all(void)
 		pthread_join(threads[--nr_threads], NULL);
 }
 
-/* So many marks, mmap calls and faults. */
+/* So many marks, faults and mprotect calls, within one mapping. */
 static void *do_things(void *name)
 {
+	char *base;
+
 	if (name)
 		prctl(PR_SET_NAME, name);
+	base = map_pages(things, MAP_PRIVATE | MAP_ANONYMOUS, -1);
 	for (long number = 0; number < things; number++) {
 		mark(number);
-		fault_pages(1);
+		touch_pages(base + number * PAGE, 1);
+		mprotect(base, PAGE, PROT_READ | PROT_WRITE);
 	}
+	munmap(base, things * PAGE);
 	return NULL;
 }
 
@@ -137,6 +142,45 @@ static void named(long count, char **arguments)
 		pthread_join(spawn(do_things, *arguments), NULL);
 }
 
+static void *map_and_touch(void *unused)
+{
+	for (long i = 0; i < things; i++)
+		fault_pages(8);
+	return NULL;
+}
+
+/* Four threads that keep changing the address space under each other's faults. */
+static void contend(long count, char **arguments)
+{
+	things = count;
+	spawn_many(4, map_and_touch);
+	join_all();
+}
+
+static void *map_file_over(void *page)
+{
+	int fd = memfd_create("file", 0);
+
+	if (ftruncate(fd, PAGE) ||
+	    mmap(page, PAGE, PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) != page)
+		err(1, "mmap");
+	close(fd);
+	return NULL;
+}
+
+/* The main thread faults on a page of its own, and again once another has put a file there. */
+static void replace(long count, char **arguments)
+{
+	while (count--) {
+		char *page = map_pages(1, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+
+		touch_pages(page, 1);
+		pthread_join(spawn(map_file_over, page), NULL);
+		touch_pages(page, 1);
+		munmap(page, PAGE);
+	}
+}
+
 static int pipes[2];
 
 static void *answer(void *unused)
@@ -170,6 +214,8 @@ int main(int argc, char **argv)
 		{ "race", race },
 		{ "named", named },
 		{ "wake", wake },
+		{ "contend", contend },
+		{ "replace", replace },
 		{},
 	};
 

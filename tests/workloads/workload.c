@@ -4,6 +4,8 @@
 #include <grp.h>
 #include <linux/perf_event.h>
 #include <sched.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -101,6 +103,26 @@ static void reuse(long count, char **arguments)
 		if (mmap(page, PAGE, PROT_READ | PROT_WRITE, flags, i % 2 ? -1 : fd, 0) != page)
 			err(1, "mmap");
 		touch_pages(page, 1);
+	}
+}
+
+static sigjmp_buf recovery;
+
+static void recover(int number)
+{
+	siglongjmp(recovery, 1);
+}
+
+/* Traps that fail, each followed by a page that the kernel faults in without a trap. */
+static void refused(long count, char **arguments)
+{
+	char *forbidden = mmap(NULL, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	signal(SIGSEGV, recover);
+	for (volatile long i = 0; i < count; i++) {
+		if (!sigsetjmp(recovery, 1))
+			touch_pages(forbidden, 1);
+		map_pages(1, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1);
 	}
 }
 
@@ -231,21 +253,14 @@ static void crowd(long count, char **arguments)
 int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
-		{ "syscalls", syscalls },
-		{ "faults", faults },
-		{ "kind", kind },
-		{ "execute", execute },
-		{ "reuse", reuse },
-		{ "calls", calls },
-		{ "hold", hold },
-		{ "hop", hop },
-		{ "gated", gated },
-		{ "spin", spin },
-		{ "gated-spin", gated_spin },
-		{ "time", run_and_wait },
-		{ "crowd", crowd },
-		{ "as", become },
-		{},
+		{ "syscalls", syscalls }, { "faults", faults },
+		{ "kind", kind },	  { "execute", execute },
+		{ "reuse", reuse },	  { "refused", refused },
+		{ "calls", calls },	  { "hold", hold },
+		{ "hop", hop },		  { "gated", gated },
+		{ "spin", spin },	  { "gated-spin", gated_spin },
+		{ "time", run_and_wait }, { "crowd", crowd },
+		{ "as", become },	  {},
 	};
 
 	return run_mode(modes, argc, argv);
