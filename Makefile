@@ -5,6 +5,7 @@
 #   make test    the same for the tests, and run them
 #   make lint    format, lint and -Werror checks
 #   make bench   measure speed and memory beside the peers
+#   make fuzz    fuzz each parser for FUZZ_SECONDS
 
 VERSION := 0.1.0
 
@@ -12,6 +13,8 @@ VERSION := 0.1.0
 O       ?= build
 CLANG   ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+BISON   ?= bison
+FLEX    ?= flex
 PYTHON  ?= /usr/bin/python3
 PKG_CONFIG ?= pkg-config
 CFLAGS  ?= -O2 -g -flto=auto
@@ -48,8 +51,9 @@ COMPILE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DMEMPROF_VERSION='"$(VERSION)"' -iquot
 LINK_LIBRARIES = $(LIBPERF_LIBS) $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lunistring -lm -pthread
 
 BPF_SOURCES := $(shell find profilers -name '*.bpf.c')
-SOURCES := $(filter-out $(BPF_SOURCES),$(sort $(shell find core events profilers -name '*.c')))
-OBJECTS := $(SOURCES:%.c=$(O)/objects/%.o)
+SOURCES := $(filter-out $(BPF_SOURCES),$(sort $(shell find core events expr profilers -name '*.c')))
+PARSER := $(O)/generated/expr/grammar.c $(O)/generated/expr/scanner.c
+OBJECTS := $(SOURCES:%.c=$(O)/objects/%.o) $(PARSER:$(O)/%.c=$(O)/objects/%.o)
 SKELETONS := $(BPF_SOURCES:%.bpf.c=$(O)/generated/%.skel.h)
 
 include tests/setup/libperf.mk
@@ -64,6 +68,31 @@ $(O)/objects/%.o: %.c Makefile | $(SKELETONS) $(LIBPERF_HEADERS)
 	@echo "  CC      $<"
 	@mkdir -p $(@D)
 	@$(CC) $(COMPILE_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(O)/objects/generated/%.o: $(O)/generated/%.c Makefile
+	@echo "  CC      $<"
+	@mkdir -p $(@D)
+	@$(CC) $(COMPILE_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(O)/generated/%.c $(O)/generated/%.h: %.y
+	@echo "  BISON   $<"
+	@mkdir -p $(@D)
+	@$(BISON) -Wall $(if $(WERROR),-Werror) -d -o $(O)/generated/$*.c $<
+
+$(O)/generated/%.c: %.l
+	@echo "  FLEX    $<"
+	@mkdir -p $(@D)
+	@$(FLEX) -o $@ $<
+
+# The system calls of the architecture that $(CC) builds for. Two of the macros are not calls.
+$(O)/generated/expr/syscall_names.h: Makefile
+	@mkdir -p $(@D)
+	@$(CC) $(CPPFLAGS) -E -dM -include asm/unistd.h -xc /dev/null -o $@.macros
+	@sed -nE '/__NR_(syscalls|arch_specific_syscall) /d; s/^#define __NR_(\w+) .*/[__NR_\1] = "\1",/p' \
+		$@.macros > $@
+
+$(O)/objects/generated/expr/scanner.o: $(O)/generated/expr/grammar.h
+$(O)/objects/expr/builtins.o: $(O)/generated/expr/syscall_names.h
 
 # The BPF programs take the kernel's public headers from wherever $(CC) finds them.
 BPF_FLAGS = -std=gnu11 -target bpf -O2 -g -iquote . -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers \
@@ -82,5 +111,6 @@ $(O)/generated/%.skel.h: $(O)/objects/%.bpf.o
 	@$(BPFTOOL) gen skeleton $< name $(notdir $*)_bpf > $@
 
 include tests/tests.mk
+include tests/fuzz/fuzz.mk
 
 -include $(shell find $(O)/objects -name '*.d' 2>/dev/null)

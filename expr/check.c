@@ -1,0 +1,357 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The type check. Functions take the place that points to a node, to put conversions around it. */
+#include "expr/builtins.h"
+#include "expr/format.h"
+#include "expr/names.h"
+
+static int check(struct expr *expr, struct expr_node **place);
+
+static int wrong_type(struct expr *expr, const struct expr_node *node, const char *wanted)
+{
+	static const char *const found[] = {
+		[TYPE_INTEGER] = "an integer",
+		[TYPE_DOUBLE] = "a floating-point number",
+		[TYPE_STRING] = "a string",
+		[TYPE_ARRAY] = "an array",
+	};
+
+	return expr_fail(expr, node->span, "'%.*s' is %s, but this needs %s",
+			 SOURCE_OF(expr, node->span), found[node->type.kind], wanted);
+}
+
+static int need_number(struct expr *expr, const struct expr_node *node)
+{
+	if (type_is_number(node->type))
+		return 0;
+	return wrong_type(expr, node,
+			  node->type.kind == TYPE_STRING ?
+				  "a number; compare it to a string with ==, != or ~" :
+				  "a number; choose an element with [0]");
+}
+
+static int need_integer(struct expr *expr, const struct expr_node *node)
+{
+	if (node->type.kind == TYPE_DOUBLE)
+		return wrong_type(expr, node, "an integer; cast it with (long)");
+	return need_number(expr, node);
+}
+
+static int need_string(struct expr *expr, struct expr_node *node)
+{
+	if (node->is_character) {
+		char character = (char)node->value.bits;
+
+		node->is_character = false;
+		node->type = STRING_TYPE;
+		node->value = value_of_string(expr_copy_text(expr, &character, 1));
+	}
+	if (node->type.kind == TYPE_STRING)
+		return expr->err;
+	return wrong_type(expr, node,
+			  node->field && (node->field->flags & MP_FIELD_HEX) ?
+				  "a string; the record holds only the address, not the text" :
+				  "a string; put text in quotes");
+}
+
+static int wrap(struct expr *expr, struct expr_node **place, enum op op, struct type type)
+{
+	struct expr_node *inner = *place;
+	struct expr_node *outer = expr_node_new(expr, op, inner->span, inner, NULL, NULL);
+
+	if (!outer)
+		return -ENOMEM;
+	outer->type = type;
+	outer->has_effects = inner->has_effects;
+	outer->next = take(inner->next);
+	*place = outer;
+	return 0;
+}
+
+static int convert(struct expr *expr, struct expr_node **place, struct type type)
+{
+	struct type from = (*place)->type;
+
+	if (from.kind == type.kind && from.size == type.size && from.is_signed == type.is_signed)
+		return 0;
+	return wrap(expr, place, OP_CAST, type);
+}
+
+/* Afterwards, the node is true if any of its bits is set. */
+static int make_condition(struct expr *expr, struct expr_node **place)
+{
+	if ((*place)->type.kind == TYPE_DOUBLE)
+		return wrap(expr, place, OP_TRUTH, INT_TYPE);
+	return need_number(expr, *place);
+}
+
+static struct type promoted(struct type type)
+{
+	return type.size < INT_TYPE.size ? INT_TYPE : type;
+}
+
+/* C's usual arithmetic conversions, of two neighbouring operands. */
+static int balance(struct expr *expr, struct expr_node **pair)
+{
+	struct type a = promoted(pair[0]->type), b = promoted(pair[1]->type), common;
+
+	if (a.kind == TYPE_DOUBLE || b.kind == TYPE_DOUBLE)
+		common = DOUBLE_TYPE;
+	else if (a.size != b.size)
+		common = a.size > b.size ? a : b;
+	else
+		common = INTEGER_TYPE(a.size, a.is_signed && b.is_signed);
+	return need_number(expr, pair[0])	       ?:
+		       need_number(expr, pair[1])      ?:
+		       convert(expr, &pair[0], common) ?:
+							 convert(expr, &pair[1], common);
+}
+
+static int check_sizeof(struct expr *expr, struct expr_node *node)
+{
+	const struct expr_node *operand = node->operand[0];
+	const struct mp_field *field = operand->field;
+	u64 size;
+
+	if (type_is_number(operand->type))
+		size = operand->type.size;
+	else if (operand->op == OP_CONSTANT)
+		size = operand->value.size + 1;
+	else if (field && field->size && !(field->flags & (MP_FIELD_DYNAMIC | MP_FIELD_POINTER)))
+		size = field->size;
+	else
+		return expr_fail(
+			expr, operand->span,
+			"'%.*s' has no fixed size; sizeof takes a type, a number or a fixed array",
+			SOURCE_OF(expr, operand->span));
+	*node = (struct expr_node){ .op = OP_CONSTANT,
+				    .type = U64_TYPE,
+				    .span = node->span,
+				    .next = node->next,
+				    .value.bits = size };
+	return 0;
+}
+
+static int check_unary(struct expr *expr, struct expr_node *node)
+{
+	struct expr_node **operand = node->operand;
+
+	switch (node->op) {
+	case OP_SIZEOF:
+		return check_sizeof(expr, node);
+	case OP_NOT:
+		node->type = INT_TYPE;
+		return make_condition(expr, operand);
+	case OP_CAST:
+		if (node->type.kind == TYPE_BOOL) {
+			node->op = OP_TRUTH;
+			node->type.kind = TYPE_INTEGER;
+		}
+		return need_number(expr, *operand);
+	default:
+		node->type = promoted((*operand)->type);
+		if (node->op == OP_PLUS)
+			node->op = OP_CAST;
+		return (node->op == OP_COMPLEMENT ? need_integer : need_number)(expr, *operand);
+	}
+}
+
+static int need_both(struct expr *expr, struct expr_node **pair,
+		     int (*need)(struct expr *expr, const struct expr_node *node))
+{
+	return need(expr, pair[0]) ?: need(expr, pair[1]);
+}
+
+static int need_strings(struct expr *expr, struct expr_node **pair)
+{
+	return need_string(expr, pair[0]) ?: need_string(expr, pair[1]);
+}
+
+static int check_arithmetic(struct expr *expr, struct expr_node *node)
+{
+	struct expr_node **pair = node->operand;
+	bool takes_doubles = node->op <= OP_DIVIDE || op_is_comparison(node->op);
+	int err = need_both(expr, pair, takes_doubles ? need_number : need_integer);
+
+	if (err)
+		return err;
+	if (node->op == OP_SHIFT_LEFT || node->op == OP_SHIFT_RIGHT)
+		err = convert(expr, pair, promoted(pair[0]->type));
+	else
+		err = balance(expr, pair);
+	node->type = op_is_comparison(node->op) ? INT_TYPE : pair[0]->type;
+	return err;
+}
+
+static bool has_string(struct expr_node **pair)
+{
+	return pair[0]->type.kind == TYPE_STRING || pair[1]->type.kind == TYPE_STRING;
+}
+
+static bool may_compare_strings(const struct expr_node *node)
+{
+	return node->op == OP_EQ || node->op == OP_NE || node->op == OP_GLOB;
+}
+
+static int check_operator(struct expr *expr, struct expr_node *node)
+{
+	struct expr_node **operand = node->operand;
+	int err;
+
+	node->type = INT_TYPE;
+	if (node->op == OP_GLOB || (may_compare_strings(node) && has_string(operand)))
+		return need_strings(expr, operand);
+	switch (node->op) {
+	case OP_AND:
+	case OP_OR:
+		return make_condition(expr, &operand[0]) ?: make_condition(expr, &operand[1]);
+	case OP_COMMA:
+		node->type = operand[1]->type;
+		return 0;
+	case OP_INDEX:
+		if (type_is_number(operand[0]->type))
+			return wrong_type(expr, operand[0],
+					  "an array or a string; only the record can be read");
+		node->type = INTEGER_TYPE(operand[0]->type.size, operand[0]->type.is_signed);
+		return need_integer(expr, operand[1]);
+	case OP_CHOOSE:
+		err = make_condition(expr, operand);
+		err = err ?: (has_string(operand + 1) ? need_strings : balance)(expr, operand + 1);
+		node->type = operand[1]->type;
+		return err;
+	default:
+		return check_arithmetic(expr, node);
+	}
+}
+
+static int check_argument(struct expr *expr, struct expr_node **place, struct type wanted)
+{
+	if (wanted.kind == TYPE_STRING)
+		return need_string(expr, *place);
+	return (wanted.kind == TYPE_DOUBLE ? need_number : need_integer)(expr, *place) ?:
+		       convert(expr, place, wanted);
+}
+
+static bool is_typed_text(const struct expr_node *node)
+{
+	if (node->op == OP_CHOOSE)
+		return is_typed_text(node->operand[1]) && is_typed_text(node->operand[2]);
+	return node->op == OP_CONSTANT;
+}
+
+static noinline int check_format(struct expr *expr, struct expr_node *call)
+{
+	struct expr_node *text = call->operand[1], **place;
+	struct format *format;
+	int err;
+
+	if (!text || text->op != OP_CONSTANT)
+		return expr_fail(expr, (text ?: call)->span, "the format must be in quotes: %s",
+				 call->builtin->usage);
+	err = need_string(expr, text) ?: format_parse(expr, text, &format);
+	if (err)
+		return err;
+	place = &text->next;
+	for (size_t i = 0; i < format->nr_conversions; i++, place = &(*place)->next) {
+		struct conversion *conversion = &format->conversions[i];
+
+		if (!*place)
+			return expr_fail(
+				expr, call->span,
+				"the format needs %zu value%s but has %zu; add one, or write %%%% for a percent sign",
+				format->nr_conversions, plural(format->nr_conversions), i);
+		conversion->is_typed_text = is_typed_text(*place);
+		err = check_argument(expr, place, conversion_type(conversion, (*place)->type));
+		if (err)
+			return err;
+	}
+	if (*place)
+		return expr_fail(
+			expr, (*place)->span,
+			"the format has no place for this value; add one, such as %%d or %%s");
+	call->format = format;
+	return call->builtin->prepare ? call->builtin->prepare(expr, format, text->span) : 0;
+}
+
+static int check_call(struct expr *expr, struct expr_node *call)
+{
+	int err = builtin_find(expr, call->operand[0], &call->builtin);
+	const struct builtin *builtin = call->builtin;
+	struct expr_node **place;
+	size_t count = 0;
+
+	if (err)
+		return err;
+	call->operand[0] = NULL;
+	call->type = builtin->result;
+	call->has_effects = builtin->takes_format;
+	for (place = &call->operand[1]; *place; place = &(*place)->next, count++) {
+		err = check(expr, place);
+		if (err)
+			return err;
+		call->has_effects |= (*place)->has_effects;
+	}
+	if (builtin->takes_format)
+		return check_format(expr, call);
+	if (count != builtin->nr_parameters)
+		return expr_fail(expr, call->span, "%s takes %zu argument%s: %s", builtin->name,
+				 builtin->nr_parameters, plural(builtin->nr_parameters),
+				 builtin->usage);
+	count = 0;
+	for (place = &call->operand[1]; *place && !err; place = &(*place)->next)
+		err = check_argument(expr, place, builtin->parameters[count++]);
+	return err;
+}
+
+/* What is compared to a string may have lost its quotes to the shell. */
+static int check_bare_text(struct expr *expr, struct expr_node *text)
+{
+	struct expr_node *word = text;
+
+	while (op_is_arithmetic(word->op))
+		word = word->operand[0];
+	if (word->op != OP_NAME || !name_is_plain_word(expr, word))
+		return 0;
+	if (word != text)
+		return expr_fail(expr, text->span, "text needs quotes: \"%.*s\"",
+				 SOURCE_OF(expr, text->span));
+	word->op = OP_CONSTANT;
+	return 0;
+}
+
+static int check(struct expr *expr, struct expr_node **place)
+{
+	struct expr_node *node = *place, **operand = node->operand;
+	int err = 0;
+
+	if (node->op == OP_CONSTANT)
+		return 0;
+	if (node->op == OP_CALL)
+		return check_call(expr, node);
+	if (node->op == OP_NAME) {
+		err = name_resolve(expr, node);
+		if (!err && node->field && node->field->type == MP_BOOL &&
+		    type_is_number(node->type))
+			err = wrap(expr, place, OP_TRUTH, INTEGER_TYPE(1, false));
+		return err;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(node->operand) && operand[i]; i++) {
+		if (i == 1 && may_compare_strings(node) && operand[0]->type.kind == TYPE_STRING)
+			err = check_bare_text(expr, operand[1]);
+		err = err ?: check(expr, &operand[i]);
+		if (err)
+			return err;
+		node->has_effects |= operand[i]->has_effects;
+	}
+	return op_is_unary(node->op) ? check_unary(expr, node) : check_operator(expr, node);
+}
+
+int expr_check(struct expr *expr, enum expr_use use)
+{
+	int err = check(expr, &expr->root);
+
+	if (err)
+		return err;
+	if (use == EXPR_FILTER)
+		return make_condition(expr, &expr->root);
+	return expr->root->type.kind == TYPE_ARRAY ? need_number(expr, expr->root) : 0;
+}

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The compiled form. Each instruction replaces one current value, which stays in registers. An
+ * operand that has to wait goes in a slot that is chosen when compiling. Jumps only go forward.
+ */
+#ifndef MEMPROF_EXPR_CODE_H
+#define MEMPROF_EXPR_CODE_H
+
+#include "expr/tree.h"
+
+enum {
+	CODE_MAX_SLOTS = EXPR_MAX_DEPTH + EXPR_MAX_ARGUMENTS
+};
+
+enum opcode {
+	CODE_RETURN,
+	CODE_CONSTANT,
+	CODE_LOAD_64, /* the commonest fields, at @offset */
+	CODE_LOAD_S32,
+	CODE_LOAD_U32,
+	CODE_LOAD, /* any other field, or a part of the header */
+	CODE_SAVE, /* to @slot */
+	CODE_UNARY,
+	CODE_BINARY,	      /* @slot, @op, the current value */
+	CODE_BINARY_CONSTANT, /* the current value, @op, @constant */
+	CODE_MASK,
+	CODE_MODULO,
+	CODE_IN_RANGE, /* any comparison of an integer to a constant */
+	CODE_LOGIC,    /* between the operands of && or ||; jumps if the left one is @decisive */
+	CODE_LOGIC_END,
+	CODE_JUMP,
+	CODE_JUMP_IF_MISSING,
+	CODE_JUMP_IF_ZERO,
+	CODE_CALL, /* with its arguments from @slot on */
+};
+
+struct instruction {
+	u8 opcode;
+	u8 op;
+	struct type from, to;
+	u16 slot;
+	bool decisive;
+	u32 jump; /* how many instructions to skip */
+	union {
+		struct value constant;
+		u64 offset;
+		struct {
+			u64 first, extent; /* modulo 2^64, so it can wrap around */
+		} range;
+		const struct expr_node *node;
+	};
+};
+
+#endif

@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Runs the instructions on a record. */
+#include <math.h>
+
+#include "events/field.h"
+#include "expr/builtins.h"
+#include "expr/code.h"
+
+static struct value load_id(s32 id)
+{
+	return id < 0 ? MISSING_VALUE : (struct value){ .bits = id };
+}
+
+static struct value load_field(const struct expr_node *node, const struct mp_record *record)
+{
+	struct value value = {};
+	struct mp_bytes bytes;
+
+	if (mp_field_missing(node->field, record))
+		return MISSING_VALUE;
+	if (type_is_number(node->type)) {
+		value.bits = field_integer(node->field, record);
+		value.missing = node->type.kind == TYPE_DOUBLE && isnan(bits_to_double(value.bits));
+		return value;
+	}
+	bytes = mp_field_bytes(node->field, record);
+	return value_of_bytes(bytes.data, bytes.size);
+}
+
+static noinline struct value load(const struct expr_node *node, const struct mp_record *record)
+{
+	switch (node->op) {
+	case OP_CPU:
+		return load_id(record->cpu);
+	case OP_PID:
+		return load_id(record->pid);
+	case OP_TID:
+		return load_id(record->tid);
+	case OP_COMM:
+		return value_of_string(record->comm);
+	case OP_TIME:
+		return (struct value){ .bits = record->time_ns };
+	default:
+		return load_field(node, record);
+	}
+}
+
+static __always_inline struct value load_plain(const struct mp_record *record, u64 offset,
+					       size_t size, bool is_signed)
+{
+	if (unlikely(offset + size > record->size))
+		return MISSING_VALUE;
+	return (struct value){ load_integer((const char *)record->data + offset, size, is_signed) };
+}
+
+static noinline struct value call(struct expr *expr, const struct expr_node *node,
+				  const struct value *arguments)
+{
+	for (size_t i = 0; i < node->builtin->nr_parameters; i++) {
+		if (arguments[i].missing)
+			return MISSING_VALUE;
+	}
+	return node->builtin->call(expr, node->format, arguments);
+}
+
+/* With a jump of its own after each instruction, the processor predicts them far better. */
+#define NEXT() goto *labels[(++at)->opcode]
+
+/* NOLINTBEGIN(clang-analyzer-core.*): it cannot know that a slot is saved before it is read. */
+static struct value run(struct expr *expr, const struct mp_record *record)
+{
+	static const void *const labels[] = {
+		[CODE_RETURN] = &&done,
+		[CODE_CONSTANT] = &&constant,
+		[CODE_LOAD_64] = &&load_64,
+		[CODE_LOAD_S32] = &&load_s32,
+		[CODE_LOAD_U32] = &&load_u32,
+		[CODE_LOAD] = &&load,
+		[CODE_SAVE] = &&save,
+		[CODE_UNARY] = &&unary,
+		[CODE_BINARY] = &&binary,
+		[CODE_BINARY_CONSTANT] = &&binary_constant,
+		[CODE_MASK] = &&mask,
+		[CODE_MODULO] = &&modulo,
+		[CODE_IN_RANGE] = &&in_range,
+		[CODE_LOGIC] = &&logic,
+		[CODE_LOGIC_END] = &&logic_end,
+		[CODE_JUMP] = &&jump,
+		[CODE_JUMP_IF_MISSING] = &&jump_if_missing,
+		[CODE_JUMP_IF_ZERO] = &&jump_if_zero,
+		[CODE_CALL] = &&call,
+	};
+	const struct instruction *at = expr->code;
+	struct value slots[CODE_MAX_SLOTS], value = {};
+
+	goto *labels[at->opcode];
+constant:
+	value = at->constant;
+	NEXT();
+load_64:
+	value = load_plain(record, at->offset, 8, false);
+	NEXT();
+load_s32:
+	value = load_plain(record, at->offset, 4, true);
+	NEXT();
+load_u32:
+	value = load_plain(record, at->offset, 4, false);
+	NEXT();
+load:
+	value = load(at->node, record);
+	NEXT();
+save:
+	slots[at->slot] = value;
+	NEXT();
+unary:
+	value = value_unary(at->op, at->from, at->to, value);
+	NEXT();
+binary:
+	value = value_binary(at->op, at->from, slots[at->slot], value);
+	NEXT();
+binary_constant:
+	value = value_binary(at->op, at->from, value, at->constant);
+	NEXT();
+mask:
+	value.bits &= at->constant.bits;
+	NEXT();
+modulo:
+	value.bits = integer_divide(true, at->from, value.bits, at->constant.bits).bits;
+	NEXT();
+in_range:
+	value.bits = value.bits - at->range.first <= at->range.extent;
+	NEXT();
+logic:
+	value.bits = !!value.bits;
+	if (!value.missing && value.bits == at->decisive)
+		goto jump;
+	slots[at->slot].missing = value.missing;
+	NEXT();
+logic_end:
+	value.bits = !!value.bits;
+	value.missing |= (value.bits != at->decisive) & slots[at->slot].missing;
+	NEXT();
+jump_if_missing:
+	if (value.missing)
+		goto jump;
+	NEXT();
+jump_if_zero:
+	if (value.bits)
+		NEXT();
+jump:
+	at += at->jump;
+	NEXT();
+call:
+	value = call(expr, at->node, &slots[at->slot]);
+	NEXT();
+done:
+	return value;
+}
+/* NOLINTEND(clang-analyzer-core.*) */
+
+bool expr_matches(struct expr *expr, const struct mp_record *record)
+{
+	struct value value = run(expr, record);
+
+	return !value.missing && value.bits;
+}
+
+struct expr_value expr_evaluate(struct expr *expr, const struct mp_record *record)
+{
+	struct value value = run(expr, record);
+	struct type type = expr->root->type;
+	struct expr_value result = { .missing = value.missing };
+
+	if (type.kind == TYPE_STRING) {
+		result.type = MP_STRING;
+		result.string = (struct mp_bytes){ value_text(value), value.size };
+	} else if (type.kind == TYPE_DOUBLE) {
+		result.type = MP_DOUBLE;
+		result.real = bits_to_double(value.bits);
+	} else {
+		result.type = type.is_signed ? MP_SIGNED : MP_UNSIGNED;
+		result.integer = value.bits;
+	}
+	return result;
+}

@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Runs the passes in order, and shows their mistakes. */
+#include "core/base/escape.h"
+#include "expr/tree.h"
+
+/* How much of a long expression is shown on either side of a mistake. */
+enum {
+	CONTEXT_BYTES = 60
+};
+
+static int run_passes(struct expr *expr, const char *text, enum expr_use use)
+{
+	size_t size = strnlen(text, EXPR_MAX_LENGTH + 1);
+	int err;
+
+	if (size > EXPR_MAX_LENGTH)
+		return expr_fail(expr, (struct span){ EXPR_MAX_LENGTH, size },
+				 "the expression is longer than %d bytes; shorten it",
+				 EXPR_MAX_LENGTH);
+	expr->text = expr_copy_text(expr, text, size);
+	err = expr->err ?: expr_parse(expr);
+	err = err ?: expr_check(expr, use);
+	err = err ?: expr_fold(expr);
+	return err ?: expr_generate(expr);
+}
+
+int expr_compile(const char *text, const struct mp_event *event, enum expr_use use,
+		 const struct expr_host *host, struct expr **out, struct expr_error *error)
+{
+	struct expr *expr = calloc(1, sizeof(*expr));
+	int err;
+
+	*out = NULL;
+	*error = (struct expr_error){ .column = 1 };
+	if (!expr)
+		return -ENOMEM;
+	expr->event = event;
+	expr->error = error;
+	if (host)
+		expr->host = *host;
+	err = run_passes(expr, text, use);
+	expr->error = NULL;
+	if (err)
+		expr_free(expr);
+	else
+		*out = expr;
+	return err;
+}
+
+void expr_free(struct expr *expr)
+{
+	if (!expr)
+		return;
+	vec_for_each(memory, &expr->allocations)
+		free(*memory);
+	vec_fini(&expr->allocations);
+	buf_fini(&expr->scratch);
+	free((void *)expr->code);
+	free(expr);
+}
+
+bool expr_has_effects(const struct expr *expr)
+{
+	return expr->root->has_effects;
+}
+
+/* Moves back to the start of a UTF-8 character. */
+static size_t character_start(const char *text, size_t offset, size_t least)
+{
+	while (offset > least && ((u8)text[offset] & 0xc0) == 0x80)
+		offset--;
+	return offset;
+}
+
+void expr_error_render(struct buf *out, const char *text, const struct expr_error *error)
+{
+	size_t size = strlen(text), start = MIN(error->column - 1, size);
+	size_t end =
+		character_start(text, MIN(start + MIN(error->length, CONTEXT_BYTES), size), start);
+	size_t first = character_start(text, start - MIN(start, CONTEXT_BYTES), 0);
+	size_t last = character_start(text, MIN(end + CONTEXT_BYTES, size), end);
+	const char *lead = first ? "  ..." : "  ";
+	size_t indent, marked;
+
+	buf_puts(out, lead);
+	indent = strlen(lead) + escape_text(out, text + first, start - first);
+	marked = escape_text(out, text + start, end - start);
+	escape_text(out, text + end, last - end);
+	buf_puts(out, last < size ? "...\n" : "\n");
+	buf_fill(out, ' ', indent);
+	buf_putc(out, '^');
+	buf_fill(out, '~', marked ? marked - 1 : 0);
+	buf_putc(out, '\n');
+}

@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* From the checked tree to instructions. */
+#include "expr/code.h"
+
+struct generator {
+	struct expr *expr;
+	VEC(struct instruction) code;
+};
+
+static void generate(struct generator *generator, const struct expr_node *node, unsigned int slot);
+
+/* Returns its position. A failure stays in expr->err. */
+static size_t emit(struct generator *generator, const struct instruction *instruction)
+{
+	if (vec_push(&generator->code, *instruction))
+		generator->expr->err = -ENOMEM;
+	return generator->code.nr - 1;
+}
+
+#define EMIT(generator, ...) emit(generator, &(struct instruction){ .opcode = __VA_ARGS__ })
+
+/* Makes the jump at @position lead to the next instruction that is emitted. */
+static void land(struct generator *generator, size_t position)
+{
+	if (!generator->expr->err)
+		generator->code.items[position].jump = generator->code.nr - position - 1;
+}
+
+static void generate_load(struct generator *generator, const struct expr_node *node)
+{
+	struct type type = node->type;
+
+	if (node->op != OP_FIELD || type.kind != TYPE_INTEGER || type.size < 4 ||
+	    (node->field->flags & MP_FIELD_OPTIONAL))
+		EMIT(generator, CODE_LOAD, .node = node);
+	else if (type.size == 8)
+		EMIT(generator, CODE_LOAD_64, .offset = node->field->offset);
+	else
+		EMIT(generator, type.is_signed ? CODE_LOAD_S32 : CODE_LOAD_U32,
+		     .offset = node->field->offset);
+}
+
+/* Returns false if no integer passes, since a range cannot be empty. */
+static bool generate_range(struct generator *generator, enum op op, bool is_signed, u64 constant)
+{
+	u64 first = type_min(INTEGER_TYPE(8, is_signed)), last = first - 1;
+
+	if ((op == OP_LT && constant == first) || (op == OP_GT && constant == last))
+		return false;
+	if (op != OP_LT && op != OP_LE)
+		first = constant + (op == OP_GT || op == OP_NE);
+	if (op != OP_GT && op != OP_GE)
+		last = constant - (op == OP_LT || op == OP_NE);
+	EMIT(generator, CODE_IN_RANGE, .range = { first, last - first });
+	return true;
+}
+
+static void generate_with_constant(struct generator *generator, enum op op, struct type type,
+				   struct value constant)
+{
+	enum opcode opcode = op == OP_BIT_AND ? CODE_MASK :
+			     op == OP_MODULO  ? CODE_MODULO :
+						CODE_BINARY_CONSTANT;
+
+	if (type.kind != TYPE_INTEGER || !op_is_comparison(op) ||
+	    !generate_range(generator, op, type.is_signed, constant.bits))
+		EMIT(generator, opcode, .op = op, .from = type, .constant = constant);
+}
+
+static void generate_binary(struct generator *generator, const struct expr_node *node,
+			    unsigned int slot)
+{
+	const struct expr_node *a = node->operand[0], *b = node->operand[1];
+
+	generate(generator, a, slot);
+	if (b->op == OP_CONSTANT) {
+		generate_with_constant(generator, node->op, a->type, b->value);
+		return;
+	}
+	EMIT(generator, CODE_SAVE, .slot = slot);
+	generate(generator, b, slot + 1);
+	EMIT(generator, CODE_BINARY, .op = node->op, .from = a->type, .slot = slot);
+}
+
+static void generate_logic(struct generator *generator, const struct expr_node *node,
+			   unsigned int slot)
+{
+	bool decisive = node->op == OP_OR, has_effects = node->operand[1]->has_effects;
+	size_t guard = 0, shortcut;
+
+	generate(generator, node->operand[0], slot);
+	/* The right operand can still decide after a missing left one, but it must not act. */
+	if (has_effects)
+		guard = EMIT(generator, CODE_JUMP_IF_MISSING);
+	shortcut = EMIT(generator, CODE_LOGIC, .slot = slot, .decisive = decisive);
+	generate(generator, node->operand[1], slot + 1);
+	EMIT(generator, CODE_LOGIC_END, .slot = slot, .decisive = decisive);
+	land(generator, shortcut);
+	if (has_effects)
+		land(generator, guard);
+}
+
+static void generate_choice(struct generator *generator, const struct expr_node *node,
+			    unsigned int slot)
+{
+	size_t guard, otherwise, done;
+
+	generate(generator, node->operand[0], slot);
+	guard = EMIT(generator, CODE_JUMP_IF_MISSING);
+	otherwise = EMIT(generator, CODE_JUMP_IF_ZERO);
+	generate(generator, node->operand[1], slot);
+	done = EMIT(generator, CODE_JUMP);
+	land(generator, otherwise);
+	generate(generator, node->operand[2], slot);
+	land(generator, done);
+	land(generator, guard);
+}
+
+static void generate_call(struct generator *generator, const struct expr_node *call,
+			  unsigned int slot)
+{
+	unsigned int next_slot = slot;
+
+	for (const struct expr_node *argument = call->operand[1]; argument;
+	     argument = argument->next) {
+		generate(generator, argument, next_slot);
+		EMIT(generator, CODE_SAVE, .slot = next_slot++);
+	}
+	EMIT(generator, CODE_CALL, .slot = slot, .node = call);
+}
+
+/* The code may use @slot and those after it. */
+static void generate(struct generator *generator, const struct expr_node *node, unsigned int slot)
+{
+	const struct expr_node *a = node->operand[0];
+
+	if (slot >= CODE_MAX_SLOTS) {
+		expr_fail_too_deep(generator->expr, node->span);
+	} else if (node->op == OP_CONSTANT) {
+		EMIT(generator, CODE_CONSTANT, .constant = node->value);
+	} else if (node->op == OP_CALL) {
+		generate_call(generator, node, slot);
+	} else if (!a) {
+		generate_load(generator, node);
+	} else if (op_is_unary(node->op)) {
+		generate(generator, a, slot);
+		if (node->op != OP_CAST || !type_holds(node->type, a->type))
+			EMIT(generator, CODE_UNARY, .op = node->op, .from = a->type,
+			     .to = node->type);
+	} else if (node->op == OP_AND || node->op == OP_OR) {
+		generate_logic(generator, node, slot);
+	} else if (node->op == OP_CHOOSE) {
+		generate_choice(generator, node, slot);
+	} else if (node->op == OP_COMMA) {
+		generate(generator, a, slot);
+		generate(generator, node->operand[1], slot);
+	} else {
+		generate_binary(generator, node, slot);
+	}
+}
+
+/* In `a && b && c`, a false a goes straight to the end. */
+static void join_shortcuts(struct instruction *code, size_t count)
+{
+	while (count--) {
+		struct instruction *from = &code[count], *to = from + 1 + from->jump;
+
+		if (from->opcode == CODE_LOGIC && to->opcode == CODE_LOGIC &&
+		    from->decisive == to->decisive)
+			from->jump += 1 + to->jump;
+	}
+}
+
+int expr_generate(struct expr *expr)
+{
+	struct generator generator = { .expr = expr };
+
+	generate(&generator, expr->root, 0);
+	EMIT(&generator, CODE_RETURN);
+	expr->code = generator.code.items;
+	if (!expr->err)
+		join_shortcuts(generator.code.items, generator.code.nr);
+	return expr->err;
+}

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The syntax tree, and the passes over it. Each returns 0, -ENOMEM, or -EINVAL from expr_fail(). */
+#ifndef MEMPROF_EXPR_TREE_H
+#define MEMPROF_EXPR_TREE_H
+
+#include "expr/expr.h"
+#include "expr/value.h"
+
+/* Offsets in the source. */
+struct span {
+	unsigned int start, end;
+};
+
+struct expr_node {
+	enum op op;
+	struct type type; /* the parser sets it for constants and casts */
+	struct span span;
+	unsigned int depth;
+	bool has_effects;
+	bool is_character;	      /* a constant that was written as 'c' */
+	struct expr_node *operand[3]; /* of a call: its name, and its first argument */
+	struct expr_node *next;	      /* the next argument */
+	struct value value;	      /* of a constant; or a name */
+	const struct mp_field *field;
+	const struct builtin *builtin;
+	const struct format *format;
+};
+
+struct expr {
+	const struct instruction *code;
+	const struct mp_event *event;
+	struct expr_host host;
+	const char *text;
+	struct expr_node *root;
+	struct buf scratch;	  /* of printf() and system() */
+	VEC(void *) allocations;  /* freed with the expression */
+	struct expr_error *error; /* while compiling */
+	int err;		  /* the first failure */
+};
+
+/* For "%.*s": the source of @span, cut to fit in a message. */
+#define SOURCE_OF(expr, span) (int)MIN((span).end - (span).start, 60), (expr)->text + (span).start
+
+/* Keeps the first mistake, and returns the first failure. */
+int expr_fail(struct expr *expr, struct span span, const char *format, ...) MP_PRINTF(3, 4);
+int expr_fail_too_deep(struct expr *expr, struct span span);
+
+/* These return NULL on failure, which they leave in expr->err. Memory is zeroed. */
+void *expr_allocate(struct expr *expr, size_t size);
+char *expr_copy_text(struct expr *expr, const char *text, size_t size);
+struct expr_node *expr_node_new(struct expr *expr, enum op op, struct span span,
+				struct expr_node *first, struct expr_node *second,
+				struct expr_node *third);
+struct expr_node *expr_constant_new(struct expr *expr, struct span span, struct type type,
+				    struct value value);
+
+int expr_parse(struct expr *expr);
+/* Resolves names, gives each node a type, and makes every conversion a node. */
+int expr_check(struct expr *expr, enum expr_use use);
+int expr_fold(struct expr *expr);
+int expr_generate(struct expr *expr);
+
+#endif

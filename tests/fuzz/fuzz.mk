@@ -1,0 +1,24 @@
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# make fuzz runs each libFuzzer target of this folder for FUZZ_SECONDS. The corpus grows in
+# build/fuzz, where an input that fails is kept too.
+
+FUZZ_SECONDS ?= 30
+FUZZERS := $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/*.c))
+FUZZED := O=build/fuzz CC=$(CLANG) \
+	CFLAGS='-O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all'
+FUZZED_OBJECTS := $(filter $(addprefix $(O)/objects/,core/base/% events/field.o expr/% generated/%),$(OBJECTS))
+
+.PHONY: fuzz
+fuzz:
+	@$(MAKE) $(FUZZED) $(FUZZERS:%=build/fuzz/fuzzers/%)
+	@for name in $(FUZZERS); do \
+		mkdir -p build/fuzz/corpus/$$name && \
+		split -l 1 tests/fuzz/$$name.seeds build/fuzz/corpus/$$name/seed- && \
+		build/fuzz/fuzzers/$$name -max_total_time=$(FUZZ_SECONDS) -timeout=5 -verbosity=0 \
+			-print_final_stats=1 -artifact_prefix=build/fuzz/ build/fuzz/corpus/$$name || exit 1; \
+	done
+
+$(O)/fuzzers/%: $(O)/objects/tests/fuzz/%.o $(FUZZED_OBJECTS)
+	@mkdir -p $(@D)
+	@$(CC) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ -lunistring -lm
