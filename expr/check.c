@@ -53,6 +53,17 @@ static int need_string(struct expr *expr, struct expr_node *node)
 				  "a string; put text in quotes");
 }
 
+static int need_both(struct expr *expr, struct expr_node **pair,
+		     int (*need)(struct expr *expr, const struct expr_node *node))
+{
+	return need(expr, pair[0]) ?: need(expr, pair[1]);
+}
+
+static int need_strings(struct expr *expr, struct expr_node **pair)
+{
+	return need_string(expr, pair[0]) ?: need_string(expr, pair[1]);
+}
+
 static int wrap(struct expr *expr, struct expr_node **place, enum op op, struct type type)
 {
 	struct expr_node *inner = *place;
@@ -93,6 +104,7 @@ static struct type promoted(struct type type)
 static int balance(struct expr *expr, struct expr_node **pair)
 {
 	struct type a = promoted(pair[0]->type), b = promoted(pair[1]->type), common;
+	int err;
 
 	if (a.kind == TYPE_DOUBLE || b.kind == TYPE_DOUBLE)
 		common = DOUBLE_TYPE;
@@ -100,10 +112,9 @@ static int balance(struct expr *expr, struct expr_node **pair)
 		common = a.size > b.size ? a : b;
 	else
 		common = INTEGER_TYPE(a.size, a.is_signed && b.is_signed);
-	return need_number(expr, pair[0])	       ?:
-		       need_number(expr, pair[1])      ?:
-		       convert(expr, &pair[0], common) ?:
-							 convert(expr, &pair[1], common);
+	err = need_both(expr, pair, need_number);
+	err = err ?: convert(expr, &pair[0], common);
+	return err ?: convert(expr, &pair[1], common);
 }
 
 static int check_sizeof(struct expr *expr, struct expr_node *node)
@@ -153,17 +164,6 @@ static int check_unary(struct expr *expr, struct expr_node *node)
 			node->op = OP_CAST;
 		return (node->op == OP_COMPLEMENT ? need_integer : need_number)(expr, *operand);
 	}
-}
-
-static int need_both(struct expr *expr, struct expr_node **pair,
-		     int (*need)(struct expr *expr, const struct expr_node *node))
-{
-	return need(expr, pair[0]) ?: need(expr, pair[1]);
-}
-
-static int need_strings(struct expr *expr, struct expr_node **pair)
-{
-	return need_string(expr, pair[0]) ?: need_string(expr, pair[1]);
 }
 
 static int check_arithmetic(struct expr *expr, struct expr_node *node)
@@ -318,6 +318,14 @@ static int check_bare_text(struct expr *expr, struct expr_node *text)
 	return 0;
 }
 
+static int check_operand(struct expr *expr, struct expr_node *node, size_t index)
+{
+	int err = check(expr, &node->operand[index]);
+
+	node->has_effects |= node->operand[index]->has_effects;
+	return err;
+}
+
 static int check(struct expr *expr, struct expr_node **place)
 {
 	struct expr_node *node = *place, **operand = node->operand;
@@ -334,15 +342,15 @@ static int check(struct expr *expr, struct expr_node **place)
 			err = wrap(expr, place, OP_TRUTH, INTEGER_TYPE(1, false));
 		return err;
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(node->operand) && operand[i]; i++) {
-		if (i == 1 && may_compare_strings(node) && operand[0]->type.kind == TYPE_STRING)
-			err = check_bare_text(expr, operand[1]);
-		err = err ?: check(expr, &operand[i]);
-		if (err)
-			return err;
-		node->has_effects |= operand[i]->has_effects;
-	}
-	return op_is_unary(node->op) ? check_unary(expr, node) : check_operator(expr, node);
+	err = check_operand(expr, node, 0);
+	if (op_is_unary(node->op))
+		return err ?: check_unary(expr, node);
+	if (!err && may_compare_strings(node) && operand[0]->type.kind == TYPE_STRING)
+		err = check_bare_text(expr, operand[1]);
+	err = err ?: check_operand(expr, node, 1);
+	if (!err && node->op == OP_CHOOSE)
+		err = check_operand(expr, node, 2);
+	return err ?: check_operator(expr, node);
 }
 
 int expr_check(struct expr *expr, enum expr_use use)

@@ -28,6 +28,8 @@ enum opcode {
 	CODE_IN_RANGE, /* any comparison of an integer to a constant */
 	CODE_LOGIC,    /* between the operands of && or ||; jumps if the left one is @decisive */
 	CODE_LOGIC_END,
+	CODE_REQUIRE,	    /* after a term of a filter; returns unless it is true */
+	CODE_REQUIRE_RANGE, /* CODE_IN_RANGE and CODE_REQUIRE in one */
 	CODE_JUMP,
 	CODE_JUMP_IF_MISSING,
 	CODE_JUMP_IF_ZERO,

@@ -66,6 +66,15 @@ static noinline struct value call(struct expr *expr, const struct expr_node *nod
 /* With a jump of its own after each instruction, the processor predicts them far better. */
 #define NEXT() goto *labels[(++at)->opcode]
 
+/* A direct branch is cheaper still, so the usual successors in a filter are tried first. */
+#define TRY_NEXT(opcode_, label)                 \
+	do {                                     \
+		if (at[1].opcode == (opcode_)) { \
+			at++;                    \
+			goto label;              \
+		}                                \
+	} while (0)
+
 /* NOLINTBEGIN(clang-analyzer-core.*): it cannot know that a slot is saved before it is read. */
 static struct value run(struct expr *expr, const struct mp_record *record)
 {
@@ -85,6 +94,8 @@ static struct value run(struct expr *expr, const struct mp_record *record)
 		[CODE_IN_RANGE] = &&in_range,
 		[CODE_LOGIC] = &&logic,
 		[CODE_LOGIC_END] = &&logic_end,
+		[CODE_REQUIRE] = &&require,
+		[CODE_REQUIRE_RANGE] = &&require_range,
 		[CODE_JUMP] = &&jump,
 		[CODE_JUMP_IF_MISSING] = &&jump_if_missing,
 		[CODE_JUMP_IF_ZERO] = &&jump_if_zero,
@@ -99,15 +110,18 @@ constant:
 	NEXT();
 load_64:
 	value = load_plain(record, at->offset, 8, false);
-	NEXT();
+	goto loaded;
 load_s32:
 	value = load_plain(record, at->offset, 4, true);
-	NEXT();
+	goto loaded;
 load_u32:
 	value = load_plain(record, at->offset, 4, false);
-	NEXT();
+	goto loaded;
 load:
 	value = load(at->node, record);
+loaded:
+	TRY_NEXT(CODE_REQUIRE_RANGE, require_range);
+	TRY_NEXT(CODE_MODULO, modulo);
 	NEXT();
 save:
 	slots[at->slot] = value;
@@ -126,6 +140,7 @@ mask:
 	NEXT();
 modulo:
 	value.bits = integer_divide(true, at->from, value.bits, at->constant.bits).bits;
+	TRY_NEXT(CODE_REQUIRE_RANGE, require_range);
 	NEXT();
 in_range:
 	value.bits = value.bits - at->range.first <= at->range.extent;
@@ -139,6 +154,15 @@ logic:
 logic_end:
 	value.bits = !!value.bits;
 	value.missing |= (value.bits != at->decisive) & slots[at->slot].missing;
+	NEXT();
+require_range:
+	value.bits = value.bits - at->range.first <= at->range.extent;
+require:
+	if (value.missing || !value.bits)
+		return value;
+	TRY_NEXT(CODE_LOAD_64, load_64);
+	TRY_NEXT(CODE_LOAD_S32, load_s32);
+	TRY_NEXT(CODE_RETURN, done);
 	NEXT();
 jump_if_missing:
 	if (value.missing)

@@ -21,7 +21,7 @@ static int run_passes(struct expr *expr, const char *text, enum expr_use use)
 	err = expr->err ?: expr_parse(expr);
 	err = err ?: expr_check(expr, use);
 	err = err ?: expr_fold(expr);
-	return err ?: expr_generate(expr);
+	return err ?: expr_generate(expr, use);
 }
 
 int expr_compile(const char *text, const struct mp_event *event, enum expr_use use,

@@ -71,6 +71,7 @@ struct expr_value {
  * Both run the whole expression, with its effects, and only one thread may do so at a time. They
  * do not allocate, except that printf() and system() grow one buffer to their longest text.
  * expr_matches() is for an EXPR_FILTER, and is false where the value is missing.
+ * expr_evaluate() is for an EXPR_VALUE.
  */
 bool expr_matches(struct expr *expr, const struct mp_record *record);
 struct expr_value expr_evaluate(struct expr *expr, const struct mp_record *record);

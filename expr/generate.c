@@ -171,11 +171,35 @@ static void join_shortcuts(struct instruction *code, size_t count)
 	}
 }
 
-int expr_generate(struct expr *expr)
+/* A filter need not tell false from missing, so the first term that is not true ends it. */
+static void generate_terms(struct generator *generator, const struct expr_node *node)
+{
+	struct instruction *last;
+
+	if (node->op == OP_AND) {
+		generate_terms(generator, node->operand[0]);
+		generate_terms(generator, node->operand[1]);
+		return;
+	}
+	generate(generator, node, 0);
+	if (generator->expr->err)
+		return;
+	last = &generator->code.items[generator->code.nr - 1];
+	/* No jump leads past the last instruction of a comparison. */
+	if (op_is_comparison(node->op) && last->opcode == CODE_IN_RANGE)
+		last->opcode = CODE_REQUIRE_RANGE;
+	else
+		EMIT(generator, CODE_REQUIRE);
+}
+
+int expr_generate(struct expr *expr, enum expr_use use)
 {
 	struct generator generator = { .expr = expr };
 
-	generate(&generator, expr->root, 0);
+	if (use == EXPR_FILTER)
+		generate_terms(&generator, expr->root);
+	else
+		generate(&generator, expr->root, 0);
 	EMIT(&generator, CODE_RETURN);
 	expr->code = generator.code.items;
 	if (!expr->err)

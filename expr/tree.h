@@ -58,6 +58,6 @@ int expr_parse(struct expr *expr);
 /* Resolves names, gives each node a type, and makes every conversion a node. */
 int expr_check(struct expr *expr, enum expr_use use);
 int expr_fold(struct expr *expr);
-int expr_generate(struct expr *expr);
+int expr_generate(struct expr *expr, enum expr_use use);
 
 #endif

@@ -18,7 +18,7 @@ struct type {
 	u8 kind;
 	u8 size; /* of a number, or of an element */
 	bool is_signed;
-};
+} __attribute__((aligned(4))); /* to be passed in one move */
 
 #define INTEGER_TYPE(size_, is_signed_) ((struct type){ TYPE_INTEGER, (size_), (is_signed_) })
 #define INT_TYPE INTEGER_TYPE(4, true)
@@ -28,9 +28,9 @@ struct type {
 
 /* An integer is always extended to 64 bits as its type says, so that widening costs nothing. */
 struct value {
-	u64 bits; /* an integer, a double, or the address of a string or array */
-	u32 size; /* of a string or array, in bytes */
-	bool missing;
+	u64 bits;    /* an integer, a double, or the address of a string or array */
+	u32 size;    /* of a string or array, in bytes */
+	u32 missing; /* a bool would leave padding, which the compiler copies through memory */
 };
 
 #define MISSING_VALUE ((struct value){ .missing = true })

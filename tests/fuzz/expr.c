@@ -28,7 +28,8 @@ static const char *ksymbol(void *context, uint64_t address)
 	return address % 2 ? "" : NULL;
 }
 
-static void evaluate(struct expr *expr, struct buf *out, const u8 *changes, size_t nr_changes)
+static void evaluate(struct expr *expr, enum expr_use use, struct buf *out, const u8 *changes,
+		     size_t nr_changes)
 {
 	size_t size = nr_changes ? MIN(nr_changes, sizeof(usual_sample)) : sizeof(usual_sample);
 	auto_free u8 *data = memcpy(malloc(size), &usual_sample, size);
@@ -37,6 +38,10 @@ static void evaluate(struct expr *expr, struct buf *out, const u8 *changes, size
 
 	for (size_t i = 0; i < MIN(size, nr_changes); i++)
 		data[i] ^= changes[i];
+	if (use == EXPR_FILTER) {
+		expr_matches(expr, &record);
+		return;
+	}
 	value = expr_evaluate(expr, &record);
 	if (!value.missing && value.type == MP_STRING)
 		buf_put(out, value.string.data, value.string.size);
@@ -61,8 +66,8 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 			expr_error_render(&out, text, &error);
 			continue;
 		}
-		evaluate(expr, &out, NULL, 0);
-		evaluate(expr, &out, data + used, size - used);
+		evaluate(expr, use, &out, NULL, 0);
+		evaluate(expr, use, &out, data + used, size - used);
 		if (use == EXPR_FILTER && expr_plan_ftrace(expr, &options, &plan))
 			abort();
 		expr_plan_fini(&plan);

@@ -15,7 +15,7 @@ fuzz:
 	@for name in $(FUZZERS); do \
 		mkdir -p build/fuzz/corpus/$$name && \
 		split -l 1 tests/fuzz/$$name.seeds build/fuzz/corpus/$$name/seed- && \
-		build/fuzz/fuzzers/$$name -max_total_time=$(FUZZ_SECONDS) -timeout=5 -verbosity=0 \
+		build/fuzz/fuzzers/$$name -max_total_time=$(FUZZ_SECONDS) -timeout=5 -verbosity=0 -print_funcs=0 \
 			-print_final_stats=1 -artifact_prefix=build/fuzz/ build/fuzz/corpus/$$name || exit 1; \
 	done
 
