@@ -1,0 +1,251 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Random expressions have the value, size and signedness that the C compiler gives them. */
+#include "tests/unit/expr_sample.h"
+#include "tests/unit/unit.h"
+
+enum {
+	NR_EXPRESSIONS = 4000,
+	NR_SAMPLES = 8,
+};
+
+static const char *const leaves[] = {
+	"offset",
+	"ret",
+	"prio",
+	"flags",
+	"adj",
+	"port",
+	"tiny",
+	"byte",
+	"exec",
+	"args[1]",
+	"offset",
+	"ret",
+	"prio",
+	"flags",
+	"adj",
+	"port",
+	"tiny",
+	"byte",
+	"0",
+	"1",
+	"2",
+	"7",
+	"010",
+	"0b101",
+	"255",
+	"3u",
+	"5L",
+	"9ull",
+	"'a'",
+	"'\\377'",
+	"'\\n'",
+	"2147483647",
+	"2147483648",
+	"0x80000000",
+	"4294967295",
+	"0xffffffffffffffff",
+	"9223372036854775807",
+	"sizeof(short)",
+};
+
+/*
+ * @ is another expression, mostly without parentheses, so that precedence decides. Divisors are
+ * never 0 or -1, and shifts and indices stay in range, since C does not define the rest.
+ */
+static const char *const shapes[] = {
+	"@ + @",
+	"@ - @",
+	"@ * @",
+	"@ & @",
+	"@ | @",
+	"@ ^ @",
+	"@ + @",
+	"@ - @",
+	"@ * @",
+	"@ < @",
+	"@ <= @",
+	"@ > @",
+	"@ >= @",
+	"@ == @",
+	"@ != @",
+	"@ && @",
+	"@ || @",
+	"@ ? @ : @",
+	"(@, @)",
+	"(@)",
+	"(@)",
+	"- @",
+	"+ @",
+	"!@",
+	"(~@)",
+	"@ / ((@) & ~3 | 2)",
+	"@ % ((@) & ~3 | 2)",
+	"@ % 10",
+	"@ / -7",
+	"(@ << ((@) & 31))",
+	"(@ >> ((@) & 15) + 3 < @)",
+	"(@ >> ((@) & 31))",
+	"((long)(@) << 40)",
+	"(char)@",
+	"(unsigned char)@",
+	"(short int)@",
+	"(uint16_t)@",
+	"(int)@",
+	"(unsigned)@",
+	"(long long)@",
+	"(unsigned long)@",
+	"(_Bool)@",
+	"sizeof(@)",
+	"args[(@) & 1]",
+	"((@) * 0.25 < (@) + coverage)",
+	"(long)((int)(@) / -2.5e-1)",
+	"(coverage ? @ : @)",
+};
+
+static void put_random(struct buf *out, u64 *seed, int depth)
+{
+	if (!depth || next_random(seed) % 8 == 0) {
+		buf_puts(out, PICK(seed, leaves));
+		return;
+	}
+	for (const char *at = PICK(seed, shapes); *at; at++) {
+		if (*at == '@')
+			put_random(out, seed, depth - 1);
+		else
+			buf_putc(out, *at);
+	}
+}
+
+static u64 random_bits(u64 *seed)
+{
+	static const u64 edges[] = { 0, 1, -1, 7, INT8_MIN, INT32_MIN, INT32_MAX, INT64_MIN };
+
+	return next_random(seed) % 2 ? PICK(seed, edges) : next_random(seed);
+}
+
+static void put_sample(FILE *source, struct sample *sample, u64 *seed)
+{
+	u64 bits[10];
+
+	fputs("{", source);
+	array_for_each(word, bits) {
+		*word = random_bits(seed);
+		fprintf(source, "%#" PRIx64 ",", *word);
+	}
+	fputs("},\n", source);
+	*sample = (struct sample){ .offset = bits[0],
+				   .ret = bits[1],
+				   .prio = bits[2],
+				   .flags = bits[3],
+				   .adj = bits[4],
+				   .port = bits[5],
+				   .tiny = bits[6],
+				   .byte = bits[7],
+				   .exec = bits[8],
+				   .args = { 5, bits[9] },
+				   .coverage = (double)(bits[0] % 4) / 4 };
+}
+
+static void write_program(FILE *source, struct sample *samples, const string_vec *texts, u64 *seed)
+{
+	fputs("#include <stdint.h>\n#include <stdio.h>\nunsigned long samples[][10] = {\n", source);
+	for (int i = 0; i < NR_SAMPLES; i++)
+		put_sample(source, &samples[i], seed);
+	fputs("};\n"
+	      "unsigned long offset; long ret; int prio; unsigned flags; short adj, args[2] = {5};\n"
+	      "unsigned short port; signed char tiny; unsigned char byte; _Bool exec; double coverage;\n"
+	      "#define SHOW(...) printf(\"%lx %d %d\\n\", (unsigned long)(__VA_ARGS__), \\\n"
+	      "(int)sizeof(__VA_ARGS__), (typeof(+(__VA_ARGS__)))-1 < 0)\n"
+	      "void load(unsigned long *s) { offset = s[0]; ret = s[1]; prio = s[2]; flags = s[3];\n"
+	      "adj = s[4]; port = s[5]; tiny = s[6]; byte = s[7]; exec = s[8]; args[1] = s[9];\n"
+	      "coverage = s[0] % 4 / 4.0; }\n",
+	      source);
+	for (size_t i = 0; i < texts->nr; i++)
+		fprintf(source, "void f%zu(void) { SHOW(%s); }\n", i, texts->items[i]);
+	fputs("void (*all[])(void) = {", source);
+	for (size_t i = 0; i < texts->nr; i++)
+		fprintf(source, "f%zu,", i);
+	fprintf(source,
+		"};\nint main(void) { for (int i = 0; i < %zu; i++) for (int j = 0; j < %d; j++)\n"
+		"load(samples[j]), all[i](); }\n",
+		texts->nr, NR_SAMPLES);
+	assert_int_equal(fflush(source), 0);
+}
+
+static struct expr_value evaluate(const char *around, const char *inner,
+				  const struct sample *sample)
+{
+	struct mp_record record = sample_record(sample, sizeof(*sample));
+	auto_buf struct buf text = {};
+	struct expr_error error;
+	struct expr_value value;
+	struct expr *expr;
+
+	buf_printf(&text, "%s(%s)", around, inner);
+	if (expr_compile(buf_string(&text), &sample_event, EXPR_VALUE, NULL, &expr, &error))
+		fail_msg("%s: %s", text.data, error.message);
+	value = expr_evaluate(expr, &record);
+	expr_free(expr);
+	assert_false(value.missing);
+	return value;
+}
+
+static bool matches(const char *text, const struct sample *sample)
+{
+	struct mp_record record = sample_record(sample, sizeof(*sample));
+	struct expr_error error;
+	struct expr *expr;
+	bool matched;
+
+	assert_int_equal(expr_compile(text, &sample_event, EXPR_FILTER, NULL, &expr, &error), 0);
+	matched = expr_matches(expr, &record);
+	expr_free(expr);
+	return matched;
+}
+
+static void compare_answers(FILE *answers, const char *text, const struct sample *samples)
+{
+	u64 size = evaluate("sizeof", text, samples).integer;
+	bool is_signed = evaluate("+", text, samples).type == MP_SIGNED;
+	char ours[64], theirs[64];
+
+	for (int i = 0; i < NR_SAMPLES; i++) {
+		snprintf(ours, sizeof(ours), "%" PRIx64 " %" PRIu64 " %d\n",
+			 evaluate("", text, &samples[i]).integer, size, is_signed);
+		assert_non_null(fgets(theirs, sizeof(theirs), answers));
+		if (strcmp(ours, theirs) != 0)
+			fail_msg("%s\non sample %d gives %sbut in C %s", text, i, ours, theirs);
+		assert_int_equal(matches(text, &samples[i]), !starts_with(theirs, "0 "));
+	}
+}
+
+TEST(random_expressions_agree_with_the_compiler)
+{
+	auto_fclose FILE *source = tmpfile();
+	auto_strings string_vec texts = {};
+	struct sample samples[NR_SAMPLES];
+	char command[256];
+	u64 seed = 0x9e3779b97f4a7c15;
+	FILE *answers;
+
+	for (int i = 0; i < NR_EXPRESSIONS; i++) {
+		auto_buf struct buf text = {};
+
+		put_random(&text, &seed, 1 + i % 4);
+		assert_int_equal(strings_addf(&texts, "%s", buf_string(&text)), 0);
+	}
+	write_program(source, samples, &texts, &seed);
+	rewind(source);
+	snprintf(
+		command, sizeof(command),
+		"p=$(mktemp) && cc -w -fwrapv -fsigned-char -o $p -xc - </dev/fd/%d && $p; s=$?; rm -f $p; exit $s",
+		fileno(source));
+	answers = popen(command, "r");
+	assert_non_null(answers);
+	vec_for_each(text, &texts)
+		compare_answers(answers, *text, samples);
+	assert_int_equal(pclose(answers), 0);
+}
+
+RUN_TESTS(T(random_expressions_agree_with_the_compiler))
