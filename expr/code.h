@@ -17,9 +17,9 @@ enum opcode {
 	CODE_CONSTANT,
 	CODE_LOAD_64, /* the commonest fields, at @offset */
 	CODE_LOAD_S32,
-	CODE_LOAD_U32,
-	CODE_LOAD, /* any other field, or a part of the header */
-	CODE_SAVE, /* to @slot */
+	CODE_LOAD_NARROW, /* of type @from */
+	CODE_LOAD,	  /* any other field, or a part of the header */
+	CODE_SAVE,	  /* to @slot */
 	CODE_UNARY,
 	CODE_BINARY,	      /* @slot, @op, the current value */
 	CODE_BINARY_CONSTANT, /* the current value, @op, @constant */

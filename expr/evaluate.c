@@ -83,7 +83,7 @@ static struct value run(struct expr *expr, const struct mp_record *record)
 		[CODE_CONSTANT] = &&constant,
 		[CODE_LOAD_64] = &&load_64,
 		[CODE_LOAD_S32] = &&load_s32,
-		[CODE_LOAD_U32] = &&load_u32,
+		[CODE_LOAD_NARROW] = &&load_narrow,
 		[CODE_LOAD] = &&load,
 		[CODE_SAVE] = &&save,
 		[CODE_UNARY] = &&unary,
@@ -114,14 +114,15 @@ load_64:
 load_s32:
 	value = load_plain(record, at->offset, 4, true);
 	goto loaded;
-load_u32:
-	value = load_plain(record, at->offset, 4, false);
+load_narrow:
+	value = load_plain(record, at->offset, at->from.size, at->from.is_signed);
 	goto loaded;
 load:
 	value = load(at->node, record);
 loaded:
 	TRY_NEXT(CODE_REQUIRE_RANGE, require_range);
 	TRY_NEXT(CODE_MODULO, modulo);
+	TRY_NEXT(CODE_IN_RANGE, in_range);
 	NEXT();
 save:
 	slots[at->slot] = value;

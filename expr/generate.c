@@ -30,14 +30,15 @@ static void generate_load(struct generator *generator, const struct expr_node *n
 {
 	struct type type = node->type;
 
-	if (node->op != OP_FIELD || type.kind != TYPE_INTEGER || type.size < 4 ||
+	if (node->op != OP_FIELD || type.kind != TYPE_INTEGER ||
 	    (node->field->flags & MP_FIELD_OPTIONAL))
 		EMIT(generator, CODE_LOAD, .node = node);
 	else if (type.size == 8)
 		EMIT(generator, CODE_LOAD_64, .offset = node->field->offset);
+	else if (type.size == 4 && type.is_signed)
+		EMIT(generator, CODE_LOAD_S32, .offset = node->field->offset);
 	else
-		EMIT(generator, type.is_signed ? CODE_LOAD_S32 : CODE_LOAD_U32,
-		     .offset = node->field->offset);
+		EMIT(generator, CODE_LOAD_NARROW, .from = type, .offset = node->field->offset);
 }
 
 /* Returns false if no integer passes, since a range cannot be empty. */

@@ -173,51 +173,43 @@ static void write_program(FILE *source, struct sample *samples, const string_vec
 	assert_int_equal(fflush(source), 0);
 }
 
-static struct expr_value evaluate(const char *around, const char *inner,
-				  const struct sample *sample)
+static struct expr *compile(const char *before, const char *inner, enum expr_use use)
 {
-	struct mp_record record = sample_record(sample, sizeof(*sample));
 	auto_buf struct buf text = {};
 	struct expr_error error;
-	struct expr_value value;
 	struct expr *expr;
 
-	buf_printf(&text, "%s(%s)", around, inner);
-	if (expr_compile(buf_string(&text), &sample_event, EXPR_VALUE, NULL, &expr, &error))
+	buf_printf(&text, "%s(%s)", before, inner);
+	if (expr_compile(buf_string(&text), &sample_event, use, NULL, &expr, &error))
 		fail_msg("%s: %s", text.data, error.message);
-	value = expr_evaluate(expr, &record);
-	expr_free(expr);
-	assert_false(value.missing);
-	return value;
-}
-
-static bool matches(const char *text, const struct sample *sample)
-{
-	struct mp_record record = sample_record(sample, sizeof(*sample));
-	struct expr_error error;
-	struct expr *expr;
-	bool matched;
-
-	assert_int_equal(expr_compile(text, &sample_event, EXPR_FILTER, NULL, &expr, &error), 0);
-	matched = expr_matches(expr, &record);
-	expr_free(expr);
-	return matched;
+	return expr;
 }
 
 static void compare_answers(FILE *answers, const char *text, const struct sample *samples)
 {
-	u64 size = evaluate("sizeof", text, samples).integer;
-	bool is_signed = evaluate("+", text, samples).type == MP_SIGNED;
+	struct expr *plain = compile("", text, EXPR_VALUE),
+		    *filter = compile("", text, EXPR_FILTER);
+	struct expr *size = compile("sizeof", text, EXPR_VALUE),
+		    *promoted = compile("+", text, EXPR_VALUE);
 	char ours[64], theirs[64];
 
 	for (int i = 0; i < NR_SAMPLES; i++) {
-		snprintf(ours, sizeof(ours), "%" PRIx64 " %" PRIu64 " %d\n",
-			 evaluate("", text, &samples[i]).integer, size, is_signed);
+		struct mp_record record = sample_record(&samples[i], sizeof(*samples));
+		struct expr_value value = expr_evaluate(plain, &record);
+
+		assert_false(value.missing);
+		snprintf(ours, sizeof(ours), "%" PRIx64 " %" PRIu64 " %d\n", value.integer,
+			 expr_evaluate(size, &record).integer,
+			 expr_evaluate(promoted, &record).type == MP_SIGNED);
 		assert_non_null(fgets(theirs, sizeof(theirs), answers));
 		if (strcmp(ours, theirs) != 0)
 			fail_msg("%s\non sample %d gives %sbut in C %s", text, i, ours, theirs);
-		assert_int_equal(matches(text, &samples[i]), !starts_with(theirs, "0 "));
+		assert_int_equal(expr_matches(filter, &record), value.integer != 0);
 	}
+	expr_free(plain);
+	expr_free(filter);
+	expr_free(size);
+	expr_free(promoted);
 }
 
 TEST(random_expressions_agree_with_the_compiler)
