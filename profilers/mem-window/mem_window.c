@@ -154,6 +154,9 @@ static int print_window(struct mp_node *node, const entry_vec *entries, u64 star
 	struct table table = table_for(state);
 	auto_buf struct buf text = {};
 
+	/* The moment between the target's exit and the end of the run. */
+	if (!entries->nr && state->window_id && end_ns - start_ns < mp_interval_ns(node) / 2)
+		return 0;
 	text_put_time(&text, wall_time_ns(end_ns), "%T");
 	buf_printf(&text, "  window %" PRIu64 ", %.3f s%s\n", state->window_id,
 		   (double)(end_ns - start_ns) / 1e9, entries->nr ? "" : ": nothing happened");

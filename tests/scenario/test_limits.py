@@ -64,6 +64,13 @@ def test_20000_short_threads_keep_descriptors_flat(host, command):
     assert sum(record.get("munmap_calls", 1) for record in threads) == 20000
 
 
+def test_two_capabilities_do_for_root_even_without_tracefs(host):
+    result = host.run(f"""
+        setpriv --reuid 65534 --regid 65534 --clear-groups --inh-caps +bpf,+perfmon \\
+            --ambient-caps +bpf,+perfmon {WINDOW} -- workload faults 5000""")
+    assert result.total("madvise_calls") == 5 and 5000 <= result.total("write_faults") < 5100
+
+
 def with_paranoid(level, script):
     return f"""
         echo {level} >/proc/sys/kernel/perf_event_paranoid

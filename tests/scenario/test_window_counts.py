@@ -98,6 +98,17 @@ def test_only_successful_calls_count(any_architecture):
     assert more("brk_growth_bytes") == more("brk_shrink_bytes") == 300 * PAGE
 
 
+def test_a_32_bit_programs_calls_are_null(sanitized):
+    result = sanitized.run(f"""
+        echo '.globl _start; _start: push %eax; mov $1, %eax; xor %ebx, %ebx; int $0x80' |
+            as --32 -o narrow.o && ld -m elf_i386 -o narrow narrow.o && ./narrow || exit 77
+        {WINDOW} -- ./narrow""", None)
+    if result.status == 77:
+        pytest.skip("this machine does not run i386 programs")
+    assert result.total("minor_faults") > 0 and "32-bit" in result.notes[-1]
+    assert all(row["mmap_calls"] is None for row in result.records())
+
+
 def test_resident_memory_and_the_working_set(machine):
     result = machine.run(f"""
         hold workload hold 32768 file; release

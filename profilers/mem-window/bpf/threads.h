@@ -195,16 +195,16 @@ static __always_inline void note_memory(struct task_struct *task, struct thread_
 {
 	struct mm_struct *mm = task->mm;
 	__u64 *pages = report->pages, resident;
+	struct mm_struct___percpu *percpu = (void *)mm;
 	__s64 counts[NR_MEMORY_KINDS];
 
 	if (!mm)
 		return;
-	if (bpf_core_type_exists(struct mm_rss_stat)) {
+	/* To look for a type that is absent, libbpf would search the modules, which needs root. */
+	if (!bpf_core_field_exists(percpu->rss_stat[0].count)) {
 		/* Those kernels' verifiers cannot follow a pointer into this array. */
 		bpf_core_read(counts, sizeof(counts), &((struct mm_struct___atomic *)mm)->rss_stat);
 	} else {
-		struct mm_struct___percpu *percpu = (void *)mm;
-
 		/* CO-RE needs constant indices. */
 		counts[MEMORY_FILE] = percpu->rss_stat[MEMORY_FILE].count;
 		counts[MEMORY_ANON] = percpu->rss_stat[MEMORY_ANON].count;
