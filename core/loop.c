@@ -186,16 +186,17 @@ static int deliver_records(struct run *run, u64 horizon_ns)
 	int more;
 
 	while ((more = stream_deliver(&run->stream, horizon_ns, SLICE_RECORDS)) > 0) {
-		int err = 0;
+		/* An expression may print without any record being written. */
+		int err = run->effect_err ?: sink_flush_if_full(&run->writer.sink);
 
-		if (horizon_ns != UINT64_MAX && order->waiting_bytes < MAX_BACKLOG_BYTES &&
+		if (!err && horizon_ns != UINT64_MAX && order->waiting_bytes < MAX_BACKLOG_BYTES &&
 		    (!run->writer.sink.is_terminal ||
 		     now_ns() - order->delivered_ns < MAX_BACKLOG_NS))
 			err = capture_drain(&run->capture, &run->stream);
 		if (err)
 			return err;
 	}
-	return more;
+	return more ?: run->effect_err;
 }
 
 /* Delivers records and the ends of intervals, as one sequence in time. */

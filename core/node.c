@@ -2,8 +2,8 @@
 #include <ctype.h>
 
 #include "core/base/error.h"
+#include "core/expressions.h"
 #include "core/run.h"
-#include "events/selector.h"
 
 /* How often a process's mappings may be read from /proc again. */
 #define MAPS_RETRY_NS (20 * NS_PER_MS)
@@ -78,7 +78,7 @@ int node_setup(struct mp_node *node)
 	int err = profiler->emits ? mp_declare(node, profiler->emits) : 0;
 
 	node->run->ordered |= node->settings.order || (profiler->flags & MP_ORDERED);
-	return err ?: node_call(node, setup);
+	return err ?: node_call(node, setup) ?: node_compile_filter(node);
 }
 
 void node_free(struct mp_node *node)
@@ -86,6 +86,10 @@ void node_free(struct mp_node *node)
 	if (node->profiler->destroy)
 		node->profiler->destroy(node);
 	options_fini(&node->line);
+	map_fini(&node->filters, expression_release);
+	vec_for_each(event, &node->renamed_events)
+		free((void *)*event);
+	vec_fini(&node->renamed_events);
 	vec_fini(&node->inputs);
 	vec_fini(&node->outputs);
 	free(node->state);
@@ -141,38 +145,6 @@ int node_open_bpf_event(struct mp_node *node, const struct perf_event_attr *attr
 int mp_probe_event(struct mp_node *node, const struct perf_event_attr *attr)
 {
 	return sources_probe(&node->run->target, attr);
-}
-
-static int open_tracepoint(struct mp_node *node, const char *name)
-{
-	/* Without the period, an event that carries a weight gives a sample for each unit of it. */
-	struct perf_event_attr attr = {
-		.type = PERF_TYPE_TRACEPOINT,
-		.sample_period = 1,
-		.sample_type = PERF_SAMPLE_PERIOD | PERF_SAMPLE_RAW,
-	};
-	struct mp_tracepoint *tracepoint;
-	int err = tracepoints_get(node->run->tracepoints, name, &tracepoint);
-
-	if (err)
-		return err;
-	/* Two globs may select the same one. */
-	vec_for_each(input, &node->inputs) {
-		if (*input == &tracepoint->event)
-			return 0;
-	}
-	attr.config = tracepoint_id(tracepoint);
-	return mp_open_event(node, &attr, &tracepoint->event);
-}
-
-int mp_open_selector(struct mp_node *node, const char *selector)
-{
-	auto_strings string_vec names = {};
-	int err = selector_expand(selector, &names);
-
-	vec_for_each(name, &names)
-		err = err ?: open_tracepoint(node, *name);
-	return err;
 }
 
 int node_watch_tasks(struct mp_node *node, enum task_detail detail)
@@ -241,11 +213,16 @@ int mp_declare(struct mp_node *node, const struct mp_event *event)
 
 int mp_emit(struct mp_node *node, const struct mp_record *record)
 {
+	struct expr *filter = map_get(&node->filters, (uintptr_t)record->event);
 	u64 limit = node->settings.max_records;
 	int err = 0;
 
 	if (unlikely(limit && node->emitted == limit))
 		return 0;
+	if (filter && !expr_matches(filter, record)) {
+		node->run->stream.filtered++;
+		return 0;
+	}
 	if (unlikely(++node->emitted == limit))
 		mp_done(node);
 	if (node->parent)

@@ -20,6 +20,8 @@ struct mp_node {
 	struct settings settings;
 	struct command_line line;
 	event_vec inputs, outputs;
+	event_vec renamed_events; /* which it owns */
+	struct map filters;	  /* --filter, compiled for each of the outputs */
 
 	u64 interval_ns;
 	u64 interval_start_ns;
@@ -37,6 +39,7 @@ struct mp_node {
 int node_new(struct run *run, struct mp_node *parent, const struct mp_profiler *profiler,
 	     char **argv, struct mp_node **out);
 int node_setup(struct mp_node *node);
+int node_compile_filter(struct mp_node *node);
 void node_free(struct mp_node *node);
 
 /* Calls a callback that the profiler may have left out. */

@@ -128,6 +128,11 @@ static void terminate(const struct program *program)
 	}
 }
 
+int exit_status_of(int wait_status)
+{
+	return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
 int program_end(struct program *program)
 {
 	bool interrupted;
@@ -141,7 +146,5 @@ int program_end(struct program *program)
 		terminate(program);
 	TEMP_FAILURE_RETRY(waitpid(program->pid, &status, 0));
 	program->pid = 0;
-	if (interrupted)
-		return 0;
-	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+	return interrupted ? 0 : exit_status_of(status);
 }

@@ -20,6 +20,9 @@ int program_release(struct program *program);
 /* It stays a zombie, with its figures in /proc, until program_end(). */
 bool program_has_exited(const struct program *program);
 
+/* What a shell makes of a status from waitpid(). */
+int exit_status_of(int wait_status);
+
 /*
  * Reaps it and returns its exit status, as a shell would. One that still runs is sent SIGTERM and
  * waited for, and its status is 0. One that is still held never runs.

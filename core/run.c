@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/error.h"
+#include "core/explain.h"
 #include "core/loop.h"
 #include "core/signals.h"
 #include "core/stats.h"
@@ -65,6 +66,8 @@ int run_execute(struct run *run)
 
 	if (err)
 		return err;
+	if (run->root->settings.explain)
+		return explain_run(run, &run->writer.sink.buf) ?: sink_close(&run->writer.sink);
 	/* Help on an event, say, is all done in setup(). */
 	if ((run->root->profiler->flags & MP_STANDALONE) || run->root->done)
 		return sink_close(&run->writer.sink);

@@ -26,6 +26,7 @@ struct run {
 	struct stream stream;
 	struct writer writer;
 	u64 start_ns, end_ns;
+	int effect_err; /* of an expression's system(), which has no way to return it */
 };
 
 /* Parses the root's options. run_fini() is due even if this fails. */

@@ -22,6 +22,10 @@ struct settings {
 	u64 ring_pages, watermark_percent;
 	bool overwrite, order;
 
+	/* Filters */
+	const char *filter;
+	bool explain, no_pushdown;
+
 	/* Results */
 	const char *output, *format, *stats;
 };

@@ -8,6 +8,7 @@
 #include "core/base/map.h"
 #include "core/target.h"
 #include "events/decode.h"
+#include "expr/expr.h"
 
 /* One descriptor: the event on one thread or cgroup, and one CPU. */
 struct binding {
@@ -25,6 +26,13 @@ struct source {
 	int bpf_fd; /* a program that consumes it in the kernel, so that it needs no ring; or -1 */
 	VEC(struct binding *) bindings;
 	u64 lost; /* so far reported to the node */
+
+	/* From its selector. It owns the expressions, which may be NULL. */
+	bool is_plain;
+	struct expr *filter, *exec;
+	/* What the kernel runs of that filter, and of the node's --filter. */
+	struct expr_plan plan, output_plan;
+	bool filter_refused;
 };
 
 struct sources {
@@ -52,6 +60,9 @@ int sources_probe(const struct target *target, const struct perf_event_attr *att
 int sources_attach(struct sources *sources, const struct target *target);
 
 void sources_fini(struct sources *sources);
+
+/* The ftrace filter that the kernel is given, if any. */
+void source_put_kernel_filter(const struct source *source, struct buf *out);
 
 void source_disable(struct source *source);
 

@@ -89,6 +89,7 @@ int stream_learn_tasks(struct stream *stream)
 			err = err ?: -ENOMEM;
 			break;
 		}
+		task->followed = true;
 		/* One that is listed without having the name is there as a descendant. */
 		task->process->adopted |= !is_chosen(stream, task->process);
 		if (!task->process->space.regions.nr)
@@ -118,6 +119,7 @@ static int deliver_task_event(struct stream *stream, struct mp_record *record)
 
 	if (err)
 		return err;
+	task->followed = true;
 	if (forked && record->pid != change->parent_pid && stream->target->inherit)
 		task->process->adopted = was_chosen;
 	if (!is_chosen(stream, task->process))
@@ -162,7 +164,7 @@ static int deliver(void *context, const struct order_entry *entry, size_t lane)
 	struct stream *stream = context;
 	struct decoded sample;
 	struct task *task;
-	int duplicate = 0;
+	int duplicate = 0, err;
 
 	if (unlikely(entry->record->type != PERF_RECORD_SAMPLE))
 		return deliver_sideband(stream, source, entry->record);
@@ -173,20 +175,27 @@ static int deliver(void *context, const struct order_entry *entry, size_t lane)
 		return -ENOMEM;
 
 	if (source->attr.sample_type & PERF_SAMPLE_STREAM_ID)
-		duplicate = duplicate_is_echo(&stream->echoes[lane], source, &sample);
+		duplicate =
+			task->followed && duplicate_is_echo(&stream->echoes[lane], source, &sample);
 	else if (unlikely(stream->overlap))
 		duplicate = duplicate_is_overlap(task, binding);
 	if (unlikely(duplicate))
 		return MIN(duplicate, 0);
 
 	stream->samples++;
-	if (!is_chosen(stream, task->process)) {
+	sample.record.event = source->event;
+	sample.record.comm = task->comm[0] ? task->comm : NULL;
+	if (unlikely(source->node->done))
+		return 0;
+	if (!is_chosen(stream, task->process) ||
+	    (source->filter && !expr_matches(source->filter, &sample.record))) {
 		stream->filtered++;
 		return 0;
 	}
-	sample.record.event = source->event;
-	sample.record.comm = task->comm[0] ? task->comm : NULL;
-	return node_receive(source->node, &sample.record);
+	err = node_receive(source->node, &sample.record);
+	if (unlikely(source->exec) && !err)
+		expr_evaluate(source->exec, &sample.record);
+	return err;
 }
 
 int stream_deliver(struct stream *stream, u64 horizon_ns, size_t limit)

@@ -18,6 +18,7 @@ struct process {
 struct task {
 	int tid;
 	char comm[MP_COMM_SIZE]; /* empty if unknown */
+	bool followed; /* it has the run's events, and did not just wake a thread that has */
 	bool exited;
 	struct process *process;
 	struct map bindings; /* for duplicates.c */

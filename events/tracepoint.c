@@ -177,17 +177,32 @@ int tracepoints_parse(struct tracepoints *set, const char *system, const char *t
 	return convert_fields(tracepoint) ?: print_format_compile(tracepoint, &tracepoint->print);
 }
 
+static void load_symbols(struct tracepoints *set)
+{
+	auto_buf struct buf text = {};
+
+	if (!set->has_symbols && !file_read(&text, "/proc/kallsyms"))
+		tep_parse_kallsyms(set->tep, buf_string(&text));
+	set->has_symbols = true;
+}
+
+const char *tracepoints_kernel_symbol(struct tracepoints *set, u64 address)
+{
+	/* The kernel has the upper half of the address space. */
+	if ((s64)address >= 0)
+		return NULL;
+	load_symbols(set);
+	return tep_find_function(set->tep, address);
+}
+
 /* Few formats name kernel functions or constant strings, and the tables take a while to read. */
 static void load_kernel_tables(struct tracepoints *set, const char *folder,
 			       const struct print_format *print)
 {
 	auto_buf struct buf text = {};
 
-	if (!set->has_symbols && print_format_needs_symbols(print)) {
-		set->has_symbols = true;
-		if (!file_read(&text, "/proc/kallsyms"))
-			tep_parse_kallsyms(set->tep, buf_string(&text));
-	}
+	if (print_format_needs_symbols(print))
+		load_symbols(set);
 	if (!set->has_strings && print_format_needs_strings(print)) {
 		set->has_strings = true;
 		if (!file_read(&text, "%s/printk_formats", folder))

@@ -34,6 +34,9 @@ int tracepoints_get(struct tracepoints *set, const char *name, struct mp_tracepo
 int tracepoints_parse(struct tracepoints *set, const char *system, const char *text, size_t size,
 		      struct mp_tracepoint **out);
 
+/* The kernel function at an address, or NULL. */
+const char *tracepoints_kernel_symbol(struct tracepoints *set, u64 address);
+
 u64 tracepoint_id(const struct mp_tracepoint *tracepoint);
 
 /* The C declaration of the field at @index, for help texts. */

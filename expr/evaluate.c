@@ -193,18 +193,13 @@ bool expr_matches(struct expr *expr, const struct mp_record *record)
 struct expr_value expr_evaluate(struct expr *expr, const struct mp_record *record)
 {
 	struct value value = run(expr, record);
-	struct type type = expr->root->type;
-	struct expr_value result = { .missing = value.missing };
+	struct expr_value result = { .type = expr_type(expr), .missing = value.missing };
 
-	if (type.kind == TYPE_STRING) {
-		result.type = MP_STRING;
+	if (result.type == MP_STRING)
 		result.string = (struct mp_bytes){ value_text(value), value.size };
-	} else if (type.kind == TYPE_DOUBLE) {
-		result.type = MP_DOUBLE;
+	else if (result.type == MP_DOUBLE)
 		result.real = bits_to_double(value.bits);
-	} else {
-		result.type = type.is_signed ? MP_SIGNED : MP_UNSIGNED;
+	else
 		result.integer = value.bits;
-	}
 	return result;
 }

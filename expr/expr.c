@@ -59,6 +59,15 @@ void expr_free(struct expr *expr)
 	free(expr);
 }
 
+enum mp_type expr_type(const struct expr *expr)
+{
+	struct type type = expr->root->type;
+
+	if (type.kind == TYPE_STRING || type.kind == TYPE_DOUBLE)
+		return type.kind == TYPE_STRING ? MP_STRING : MP_DOUBLE;
+	return type.is_signed ? MP_SIGNED : MP_UNSIGNED;
+}
+
 bool expr_has_effects(const struct expr *expr)
 {
 	return expr->root->has_effects;

@@ -17,8 +17,7 @@ enum {
 	EXPR_MAX_ARGUMENTS = 32,
 };
 
-/* All that an expression can do or learn beyond its record. A NULL callback refuses its function.
- */
+/* All that an expression can do or learn beyond its record. NULL refuses a function. */
 struct expr_host {
 	void *context;
 	/* The output of one printf(), already escaped. */
@@ -53,6 +52,9 @@ void expr_free(struct expr *expr);
 
 /* Appends two indented lines, safe for a terminal: @text, and a caret under the mistake. */
 void expr_error_render(struct buf *out, const char *text, const struct expr_error *error);
+
+/* That of its values, which is never MP_BOOL. */
+enum mp_type expr_type(const struct expr *expr);
 
 /* Whether it calls printf() or system(). */
 bool expr_has_effects(const struct expr *expr);

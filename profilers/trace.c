@@ -63,12 +63,13 @@ static int trace_record(struct mp_node *node, const struct mp_record *record)
 
 static const struct mp_option trace_options[] = {
 	{ "event", 'e', MP_OPTION_LIST, offsetof(struct trace, selectors), "EVENT,...",
-	  "Tracepoints as system:name, in which * ? and [] match" },
+	  "Tracepoints as system:name[/filter/attribute/.../], in which * ? and [] match. Attributes: alias=NAME, cpus=LIST, exec=EXPR" },
 	{},
 };
 
 static const struct mp_profiler trace_profiler = {
 	.version = MP_INTERFACE_VERSION,
+	.flags = MP_FORWARDS,
 	.name = "trace",
 	.summary = "Print events as they happen",
 	.usage = "-e EVENT,... [options] [help] [-- PROGRAM ARGS]",
@@ -76,6 +77,7 @@ static const struct mp_profiler trace_profiler = {
 		"Examples:\n"
 		"  memprof trace -e syscalls:sys_enter_mmap -p PID\n"
 		"  memprof trace -e 'sched:sched_wak*,syscalls:sys_enter_mmap' --order -- PROGRAM\n"
+		"  memprof trace -e 'syscalls:sys_enter_mmap/len > 1<<20/' -p PID\n"
 		"  memprof trace -e sched:sched_switch help\n",
 	.options = trace_options,
 	.max_operands = 1,

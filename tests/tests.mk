@@ -53,7 +53,7 @@ bench:
 	@$(MAKE) program workloads
 	@$(PYTHON) tests/bench/main.py $(ONLY)
 
-C_FILES = $(shell find core events include profilers tests -name '*.[ch]')
+C_FILES = $(shell find core events expr include profilers tests -name '*.[ch]')
 SCRIPTS = .ci/run $(shell grep -rlI '^.!/bin/sh' tests)
 TIDY_STAMPS = $(patsubst %,build/tidy/%.ok,$(filter %.c,$(C_FILES)))
 

@@ -10,7 +10,7 @@ enum {
 static __thread struct {
 	int err;
 	bool usage;
-	char message[MESSAGE_SIZE];
+	char message[MESSAGE_SIZE], illustration[MESSAGE_SIZE];
 } last;
 
 static int MP_PRINTF(3, 0) leave_message(int errnum, bool usage, const char *format, va_list args)
@@ -20,6 +20,7 @@ static int MP_PRINTF(3, 0) leave_message(int errnum, bool usage, const char *for
 	errno = errnum;
 	vsnprintf(message, sizeof(message), format, args);
 	copy_string(last.message, message);
+	last.illustration[0] = '\0';
 	last.usage = usage;
 	last.err = errnum > 0 ? -errnum : -EIO;
 	return last.err;
@@ -80,8 +81,15 @@ int error_context(int err, const char *context)
 	return err;
 }
 
+void error_illustrate(const char *lines)
+{
+	copy_string(last.illustration, lines);
+}
+
 int error_report(int err)
 {
 	mp_note("%s", error_message(err));
+	if (err == last.err)
+		fputs(last.illustration, stderr);
 	return err == last.err && last.usage ? 2 : 1;
 }

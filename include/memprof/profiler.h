@@ -29,6 +29,9 @@ enum mp_profiler_flags {
 	MP_OUTPUT_FOLDER = 1 << 2,
 	/* Has no target and takes no common options: setup() is the whole command. */
 	MP_STANDALONE = 1 << 3,
+	/* Emits its input unchanged, and does nothing else with it, so --filter can run in the
+	 * kernel. */
+	MP_FORWARDS = 1 << 4,
 };
 
 struct mp_profiler {
@@ -101,7 +104,7 @@ MP_API int mp_declare(struct mp_node *node, const struct mp_event *event);
 
 /* Output. */
 
-/* Hands a record upward. Returns 1 if it was taken, 0 if not (after -N, say), or an error. */
+/* Hands a record upward. Returns 1 if it was taken, 0 if not (--filter, -N), or an error. */
 MP_API int mp_emit(struct mp_node *node, const struct mp_record *record);
 
 /* Whether the node is the root of a run that writes text. Only then does mp_print() write. */

@@ -11,6 +11,7 @@ FUZZED_OBJECTS := $(filter $(addprefix $(O)/objects/,core/base/% events/field.o 
 
 .PHONY: fuzz
 fuzz:
+	@$(PACKAGES) install build fuzz
 	@$(MAKE) $(FUZZED) $(FUZZERS:%=build/fuzz/fuzzers/%)
 	@for name in $(FUZZERS); do \
 		mkdir -p build/fuzz/corpus/$$name && \

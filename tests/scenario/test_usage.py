@@ -81,7 +81,7 @@ def test_a_thread_given_as_a_process_is_explained(anyone):
 
 def test_help_comes_from_the_descriptors(anyone):
     result = anyone.run("memprof --help; part window; memprof mem-window --help")
-    for command in ("doctor", "list", "mem-window", "trace"):
+    for command in ("doctor", "expr", "list", "mem-window", "trace"):
         assert f"\n  {command} " in result.part()
     for word in ("--no-mm-syscalls", "--track-children", "--watermark", "rss_anon_bytes"):
         assert word in result.part("window")

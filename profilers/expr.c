@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* expr: shows the value of an expression on each event. */
+#include "core/expressions.h"
+#include "core/node.h"
+
+/* The expression as compiled for one input, and the kind of record that carries its value. */
+struct trial {
+	struct expr *expr;
+	struct mp_field field;
+	struct mp_event event;
+};
+
+struct expr_profiler {
+	struct mp_strings selectors;
+	struct map trials; /* by input event */
+	struct buf string;
+};
+
+static int add_trial(struct mp_node *node, const struct mp_event *input, const char *text)
+{
+	struct expr_profiler *state = mp_state(node);
+	struct trial *trial = map_ensure(&state->trials, (uintptr_t)input, sizeof(*trial));
+	int err = trial ? expression_compile(node->run, text, input, EXPR_VALUE, &trial->expr) :
+			  -ENOMEM;
+
+	if (err)
+		return err;
+	trial->field = (struct mp_field){ .name = "value",
+					  .size = sizeof(u64),
+					  .type = expr_type(trial->expr) };
+	if (trial->field.type == MP_STRING)
+		trial->field.flags = MP_FIELD_POINTER;
+	trial->event = (struct mp_event){ input->name, &trial->field, 1 };
+	return mp_declare(node, &trial->event);
+}
+
+static int expr_setup(struct mp_node *node)
+{
+	const struct mp_strings *operands = mp_operands(node);
+	const struct expr_profiler *state = mp_state(node);
+	const struct mp_event *input;
+	int err = 0;
+
+	if (!state->selectors.nr || !operands->nr)
+		return mp_usage_error(
+			"expr needs an event and an expression, such as: -e syscalls:sys_enter_mmap 'len >> 12'");
+	for (size_t i = 0; !err && i < state->selectors.nr; i++)
+		err = mp_open_selector(node, state->selectors.items[i]);
+	for (size_t i = 0; !err && (input = mp_input(node, i)); i++)
+		err = add_trial(node, input, operands->items[0]);
+	return err;
+}
+
+static int expr_record(struct mp_node *node, const struct mp_record *input)
+{
+	struct expr_profiler *state = mp_state(node);
+	const struct trial *trial = map_get(&state->trials, (uintptr_t)input->event);
+	struct expr_value value = expr_evaluate(trial->expr, input);
+	struct mp_record record = *input;
+	const char *string;
+	int taken;
+
+	record.event = &trial->event;
+	record.data = &value.integer;
+	/* A field that lies beyond its record is missing. */
+	record.size = value.missing ? 0 : sizeof(u64);
+	if (value.type == MP_STRING && !value.missing) {
+		state->string.size = 0;
+		buf_put(&state->string, value.string.data, value.string.size);
+		string = buf_string(&state->string);
+		record.data = &string;
+	}
+	taken = mp_emit(node, &record);
+	return MIN(taken, 0);
+}
+
+static void free_trial(void *trial)
+{
+	expr_free(((struct trial *)trial)->expr);
+	free(trial);
+}
+
+static void expr_destroy(struct mp_node *node)
+{
+	struct expr_profiler *state = mp_state(node);
+
+	map_fini(&state->trials, free_trial);
+	buf_fini(&state->string);
+}
+
+static const struct mp_option expr_options[] = {
+	{ "event", 'e', MP_OPTION_LIST, offsetof(struct expr_profiler, selectors), "EVENT,...",
+	  "The events, as for trace" },
+	{},
+};
+
+static const struct mp_profiler expr_profiler = {
+	.version = MP_INTERFACE_VERSION,
+	.name = "expr",
+	.summary = "Show the value of an expression on each event",
+	.usage = "-e EVENT,... [options] EXPRESSION [-- PROGRAM ARGS]",
+	.help = "Examples:\n"
+		"  memprof expr -e syscalls:sys_enter_mmap 'len >> 12' -- PROGRAM\n"
+		"  memprof expr -e raw_syscalls:sys_enter 'syscall_name(id)' -p PID -N 20\n",
+	.options = expr_options,
+	.max_operands = 1,
+	.state_size = sizeof(struct expr_profiler),
+	.setup = expr_setup,
+	.record = expr_record,
+	.destroy = expr_destroy,
+};
+MP_REGISTER(expr_profiler);
