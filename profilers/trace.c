@@ -11,11 +11,11 @@ static void describe_event(struct buf *out, const struct mp_event *event)
 	buf_printf(out, "%s\n", event->name);
 	for (size_t i = 0; i < event->nr_fields; i++) {
 		const struct mp_field *field = &event->fields[i];
+		const char *detail = field->help ?: "";
 
-		buf_printf(out, "  %-24s %s\n", field->name,
-			   event->tracepoint ? tracepoint_field_type(event->tracepoint, i) :
-			   field->help	     ?:
-					       "");
+		if (event->tracepoint)
+			detail = tracepoint_field_type(event->tracepoint, i);
+		buf_printf(out, "  %-24s %s\n", field->name, detail);
 	}
 	if (!event->nr_fields)
 		buf_puts(out, "  (no fields)\n");

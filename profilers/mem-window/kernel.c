@@ -8,6 +8,7 @@
 #include "events/perf_open.h"
 #include "profilers/mem-window/call_events.h"
 #include "profilers/mem-window/kernel.h"
+#include "profilers/mem-window/reports.h"
 
 #include "profilers/mem-window/bpf/count.skel.h"
 
@@ -19,24 +20,16 @@ enum {
 	DESCRIPTORS_TO_LOAD = 40
 };
 
-/* Reports are running totals, so each thread's previous one is kept. */
-struct known_thread {
-	struct thread_report report;
-	unsigned int missed_walks;
-};
-
 struct kernel {
 	struct kernel_request request;
 	const struct target *target;
-	enum fault_method fault_method;
 	struct count_bpf *bpf;
 	struct ring_buffer *rings;
 	int_vec call_events; /* descriptors */
 	VEC(struct counter) cpu_counters;
-	struct map threads; /* by serial */
+	struct reports reports;
 	struct buf iterated;
 	u64 lost;
-	bool started, noted_32_bit;
 };
 
 #ifdef __x86_64__
@@ -83,7 +76,7 @@ static void configure(struct kernel *kernel)
 		.by_cpu = target->some_cpus,
 		.inherit = target->inherit,
 		.from_exec = target->program.pid != 0,
-		.fault_method = kernel->fault_method,
+		.fault_method = kernel->reports.fault_method,
 		.classify = request->classify,
 		.calls = request->calls,
 		.emit_events = request->event_files != NULL,
@@ -97,15 +90,16 @@ static void choose_programs(struct kernel *kernel)
 {
 	const struct kernel_request *request = &kernel->request;
 	typeof(kernel->bpf->progs) *programs = &kernel->bpf->progs;
-	bool events = kernel->fault_method == FAULTS_AT_EVENT;
-	bool traps = kernel->fault_method == FAULTS_AT_TRAP ||
+	bool events = kernel->reports.fault_method == FAULTS_AT_EVENT;
+	bool traps = kernel->reports.fault_method == FAULTS_AT_TRAP ||
 		     (HAS_TRAP_TRACEPOINTS && request->classify);
 
 	bpf_program__set_autoload(programs->on_minor_fault, events);
 	bpf_program__set_autoload(programs->on_major_fault, events);
 	bpf_program__set_autoload(programs->on_user_trap, traps);
 	bpf_program__set_autoload(programs->on_kernel_trap, traps);
-	bpf_program__set_autoload(programs->on_signal, kernel->fault_method == FAULTS_AT_TRAP);
+	bpf_program__set_autoload(programs->on_signal,
+				  kernel->reports.fault_method == FAULTS_AT_TRAP);
 	bpf_program__set_autoload(programs->on_memory_call_exit, kernel->call_events.nr);
 	bpf_program__set_autoload(programs->on_any_call_exit,
 				  watches_calls(request) && !kernel->call_events.nr);
@@ -188,7 +182,13 @@ int kernel_load(struct kernel **out, const struct kernel_request *request)
 		return -ENOMEM;
 	kernel->request = *request;
 	kernel->target = node_target(request->node);
-	kernel->fault_method = choose_fault_method(request, kernel->target);
+	kernel->reports = (struct reports){
+		.target = kernel->target,
+		.windows = request->windows,
+		.fault_method = choose_fault_method(request, kernel->target),
+		.calls = request->calls,
+		.hardware = request->hardware != NULL,
+	};
 	err = load(kernel);
 	if (!err) {
 		*out = kernel;
@@ -212,121 +212,22 @@ void kernel_free(struct kernel *kernel)
 	vec_for_each(counter, &kernel->cpu_counters)
 		counter_close(counter);
 	vec_fini(&kernel->cpu_counters);
-	map_fini(&kernel->threads, free);
+	reports_fini(&kernel->reports);
 	buf_fini(&kernel->iterated);
 	free(kernel);
 }
 
-static void take_footprint(struct entry *entry, const struct thread_report *report)
-{
-	struct footprint *memory = &entry->memory;
-	u64 page_size = getpagesize();
-
-	if (!report->pages_seen_jiffies || report->pages_seen_jiffies < entry->memory_seen)
-		return;
-	entry->memory_seen = report->pages_seen_jiffies;
-	for (int kind = 0; kind < NR_MEMORY_KINDS; kind++)
-		memory->kinds[kind] = report->pages[kind] * page_size;
-	memory->resident = memory->kinds[MEMORY_ANON] + memory->kinds[MEMORY_FILE] +
-			   memory->kinds[MEMORY_SHMEM];
-	memory->peak = report->peak_pages * page_size;
-	memory->approximate = true;
-}
-
-static void complete_faults(const struct kernel *kernel, struct thread_report *report)
-{
-	if (kernel->fault_method == FAULTS_AT_TRAP) {
-		settle_trap(report, report->totals);
-	} else if (kernel->fault_method == FAULTS_FROM_TOTALS && !report->dormant) {
-		report->counts[MINOR_FAULTS] = report->totals.minor - report->totals_before.minor;
-		report->counts[MAJOR_FAULTS] = report->totals.major - report->totals_before.major;
-	}
-}
-
-static struct tally tally_since(struct thread_report *now, const struct thread_report *before)
-{
-	struct tally tally = {};
-
-	for (int i = 0; i < NR_KERNEL_COUNTS; i++) {
-		/* A running thread's report is copied without a lock, and can be a fault ahead. */
-		now->counts[i] = MAX(now->counts[i], before->counts[i]);
-		tally.counts[i] = now->counts[i] - before->counts[i];
-	}
-	tally.counts[SAMPLES] = tally_faults_and_calls(&tally);
-	for (int i = 0; i < NR_HARDWARE_COUNTS; i++) {
-		tally.hardware[i] = (struct reading){
-			now->hardware[i].value - before->hardware[i].value,
-			now->hardware[i].enabled_ns - before->hardware[i].enabled_ns,
-			now->hardware[i].running_ns - before->hardware[i].running_ns,
-		};
-	}
-	return tally;
-}
-
-static int add_to_window(struct kernel *kernel, const struct thread_report *report,
-			 struct tally *tally)
-{
-	struct windows *windows = kernel->request.windows;
-	bool in_scope = report->in_scope;
-	const char *comm = windows->per_thread ? report->comm : report->process_comm;
-	struct entry *entry;
-
-	if (!in_scope && tally_is_idle(tally))
-		return 0;
-	entry = windows_entry(windows, (int)report->pid, (int)report->tid, WINDOW_NOW);
-	if (!entry)
-		return -ENOMEM;
-	tally->has_hardware = kernel->request.hardware;
-	tally->lacks_calls = report->is_32_bit;
-	if (report->is_32_bit && kernel->request.calls && !kernel->noted_32_bit) {
-		mp_note("the memory calls of %s (%u) are n/a, since it is a 32-bit program", comm,
-			report->pid);
-		kernel->noted_32_bit = true;
-	}
-	tally_add(&entry->tally, tally);
-	/* What it did was done under the name of --comm, whatever it is called by now. */
-	copy_string(entry->comm,
-		    in_scope || !kernel->target->comm[0] ? comm : kernel->target->comm);
-	entry->listed |= in_scope && !target_is_everything(kernel->target);
-	entry->exited |= windows->per_thread ? report->thread_exited : report->process_exited;
-	/* Only seeing each fault keeps that figure fresh until the exit. */
-	if (kernel->fault_method >= FAULTS_AT_TRAP || report->memory_at_exit)
-		take_footprint(entry, report);
-	return 0;
-}
-
 static int take_report(void *context, void *data, size_t size)
 {
-	struct kernel *kernel = context;
-	struct thread_report report = {};
-	struct known_thread *known;
-	int err = 0;
-	struct tally tally;
-
-	memcpy(&report, data, MIN(size, sizeof(report)));
-	known = map_ensure(&kernel->threads, report.serial, sizeof(*known));
-	if (!known)
-		return -ENOMEM;
-	complete_faults(kernel, &report);
-	tally = tally_since(&report, &known->report);
-	if (kernel->fault_method == FAULTS_FROM_TOTALS)
-		tally.counts[SAMPLES] -= tally.counts[MINOR_FAULTS] + tally.counts[MAJOR_FAULTS];
-	/* A thread that calls execve() gives up its id for that of the main thread. */
-	if (kernel->started && known->report.serial && known->report.tid != report.tid) {
-		known->report.thread_exited = true;
-		err = add_to_window(kernel, &known->report, &(struct tally){});
-	}
-	*known = (struct known_thread){ report };
-	if (report.thread_exited)
-		free(map_remove(&kernel->threads, report.serial));
-	return err || !kernel->started ? err : add_to_window(kernel, &report, &tally);
+	return reports_take(&((struct kernel *)context)->reports, data, size);
 }
 
 static int take_event(void *context, void *data, size_t size)
 {
 	const struct kernel *kernel = context;
 
-	return kernel->started ? files_put_event(kernel->request.event_files, data, NULL) : 0;
+	return kernel->reports.started ? files_put_event(kernel->request.event_files, data, NULL) :
+					 0;
 }
 
 static int iterate(struct kernel *kernel, const struct bpf_link *link)
@@ -384,6 +285,16 @@ static int open_fault_event(struct kernel *kernel, u64 config, const struct bpf_
 	return node_open_bpf_event(kernel->request.node, &attr, &event, bpf_program__fd(program));
 }
 
+static int open_fault_events(struct kernel *kernel)
+{
+	typeof(kernel->bpf->progs) *programs = &kernel->bpf->progs;
+	int err = open_fault_event(kernel, PERF_COUNT_SW_PAGE_FAULTS_MIN, programs->on_minor_fault);
+
+	if (err)
+		return err;
+	return open_fault_event(kernel, PERF_COUNT_SW_PAGE_FAULTS_MAJ, programs->on_major_fault);
+}
+
 static int open_rings(struct kernel *kernel, int (*ready)(struct mp_node *node))
 {
 	typeof(kernel->bpf->maps) *maps = &kernel->bpf->maps;
@@ -397,10 +308,12 @@ static int open_rings(struct kernel *kernel, int (*ready)(struct mp_node *node))
 
 int kernel_attach(struct kernel *kernel, int (*ready)(struct mp_node *node))
 {
-	int err =
-		count_bpf__attach(kernel->bpf) ?:
-						 call_events_attach(&kernel->call_events,
-								    bpf_program__fd(kernel->bpf->progs.on_memory_call_exit));
+	typeof(kernel->bpf->progs) *programs = &kernel->bpf->progs;
+	int err = count_bpf__attach(kernel->bpf);
+
+	if (!err)
+		err = call_events_attach(&kernel->call_events,
+					 bpf_program__fd(programs->on_memory_call_exit));
 
 	if (err)
 		return mp_error(-err, "cannot attach the BPF program: %m");
@@ -411,10 +324,8 @@ int kernel_attach(struct kernel *kernel, int (*ready)(struct mp_node *node))
 		err = iterate(kernel, kernel->bpf->links.adopt_threads);
 	if (!err && kernel->request.hardware)
 		err = open_cpu_counters(kernel);
-	if (!err && kernel->fault_method == FAULTS_AT_EVENT)
-		err = open_fault_event(kernel, PERF_COUNT_SW_PAGE_FAULTS_MIN, kernel->bpf->progs.on_minor_fault) ?:
-			      open_fault_event(kernel, PERF_COUNT_SW_PAGE_FAULTS_MAJ,
-					       kernel->bpf->progs.on_major_fault);
+	if (!err && kernel->reports.fault_method == FAULTS_AT_EVENT)
+		err = open_fault_events(kernel);
 	return err ?: open_rings(kernel, ready);
 }
 
@@ -423,25 +334,10 @@ int kernel_drain(struct kernel *kernel)
 	u64 lost = kernel->bpf->bss->lost_events + kernel->bpf->bss->lost_threads;
 	int consumed = ring_buffer__consume(kernel->rings);
 
-	if (kernel->started)
+	if (kernel->reports.started)
 		mp_add_lost(kernel->request.node, lost - kernel->lost);
 	kernel->lost = lost;
 	return MIN(consumed, 0);
-}
-
-/* Its last report was lost. One walk can miss a thread whose report is still on its way. */
-static bool has_vanished(const void *known)
-{
-	return ((const struct known_thread *)known)->missed_walks > 2;
-}
-
-static void forget_vanished(struct kernel *kernel)
-{
-	struct known_thread *known;
-
-	map_for_each(known, &kernel->threads)
-		known->missed_walks += kernel->bpf->bss->lost_threads != 0;
-	map_sweep(&kernel->threads, has_vanished, free);
 }
 
 int kernel_collect(struct kernel *kernel)
@@ -465,7 +361,8 @@ int kernel_collect(struct kernel *kernel)
 			err = take_report(kernel, report, size);
 	}
 	err = err ?: kernel_drain(kernel);
-	forget_vanished(kernel);
+	if (kernel->bpf->bss->lost_threads)
+		reports_forget_vanished(&kernel->reports);
 	return err;
 }
 
@@ -473,6 +370,6 @@ int kernel_start(struct kernel *kernel)
 {
 	int err = kernel_collect(kernel);
 
-	kernel->started = true;
+	kernel->reports.started = true;
 	return err;
 }

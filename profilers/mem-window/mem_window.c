@@ -1,12 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* mem-window: what each process or thread does to memory, window by window. */
-#include <sys/ioctl.h>
-
-#include "core/output/text.h"
 #include "core/procfs.h"
 #include "profilers/mem-window/mem_window.h"
-#include "profilers/mem-window/summary.h"
-#include "profilers/mem-window/table.h"
 
 enum {
 	DEFAULT_SAMPLE_PERIOD = 10007,
@@ -94,10 +89,12 @@ static int follow_task(struct mp_node *node, const struct mp_record *record)
 	if (record->comm && (state->windows.per_thread || id.tid == id.pid))
 		copy_string(entry->comm, record->comm);
 
-	if (record->event == &task_fork_event)
-		return census_add(&state->census, id) ?:
-			       state->counts_on_tasks ? task_counters_add(&state->counters, id) :
-							0;
+	if (record->event == &task_fork_event) {
+		int err = census_add(&state->census, id);
+
+		return err || !state->counts_on_tasks ? err :
+							task_counters_add(&state->counters, id);
+	}
 	if (record->event != &task_exit_event ||
 	    !(state->windows.per_thread || node_process_has_exited(node, id.pid)))
 		return 0;
@@ -133,44 +130,12 @@ static int window_measure(struct mp_node *node, u64 time_ns)
 	return err;
 }
 
-static struct measured believed(const struct mem_window *state)
-{
-	return (struct measured){ state->measured.counts,
-				  state->measured.hardware & ~hardware_stuck(&state->hardware) };
-}
-
-static struct table table_for(const struct mem_window *state)
-{
-	struct winsize terminal = {};
-
-	ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal);
-	return (struct table){ believed(state), state->windows.per_thread, state->options.wss,
-			       state->options.top, terminal.ws_col };
-}
-
-static int print_window(struct mp_node *node, const entry_vec *entries, u64 start_ns, u64 end_ns)
-{
-	const struct mem_window *state = mp_state(node);
-	struct table table = table_for(state);
-	auto_buf struct buf text = {};
-
-	/* The moment between the target's exit and the end of the run. */
-	if (!entries->nr && state->window_id && end_ns - start_ns < mp_interval_ns(node) / 2)
-		return 0;
-	text_put_time(&text, wall_time_ns(end_ns), "%T");
-	buf_printf(&text, "  window %" PRIu64 ", %.3f s%s\n", state->window_id,
-		   (double)(end_ns - start_ns) / 1e9, entries->nr ? "" : ": nothing happened");
-	table_put(&table, &text, entries, entries->nr);
-	buf_putc(&text, '\n');
-	return node_print(node, &text);
-}
-
 /* Returns whether the row was taken, or an error. */
 static int emit_row(struct mp_node *node, const struct entry *entry, u64 start_ns, u64 end_ns)
 {
 	struct mem_window *state = mp_state(node);
 	struct row row = { .window_id = state->window_id, .start_ns = start_ns, .end_ns = end_ns };
-	struct measured measured = believed(state);
+	struct measured measured = measured_and_believed(state);
 	struct mp_record record = {
 		.event = &window_event,
 		.time_ns = end_ns,
@@ -181,7 +146,7 @@ static int emit_row(struct mp_node *node, const struct entry *entry, u64 start_n
 		.data = &row,
 		.size = sizeof(row),
 	};
-	int taken;
+	int taken, err;
 
 	row_from_entry(&row, entry, &measured);
 	taken = mp_emit(node, &record);
@@ -189,9 +154,10 @@ static int emit_row(struct mp_node *node, const struct entry *entry, u64 start_n
 		return taken;
 	state->has_exits |= entry->exited;
 	state->has_estimates |= row_has_estimates(&row);
-	return totals_add(&state->totals, entry)						  ?:
-		       (state->files ? files_put_row(state->files, &record, entry->tid >= 0) : 0) ?:
-												    1;
+	err = totals_add(&state->totals, entry);
+	if (!err && state->files)
+		err = files_put_row(state->files, &record, entry->tid >= 0);
+	return err ?: 1;
 }
 
 /* Lists the closing window's rows, the busiest first. */
@@ -203,9 +169,10 @@ static int list_rows(struct mem_window *state, entry_vec *entries)
 	map_for_each(entry, &state->windows.closing) {
 		hardware_observe(&state->hardware, &entry->tally);
 		/* An idle one has no row, but its exit still ends its total. */
-		err = err			   ?:
-			      entry_has_row(entry) ? vec_push(entries, entry) :
-						     totals_add(&state->totals, entry);
+		if (entry_has_row(entry))
+			err = err ?: vec_push(entries, entry);
+		else
+			err = err ?: totals_add(&state->totals, entry);
 	}
 	vec_sort(entries, entries_compare);
 	return err;
@@ -227,47 +194,17 @@ static int window_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
 	}
 	entries.nr = nr_taken;
 	if (!err && mp_prints_text(node))
-		err = print_window(node, &entries, start_ns, end_ns);
+		err = display_window(node, &entries, start_ns, end_ns);
 	windows_retire(&state->windows);
 	state->window_id++;
 	state->end_ns = end_ns;
 	return err || !state->files ? err : files_flush(state->files);
 }
 
-static int print_totals(struct mp_node *node, const struct mem_window *state)
-{
-	const struct totals *totals = &state->totals;
-	guarded(entries_fini) entry_vec entries = {};
-	struct table table = table_for(state);
-	auto_buf struct buf text = {};
-	bool estimates = state->has_estimates;
-	struct row sum;
-
-	buf_printf(&text, "Total of %zu %s over %.3f s\n", totals->count,
-		   table_noun(&table, totals->count),
-		   (double)(state->end_ns - state->start_ns) / 1e9);
-	if (totals_list(totals, &entries))
-		return -ENOMEM;
-	/* With one window, the table would only repeat it. */
-	if (state->window_id > 1 && entries.nr) {
-		table_put(&table, &text, &entries, totals->count);
-		buf_putc(&text, '\n');
-	}
-	row_from_entry(&sum, &totals->sum, &table.measured);
-	summary_put(&text, &sum, totals->lacks_hardware);
-	vec_for_each(entry, &entries)
-		estimates |= (*entry)->memory.approximate && state->window_id > 1;
-	if (state->has_exits || estimates)
-		buf_printf(&text, "(%s%s%s)\n", state->has_exits ? "* exited" : "",
-			   state->has_exits && estimates ? ", " : "",
-			   estimates ? "~ estimate" : "");
-	return node_print(node, &text);
-}
-
 static int window_finish(struct mp_node *node)
 {
 	struct mem_window *state = mp_state(node);
-	int err = mp_prints_text(node) ? print_totals(node, state) : 0;
+	int err = mp_prints_text(node) ? display_totals(node) : 0;
 
 	hardware_note(hardware_stuck(&state->hardware),
 		      "the counter stayed at 0 and may not work on this machine");
@@ -294,7 +231,7 @@ static void window_destroy(struct mp_node *node)
 
 static const struct mp_option window_options[] = {
 	{ "window", 0, MP_OPTION_SECONDS, AT(window_ns), "SECONDS",
-	  "The length of a window, like -i (default: 1)", NS_PER_MS, MAX_INTERVAL_MS *NS_PER_MS },
+	  "The length of a window, like -i (default: 1)", NS_PER_MS, MAX_INTERVAL_NS },
 	{ "per-tid", 0, MP_OPTION_FLAG, AT(per_tid), NULL,
 	  "A row for each thread, as with -t, and not for each process" },
 	{ "wss", 0, MP_OPTION_FLAG, AT(wss), NULL,

@@ -37,6 +37,16 @@ struct mem_window {
 	bool has_exits, has_estimates;
 };
 
+static inline struct measured measured_and_believed(const struct mem_window *state)
+{
+	u32 stuck = hardware_stuck(&state->hardware);
+
+	return (struct measured){ state->measured.counts, state->measured.hardware & ~stuck };
+}
+
+int display_window(struct mp_node *node, const entry_vec *entries, u64 start_ns, u64 end_ns);
+int display_totals(struct mp_node *node);
+
 /* Sets up the best ways that the kernel allows this user, and says what is missing and why. */
 int methods_choose(struct mp_node *node, struct mem_window *state);
 

@@ -160,13 +160,21 @@ u64 tally_faults_and_calls(const struct tally *tally)
 	return sum;
 }
 
+/* Adding 1 turns MP_MISSING into the least. */
+static int largest_first(u64 left, u64 right)
+{
+	return COMPARE(right + 1, left + 1);
+}
+
 int entries_compare(const void *a, const void *b)
 {
 	const struct entry *left = *(struct entry *const *)a, *right = *(struct entry *const *)b;
+	int order = largest_first(reading_scaled(&left->tally.hardware[CYCLES]),
+				  reading_scaled(&right->tally.hardware[CYCLES]));
 
-	/* Adding 1 turns MP_MISSING into the least. */
-	return COMPARE(reading_scaled(&right->tally.hardware[CYCLES]) + 1, reading_scaled(&left->tally.hardware[CYCLES]) + 1) ?:
-	       COMPARE(tally_faults_and_calls(&right->tally), tally_faults_and_calls(&left->tally)) ?:
-	       COMPARE(right->memory.resident + 1, left->memory.resident + 1) ?:
-	       COMPARE(left->pid, right->pid) ?: COMPARE(left->tid, right->tid);
+	if (!order)
+		order = largest_first(tally_faults_and_calls(&left->tally),
+				      tally_faults_and_calls(&right->tally));
+	order = order ?: largest_first(left->memory.resident, right->memory.resident);
+	return order ?: COMPARE(left->pid, right->pid) ?: COMPARE(left->tid, right->tid);
 }

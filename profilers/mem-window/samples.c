@@ -32,11 +32,11 @@ int samples_open_faults(const struct samples *samples)
 					 .config = PERF_COUNT_SW_PAGE_FAULTS_MIN };
 	struct perf_event_attr major = { .type = PERF_TYPE_SOFTWARE,
 					 .config = PERF_COUNT_SW_PAGE_FAULTS_MAJ };
+	enum task_detail detail = samples->classify ? TASK_DETAIL_DATA : TASK_DETAIL_NAMES;
+	int err = open_kind(samples, minor, 1, EVENT_MINOR_FAULT);
 
-	return open_kind(samples, minor, 1, EVENT_MINOR_FAULT)	       ?:
-		       open_kind(samples, major, 1, EVENT_MAJOR_FAULT) ?:
-		       node_watch_tasks(samples->node,
-					samples->classify ? TASK_DETAIL_DATA : TASK_DETAIL_NAMES);
+	err = err ?: open_kind(samples, major, 1, EVENT_MAJOR_FAULT);
+	return err ?: node_watch_tasks(samples->node, detail);
 }
 
 int samples_open_branches(const struct samples *samples, u64 period)
