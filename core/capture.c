@@ -48,13 +48,13 @@ static int try_rings(struct capture *capture, const struct target *target,
 
 	vec_for_each(cpu, &capture->task_source->cpus) {
 		bool sampled = ints_contain(&target->cpus, *cpu);
+		size_t forward_pages = sampled && !settings->overwrite ? pages : side_pages;
 
 		if (sampled && settings->overwrite)
 			err = err ?: add_ring(capture, *cpu, pages, 0, true);
 		err = err   ?:
-			      add_ring(capture, *cpu,
-				       sampled && !settings->overwrite ? pages : side_pages,
-				       settings->watermark_percent, false);
+			      add_ring(capture, *cpu, forward_pages, settings->watermark_percent,
+				       false);
 	}
 	if (err)
 		close_rings(capture);

@@ -49,7 +49,7 @@ static int run_command(void *context, char *const argv[])
 {
 	struct run *run = context;
 	struct sink *sink = &run->writer.sink;
-	int pid, status, err;
+	int pid = 0, status, err;
 
 	/* A long backlog of commands must not outlast Ctrl-C. */
 	if (signals_want_stop() || sink->reader_gone)

@@ -56,9 +56,11 @@ static int apply_selection(struct source *source, const struct selection *select
 	int err = selection->cpus ? narrow_cpus(source, selection->cpus) : 0;
 
 	source->is_plain = !selection->filter && !selection->cpus && !selection->exec;
-	if (!err && selection->filter)
-		err = expression_compile(run, selection->filter, source->event, EXPR_FILTER, &source->filter) ?:
-			      expression_plan(run, source->filter, &source->plan);
+	if (!err && selection->filter) {
+		err = expression_compile(run, selection->filter, source->event, EXPR_FILTER,
+					 &source->filter);
+		err = err ?: expression_plan(run, source->filter, &source->plan);
+	}
 	if (!err && selection->exec)
 		err = expression_compile(run, selection->exec, source->event, EXPR_VALUE,
 					 &source->exec);
@@ -125,8 +127,9 @@ int node_compile_filter(struct mp_node *node)
 	vec_for_each(event, &node->outputs) {
 		struct expr *filter = NULL;
 
-		err = expression_compile(node->run, node->settings.filter, *event, EXPR_FILTER, &filter) ?:
-			      map_put(&node->filters, (uintptr_t)*event, filter);
+		err = expression_compile(node->run, node->settings.filter, *event, EXPR_FILTER,
+					 &filter);
+		err = err ?: map_put(&node->filters, (uintptr_t)*event, filter);
 		if (err) {
 			expr_free(filter);
 			return err;

@@ -37,7 +37,7 @@ struct loop {
 	int epoll_fd;
 	u64 slack_ns, deadline_ns;
 	u64 target_checked_ns, loss_counted_ns;
-	bool loss_noted;
+	bool loss_noted, stopped;
 };
 
 #define for_each_node_upward(node, run)             \
@@ -62,10 +62,8 @@ static int watch_inputs(const struct loop *loop)
 		if (!ring->backward)
 			err = err ?: add_to_epoll(loop, ring->fd, KEY_RING);
 	}
-	vec_for_each(watch, &run->watches)
-		err = err   ?:
-			      add_to_epoll(loop, watch->fd,
-					   KEY_FIRST_WATCH + (watch - run->watches.items));
+	for (size_t i = 0; !err && i < run->watches.nr; i++)
+		err = add_to_epoll(loop, run->watches.items[i].fd, KEY_FIRST_WATCH + i);
 	return err;
 }
 
@@ -180,8 +178,18 @@ static struct mp_node *earliest_measured(const struct run *run, u64 horizon_ns)
 	return earliest;
 }
 
-static int deliver_records(struct run *run, u64 horizon_ns)
+/* The run ends when it is asked to, however long its backlog then takes to write. */
+static void stop_if_asked(struct loop *loop)
 {
+	if (!loop->stopped && (signals_want_stop() || now_ns() >= loop->deadline_ns)) {
+		capture_stop(&loop->run->capture, NULL);
+		loop->stopped = true;
+	}
+}
+
+static int deliver_records(struct loop *loop, u64 horizon_ns)
+{
+	struct run *run = loop->run;
 	const struct order *order = &run->stream.order;
 	int more;
 
@@ -189,6 +197,7 @@ static int deliver_records(struct run *run, u64 horizon_ns)
 		/* An expression may print without any record being written. */
 		int err = run->effect_err ?: sink_flush_if_full(&run->writer.sink);
 
+		stop_if_asked(loop);
 		if (!err && horizon_ns != UINT64_MAX && order->waiting_bytes < MAX_BACKLOG_BYTES &&
 		    (!run->writer.sink.is_terminal ||
 		     now_ns() - order->delivered_ns < MAX_BACKLOG_NS))
@@ -207,7 +216,7 @@ static int deliver(struct loop *loop, u64 horizon_ns)
 
 	while ((node = earliest_measured(run, horizon_ns))) {
 		u64 start_ns = node->interval_start_ns, end_ns = node->measured_ns;
-		int err = deliver_records(run, end_ns);
+		int err = deliver_records(loop, end_ns);
 
 		if (run->stream.loss_reported)
 			count_lost(loop, end_ns);
@@ -218,7 +227,7 @@ static int deliver(struct loop *loop, u64 horizon_ns)
 		if (err)
 			return err;
 	}
-	return deliver_records(run, horizon_ns);
+	return deliver_records(loop, horizon_ns);
 }
 
 static int finish_node(struct loop *loop, struct mp_node *node)
@@ -261,9 +270,9 @@ static int dump_recorder(struct loop *loop)
 	if (!run->root->settings.overwrite)
 		return 0;
 	/* The task events that went before were of no concern to the order of the samples. */
-	err = deliver_records(run, UINT64_MAX);
+	err = deliver_records(loop, UINT64_MAX);
 	run->stream.order.delivered_ns = 0;
-	err = err ?: capture_dump(&run->capture, &run->stream) ?: deliver_records(run, UINT64_MAX);
+	err = err ?: capture_dump(&run->capture, &run->stream) ?: deliver_records(loop, UINT64_MAX);
 	run->stream.order.delivered_ns = 0;
 	return err;
 }
@@ -316,10 +325,8 @@ static int finish(struct loop *loop)
 		if (!err && !node->done)
 			err = measure_node(node, run->end_ns);
 	}
-	return err				 ?:
-		       deliver(loop, UINT64_MAX) ?:
-		       reap_nodes(loop, true)	 ?:
-						   sink_settle(&run->writer.sink);
+	err = err ?: deliver(loop, UINT64_MAX) ?: reap_nodes(loop, true);
+	return err ?: sink_settle(&run->writer.sink);
 }
 
 int loop_run(struct run *run)

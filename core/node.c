@@ -206,9 +206,9 @@ void mp_set_interval_ns(struct mp_node *node, uint64_t interval_ns)
 
 int mp_declare(struct mp_node *node, const struct mp_event *event)
 {
-	return add_event(&node->outputs, event) ?:
-		       node->parent		? add_event(&node->parent->inputs, event) :
-						  0;
+	int err = add_event(&node->outputs, event);
+
+	return err || !node->parent ? err : add_event(&node->parent->inputs, event);
 }
 
 int mp_emit(struct mp_node *node, const struct mp_record *record)

@@ -8,6 +8,7 @@
 #include "core/base/util.h"
 
 #define MAX_INTERVAL_MS (UINT64_C(24) * 3600 * 1000)
+#define MAX_INTERVAL_NS (MAX_INTERVAL_MS * NS_PER_MS)
 
 struct settings {
 	/* The target */

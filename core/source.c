@@ -114,11 +114,10 @@ int sources_probe(const struct target *target, const struct perf_event_attr *att
 
 	vec_for_each(pmu, &pmus) {
 		struct perf_event_attr adapted = core_pmu_event(pmu, attr);
+		const int_vec *cpus = pmu->type ? &pmu->cpus : &target->cpus;
 
 		adapt_to_target(&adapted, target);
-		err = err   ?:
-			      perf_probe(&adapted, tid,
-					 (pmu->type ? pmu->cpus : target->cpus).items[0]);
+		err = err ?: perf_probe(&adapted, tid, cpus->items[0]);
 	}
 	return err;
 }

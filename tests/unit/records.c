@@ -219,7 +219,7 @@ TEST(a_cut_record_is_refused)
 	struct layout layout = layout_of(&full_attr);
 	struct decoded decoded;
 
-	for (u16 size = sizeof(struct perf_event_header); size < sizeof(full_sample); size++) {
+	for (size_t size = sizeof(struct perf_event_header); size < sizeof(full_sample); size++) {
 		auto_free struct perf_event_header *cut = malloc(size);
 
 		memcpy(cut, &full_sample, size);
