@@ -11,6 +11,13 @@ enum {
 	STRINGS_AT = 8000
 };
 
+/* libtraceevent leaks a token on some formats. The sanitized scenarios run without this. */
+MP_API const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+	return "leak:libtraceevent.so";
+}
+
 static const char fields[] =
 	"name: made_up\nID: 1\nformat:\n"
 	"\tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;\n\n"
