@@ -16,10 +16,12 @@ struct tracepoints {
 
 int tracefs_find(const char **folder)
 {
+	/* For a user who cannot enter it, libtracefs would search again each time, and leak. */
+	static const char *found;
 	char events[PATH_MAX];
 
 	tracefs_set_loglevel(TEP_LOG_NONE);
-	*folder = tracefs_tracing_dir();
+	*folder = found = found ?: tracefs_tracing_dir();
 	if (!*folder)
 		return mp_error(
 			EACCES,
