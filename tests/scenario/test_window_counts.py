@@ -14,7 +14,7 @@ def increase(machine, options, mode, count, arguments=""):
     """What a run does beyond one with a count of 1, in which all else is about the same."""
     result = machine.run(f"""
         workload {mode} 1 {arguments}
-        {WINDOW} -i 600000 {options} -- sh -c '
+        {WINDOW} -i 600000 {options} -- workload unrandomized 1 sh -c '
             workload {mode} 1 {arguments}; workload {mode} {count + 1} {arguments}; :'""")
     few, many = sorted((row for row in result.records() if row["comm"] == "workload"),
                        key=lambda row: row["pid"])

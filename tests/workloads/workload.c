@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -234,6 +235,15 @@ static void become(long user, char **arguments)
 	err(127, "%s", arguments[0]);
 }
 
+/* Becomes a command whose addresses are the same each time, and so the loader's calls too. */
+static void unrandomized(long count, char **arguments)
+{
+	if (personality(ADDR_NO_RANDOMIZE) < 0)
+		err(1, "personality");
+	execvp(arguments[0], arguments);
+	err(127, "%s", arguments[0]);
+}
+
 /* Runs a command while so many counters of CPU 0 are taken; with "pinned" first, for good. */
 static void crowd(long count, char **arguments)
 {
@@ -253,14 +263,23 @@ static void crowd(long count, char **arguments)
 int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
-		{ "syscalls", syscalls }, { "faults", faults },
-		{ "kind", kind },	  { "execute", execute },
-		{ "reuse", reuse },	  { "refused", refused },
-		{ "calls", calls },	  { "hold", hold },
-		{ "hop", hop },		  { "gated", gated },
-		{ "spin", spin },	  { "gated-spin", gated_spin },
-		{ "time", run_and_wait }, { "crowd", crowd },
-		{ "as", become },	  {},
+		{ "syscalls", syscalls },
+		{ "faults", faults },
+		{ "kind", kind },
+		{ "execute", execute },
+		{ "reuse", reuse },
+		{ "refused", refused },
+		{ "calls", calls },
+		{ "hold", hold },
+		{ "hop", hop },
+		{ "gated", gated },
+		{ "spin", spin },
+		{ "gated-spin", gated_spin },
+		{ "time", run_and_wait },
+		{ "crowd", crowd },
+		{ "as", become },
+		{ "unrandomized", unrandomized },
+		{},
 	};
 
 	return run_mode(modes, argc, argv);
