@@ -16,6 +16,7 @@ BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 BISON   ?= bison
 FLEX    ?= flex
 PYTHON  ?= /usr/bin/python3
+PROTOC  ?= protoc-c
 PKG_CONFIG ?= pkg-config
 CFLAGS  ?= -O2 -g -flto=auto
 PACKAGES := tests/setup/packages
@@ -40,7 +41,7 @@ demo:
 clean:
 	rm -rf build
 
-LIBRARIES := libtraceevent libtracefs libbpf libdw libelf uuid
+LIBRARIES := libtraceevent libtracefs libbpf libdw libelf uuid zlib libzstd libprotobuf-c capstone
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wundef -Wvla \
 	-Wstrict-prototypes -Wmissing-prototypes -Wno-unused-parameter \
 	-Wno-missing-field-initializers $(if $(WERROR),-Werror)
@@ -48,13 +49,18 @@ system_includes = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1) 
 COMPILE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DMEMPROF_VERSION='"$(VERSION)"' -iquote . -Iinclude \
 	-isystem $(O)/generated $(LIBPERF_INCLUDE) $(call system_includes,$(LIBRARIES)) \
 	-pthread -fvisibility=hidden $(WARNINGS) $(CPPFLAGS)
-LINK_LIBRARIES = $(LIBPERF_LIBS) $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lunistring -lm -pthread
+LINK_LIBRARIES = $(LIBPERF_LIBS) $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -liberty -lunistring \
+	-lm -pthread
 
 BPF_SOURCES := $(shell find profilers -name '*.bpf.c')
 SOURCES := $(filter-out $(BPF_SOURCES),$(sort $(shell find core events expr profilers -name '*.c')))
-PARSER := $(O)/generated/expr/grammar.c $(O)/generated/expr/scanner.c
-OBJECTS := $(SOURCES:%.c=$(O)/objects/%.o) $(PARSER:$(O)/%.c=$(O)/objects/%.o)
-SKELETONS := $(BPF_SOURCES:%.bpf.c=$(O)/generated/%.skel.h)
+generated_from = $(patsubst %$(1),$(O)/generated/%$(2),$(shell find core events expr profilers -name '*$(1)'))
+GENERATED := $(call generated_from,.y,.c) $(call generated_from,.l,.c) \
+	$(call generated_from,.proto,.pb-c.c)
+GENERATED_HEADERS := $(call generated_from,.y,.h) $(call generated_from,.proto,.pb-c.h) \
+	$(call generated_from,.bpf.c,.skel.h) $(call generated_from,.js,.js.inc) \
+	$(O)/generated/expr/syscall_names.h
+OBJECTS := $(SOURCES:%.c=$(O)/objects/%.o) $(GENERATED:$(O)/%.c=$(O)/objects/%.o)
 
 include tests/setup/libperf.mk
 
@@ -64,12 +70,12 @@ $(O)/memprof: $(OBJECTS) $(LIBPERF)
 	@echo "  LINK    $@"
 	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(OBJECTS) $(LINK_LIBRARIES)
 
-$(O)/objects/%.o: %.c Makefile | $(SKELETONS) $(LIBPERF_HEADERS)
+$(O)/objects/%.o: %.c Makefile | $(GENERATED_HEADERS) $(LIBPERF_HEADERS)
 	@echo "  CC      $<"
 	@mkdir -p $(@D)
 	@$(CC) $(COMPILE_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
-$(O)/objects/generated/%.o: $(O)/generated/%.c Makefile
+$(O)/objects/generated/%.o: $(O)/generated/%.c Makefile | $(GENERATED_HEADERS)
 	@echo "  CC      $<"
 	@mkdir -p $(@D)
 	@$(CC) $(COMPILE_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
@@ -84,15 +90,22 @@ $(O)/generated/%.c: %.l
 	@mkdir -p $(@D)
 	@$(FLEX) -o $@ $<
 
+$(O)/generated/%.pb-c.c $(O)/generated/%.pb-c.h: %.proto
+	@echo "  PROTOC  $<"
+	@mkdir -p $(@D)
+	@$(PROTOC) --c_out=$(O)/generated $<
+
+# A script's bytes, for the initializer of an array.
+$(O)/generated/%.js.inc: %.js
+	@mkdir -p $(@D)
+	@od -An -v -tu1 $< | sed 's/[0-9]\+/&,/g' > $@
+
 # The system calls of the architecture that $(CC) builds for. Two of the macros are not calls.
 $(O)/generated/expr/syscall_names.h: Makefile
 	@mkdir -p $(@D)
 	@$(CC) $(CPPFLAGS) -E -dM -include asm/unistd.h -xc /dev/null -o $@.macros
 	@sed -nE '/__NR_(syscalls|arch_specific_syscall) /d; s/^#define __NR_(\w+) .*/[__NR_\1] = "\1",/p' \
 		$@.macros > $@
-
-$(O)/objects/generated/expr/scanner.o: $(O)/generated/expr/grammar.h
-$(O)/objects/expr/builtins.o: $(O)/generated/expr/syscall_names.h
 
 # The BPF programs take the kernel's public headers from wherever $(CC) finds them.
 BPF_FLAGS = -std=gnu11 -target bpf -O2 -g -iquote . -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers \

@@ -103,21 +103,3 @@ void expression_release(void *expr)
 {
 	expr_free(expr);
 }
-
-int expression_plan(const struct run *run, const struct expr *filter, struct expr_plan *plan)
-{
-	const struct expr_ftrace_options options = { proc_in_initial_pid_namespace(),
-						     tracepoint_field_type };
-	int err = expr_plan_ftrace(filter, &options, plan);
-
-	if (run->root->settings.no_pushdown)
-		expression_keep_in_user_space(plan, "--no-pushdown");
-	return err;
-}
-
-void expression_keep_in_user_space(struct expr_plan *plan, const char *why)
-{
-	free(take(plan->filter));
-	vec_for_each(term, &plan->terms)
-		term->why_user = term->why_user ?: why;
-}

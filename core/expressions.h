@@ -15,8 +15,4 @@ int expression_compile(struct run *run, const char *text, const struct mp_event 
 /* expr_free(), as a map's values need it. */
 void expression_release(void *expr);
 
-/* Which terms of @filter the kernel can run. With --no-pushdown there are none. */
-int expression_plan(const struct run *run, const struct expr *filter, struct expr_plan *plan);
-void expression_keep_in_user_space(struct expr_plan *plan, const char *why);
-
 #endif

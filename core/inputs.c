@@ -1,11 +1,60 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Turns an event selector into a node's sources, each with its filter and attributes. */
+#include <ctype.h>
+
 #include "core/base/error.h"
 #include "core/base/escape.h"
+#include "core/base/suggest.h"
 #include "core/expressions.h"
 #include "core/run.h"
 #include "events/cpus.h"
 #include "events/selector.h"
+
+/* The parts of a selection. What it does not have is NULL. */
+struct attributes {
+	const char *filter;
+	const char *alias, *cpus, *exec;
+};
+
+static int set_attribute(struct attributes *attributes, char *text)
+{
+	const struct {
+		const char *name, **value;
+	} known[] = { { "alias", &attributes->alias },
+		      { "cpus", &attributes->cpus },
+		      { "exec", &attributes->exec } };
+	struct suggestion suggestion = { .typed = strsep(&text, "=") };
+
+	array_for_each(attribute, known) {
+		if (strcmp(attribute->name, suggestion.typed) != 0) {
+			suggest_offer(&suggestion, attribute->name);
+			continue;
+		}
+		*attribute->value = text;
+		return text && *text ? 0 :
+				       mp_usage_error("%s needs a value: %s=...", attribute->name,
+						      attribute->name);
+	}
+	if (!isalpha((u8)*suggestion.typed))
+		return mp_usage_error(
+			"a slash ends a filter, so '%s' is taken for an attribute; put a division in parentheses",
+			suggestion.typed);
+	return mp_usage_error("there is no attribute '%s'; %s", suggestion.typed,
+			      suggest_phrase(&suggestion, "", "there are alias=, cpus= and exec="));
+}
+
+static int read_attributes(struct attributes *attributes, const string_vec *parts, size_t first)
+{
+	int err = 0;
+
+	for (size_t i = first; !err && i < parts->nr; i++) {
+		if (*parts->items[i] && i == first)
+			attributes->filter = parts->items[i];
+		else if (*parts->items[i])
+			err = set_attribute(attributes, parts->items[i]);
+	}
+	return err;
+}
 
 /* Two globs may select the same one. */
 static bool is_open_as_is(const struct mp_node *node, const struct mp_event *event)
@@ -35,64 +84,93 @@ static const struct mp_event *renamed(struct mp_node *node, const struct mp_even
 	return copy;
 }
 
-static int narrow_cpus(struct source *source, const char *list)
+static void keep_cpus(struct source *source, const int_vec *wanted)
 {
-	auto_ints int_vec wanted = {};
 	size_t kept = 0;
 
-	if (cpus_parse(&wanted, list))
-		return mp_usage_error("cpus= takes CPUs such as 0-3,8, each once, not '%s'", list);
 	vec_for_each(cpu, &source->cpus) {
-		if (ints_contain(&wanted, *cpu))
+		if (ints_contain(wanted, *cpu))
 			source->cpus.items[kept++] = *cpu;
 	}
 	source->cpus.nr = kept;
-	return kept ? 0 : mp_usage_error("none of cpus=%s is online and within -C", list);
 }
 
-static int apply_selection(struct source *source, const struct selection *selection)
+static int narrow_cpus(struct source *source, const char *list)
+{
+	auto_ints int_vec wanted = {};
+
+	if (cpus_parse(&wanted, list))
+		return mp_usage_error("cpus= takes CPUs such as 0-3,8, each once, not '%s'", list);
+	keep_cpus(source, &wanted);
+	return source->cpus.nr ? 0 :
+				 mp_usage_error("none of cpus=%s is online and within -C", list);
+}
+
+static int apply_attributes(struct source *source, const struct attributes *attributes)
 {
 	struct run *run = source->node->run;
-	int err = selection->cpus ? narrow_cpus(source, selection->cpus) : 0;
+	int err = attributes->cpus ? narrow_cpus(source, attributes->cpus) : 0;
 
-	source->is_plain = !selection->filter && !selection->cpus && !selection->exec;
-	if (!err && selection->filter) {
-		err = expression_compile(run, selection->filter, source->event, EXPR_FILTER,
+	if (!err && attributes->filter)
+		err = expression_compile(run, attributes->filter, source->event, EXPR_FILTER,
 					 &source->filter);
-		err = err ?: expression_plan(run, source->filter, &source->plan);
-	}
-	if (!err && selection->exec)
-		err = expression_compile(run, selection->exec, source->event, EXPR_VALUE,
+	if (!err && attributes->exec)
+		err = expression_compile(run, attributes->exec, source->event, EXPR_VALUE,
 					 &source->exec);
 	return err;
 }
 
-static int open_tracepoint(struct mp_node *node, const char *name,
-			   const struct selection *selection)
+static int open_kernel_event(struct mp_node *node, const struct kernel_event *found,
+			     const struct attributes *attributes)
 {
-	/* Without the period, an event that carries a weight gives a sample for each unit of it. */
-	struct perf_event_attr attr = {
-		.type = PERF_TYPE_TRACEPOINT,
-		.sample_period = 1,
-		.sample_type = PERF_SAMPLE_PERIOD | PERF_SAMPLE_RAW,
-	};
 	const struct sources *sources = &node->run->capture.sources;
-	struct mp_tracepoint *tracepoint;
-	const struct mp_event *event;
-	int err = tracepoints_get(node->run->tracepoints, name, &tracepoint);
+	const struct mp_event *event =
+		attributes->alias ? renamed(node, found->event, attributes->alias) : found->event;
+	bool is_plain = !attributes->filter && !attributes->cpus && !attributes->exec;
+	size_t first = sources->list.nr;
+	int err;
 
-	if (err)
-		return err;
-	event = selection->alias ? renamed(node, &tracepoint->event, selection->alias) :
-				   &tracepoint->event;
 	if (!event)
 		return -ENOMEM;
-	if (!selection->filter && !selection->cpus && !selection->exec &&
-	    is_open_as_is(node, event))
+	if (is_plain && is_open_as_is(node, event))
 		return 0;
-	attr.config = tracepoint_id(tracepoint);
-	return mp_open_event(node, &attr, event) ?:
-		       apply_selection(sources->list.items[sources->list.nr - 1], selection);
+	err = mp_open_event(node, &found->attr, event);
+	for (size_t i = first; !err && i < sources->list.nr; i++) {
+		sources->list.items[i]->is_plain = is_plain;
+		if (found->cpus)
+			keep_cpus(sources->list.items[i], found->cpus);
+		err = apply_attributes(sources->list.items[i], attributes);
+	}
+	return err;
+}
+
+static int find_events(struct run *run, const char *name, kernel_event_vec *events)
+{
+	auto_ints int_vec pids = {};
+	const struct probe_scope scope = { &pids, run->target.program.name };
+	int err = 0;
+
+	if (target_is_tasks(&run->target) && !scope.program)
+		err = target_list_processes(&run->target, &pids);
+	return err ?: catalog_find(run->catalog, name, &scope, events);
+}
+
+static int open_selection(struct mp_node *node, const struct selection *selection)
+{
+	bool has_terms = selection->parts.nr && catalog_is_pmu(selection->name);
+	struct attributes attributes = {};
+	kernel_event_vec events = {};
+	int err = read_attributes(&attributes, &selection->parts, has_terms);
+
+	if (!err && has_terms)
+		err = catalog_find_in_pmu(node->run->catalog, selection->name,
+					  selection->parts.items[0], &events);
+	else if (!err)
+		err = find_events(node->run, selection->name, &events);
+	vec_for_each(event, &events)
+		err = err ?: open_kernel_event(node, event, &attributes);
+	vec_fini(&events);
+	return err;
 }
 
 int mp_open_selector(struct mp_node *node, const char *text)
@@ -100,44 +178,37 @@ int mp_open_selector(struct mp_node *node, const char *text)
 	guarded(selector_fini) struct selector selector = {};
 	int err = selector_parse(&selector, text);
 
-	vec_for_each(selection, &selector.selections) {
-		vec_for_each(name, &selection->names)
-			err = err ?: open_tracepoint(node, *name, selection);
-	}
+	vec_for_each(selection, &selector.selections)
+		err = err ?: open_selection(node, selection);
 	return err;
 }
 
-static int push_output_filter(struct mp_node *node, struct source *source)
+static int compile_output_filter(struct mp_node *node, const struct mp_event *event)
 {
-	const struct expr *filter = map_get(&node->filters, (uintptr_t)source->event);
-	int err = filter ? expression_plan(node->run, filter, &source->output_plan) : 0;
+	struct expr *filter = NULL;
+	int err = expression_compile(node->run, node->settings.filter, event, EXPR_FILTER, &filter);
 
-	if (source->exec || (source->filter && expr_has_effects(source->filter)))
-		expression_keep_in_user_space(&source->output_plan,
-					      "the event's own expression must see every record");
+	err = err ?: map_put(&node->filters, (uintptr_t)event, filter);
+	if (err)
+		expr_free(filter);
 	return err;
 }
 
-int node_compile_filter(struct mp_node *node)
+int node_compile_filters(struct mp_node *node)
 {
+	bool forwards = node->profiler->flags & MP_FORWARDS;
 	int err = 0;
 
-	if (!node->settings.filter)
-		return 0;
 	vec_for_each(event, &node->outputs) {
-		struct expr *filter = NULL;
-
-		err = expression_compile(node->run, node->settings.filter, *event, EXPR_FILTER,
-					 &filter);
-		err = err ?: map_put(&node->filters, (uintptr_t)*event, filter);
-		if (err) {
-			expr_free(filter);
-			return err;
-		}
+		if (!err && node->settings.filter)
+			err = compile_output_filter(node, *event);
 	}
 	vec_for_each(source, &node->run->capture.sources.list) {
-		if (!err && (*source)->node == node && (node->profiler->flags & MP_FORWARDS))
-			err = push_output_filter(node, *source);
+		if (!err && (*source)->node == node)
+			err = kernel_filter_plan(
+				*source,
+				forwards ? map_get(&node->filters, (uintptr_t)(*source)->event) :
+					   NULL);
 	}
 	return err;
 }

@@ -78,7 +78,7 @@ int node_setup(struct mp_node *node)
 	int err = profiler->emits ? mp_declare(node, profiler->emits) : 0;
 
 	node->run->ordered |= node->settings.order || (profiler->flags & MP_ORDERED);
-	return err ?: node_call(node, setup) ?: node_compile_filter(node);
+	return err ?: node_call(node, setup) ?: node_compile_filters(node);
 }
 
 void node_free(struct mp_node *node)

@@ -39,7 +39,7 @@ struct mp_node {
 int node_new(struct run *run, struct mp_node *parent, const struct mp_profiler *profiler,
 	     char **argv, struct mp_node **out);
 int node_setup(struct mp_node *node);
-int node_compile_filter(struct mp_node *node);
+int node_compile_filters(struct mp_node *node);
 void node_free(struct mp_node *node);
 
 /* Calls a callback that the profiler may have left out. */

@@ -10,7 +10,8 @@ int run_init(struct run *run, const struct mp_profiler *profiler, char **argv)
 	*run = (struct run){ .stream.target = &run->target };
 	writer_init(&run->writer);
 	run->tracepoints = tracepoints_new();
-	return run->tracepoints ? node_new(run, NULL, profiler, argv, &run->root) : -ENOMEM;
+	run->catalog = run->tracepoints ? catalog_new(run->tracepoints) : NULL;
+	return run->catalog ? node_new(run, NULL, profiler, argv, &run->root) : -ENOMEM;
 }
 
 static int set_up(struct run *run)
@@ -88,5 +89,6 @@ void run_fini(struct run *run)
 	vec_fini(&run->watches);
 	stream_fini(&run->stream);
 	writer_fini(&run->writer);
+	catalog_free(run->catalog);
 	tracepoints_free(run->tracepoints);
 }

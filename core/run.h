@@ -6,7 +6,7 @@
 #include "core/capture.h"
 #include "core/node.h"
 #include "core/output/writer.h"
-#include "events/tracepoint.h"
+#include "events/catalog.h"
 
 struct watch {
 	struct mp_node *node;
@@ -22,6 +22,7 @@ struct run {
 
 	struct target target;
 	struct tracepoints *tracepoints;
+	struct catalog *catalog;
 	struct capture capture;
 	struct stream stream;
 	struct writer writer;

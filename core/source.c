@@ -122,28 +122,6 @@ int sources_probe(const struct target *target, const struct perf_event_attr *att
 	return err;
 }
 
-void source_put_kernel_filter(const struct source *source, struct buf *out)
-{
-	const char *own = source->plan.filter, *common = source->output_plan.filter;
-
-	/* Each is a chain of &&, so they need no parentheses. */
-	buf_printf(out, "%s%s%s", own ?: "", own && common ? " && " : "", common ?: "");
-}
-
-/* The whole filter runs in user space as well, so a refusal costs only time. */
-static void set_kernel_filter(struct source *source, int fd)
-{
-	auto_buf struct buf filter = {};
-
-	if (source->filter_refused || (!source->plan.filter && !source->output_plan.filter))
-		return;
-	source_put_kernel_filter(source, &filter);
-	source->filter_refused = ioctl(fd, PERF_EVENT_IOC_SET_FILTER, buf_string(&filter));
-	if (source->filter_refused)
-		mp_note("the kernel refused the filter of %s (%s), so all of it runs in user space",
-			source->event->name, strerror(errno));
-}
-
 /* @where is a thread, -1 for all of them, or with PERF_FLAG_PID_CGROUP a cgroup's descriptor. */
 static int bind_source(struct sources *sources, struct source *source, int where, int cpu,
 		       unsigned long flags)
@@ -162,7 +140,7 @@ static int bind_source(struct sources *sources, struct source *source, int where
 		return -ENOMEM;
 	}
 	*binding = (struct binding){ .source = source, .fd = fd, .cpu = cpu };
-	set_kernel_filter(source, fd);
+	kernel_filter_apply(source, fd);
 	if (source->bpf_fd >= 0 ? ioctl(fd, PERF_EVENT_IOC_SET_BPF, source->bpf_fd) :
 				  ioctl(fd, PERF_EVENT_IOC_ID, &binding->id))
 		return mp_error(errno, "cannot set up %s: %m", source->event->name);
@@ -255,8 +233,7 @@ void sources_fini(struct sources *sources)
 		}
 		vec_fini(&(*source)->bindings);
 		ints_fini(&(*source)->cpus);
-		expr_plan_fini(&(*source)->plan);
-		expr_plan_fini(&(*source)->output_plan);
+		kernel_filter_fini(&(*source)->kernel_filter);
 		expr_free((*source)->filter);
 		expr_free((*source)->exec);
 		free(*source);

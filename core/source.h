@@ -6,9 +6,9 @@
 #include <memprof/profiler.h>
 
 #include "core/base/map.h"
+#include "core/kernel_filter.h"
 #include "core/target.h"
 #include "events/decode.h"
-#include "expr/expr.h"
 
 /* One descriptor: the event on one thread or cgroup, and one CPU. */
 struct binding {
@@ -30,9 +30,7 @@ struct source {
 	/* From its selector. It owns the expressions, which may be NULL. */
 	bool is_plain;
 	struct expr *filter, *exec;
-	/* What the kernel runs of that filter, and of the node's --filter. */
-	struct expr_plan plan, output_plan;
-	bool filter_refused;
+	struct kernel_filter kernel_filter;
 };
 
 struct sources {
@@ -60,9 +58,6 @@ int sources_probe(const struct target *target, const struct perf_event_attr *att
 int sources_attach(struct sources *sources, const struct target *target);
 
 void sources_fini(struct sources *sources);
-
-/* The ftrace filter that the kernel is given, if any. */
-void source_put_kernel_filter(const struct source *source, struct buf *out);
 
 void source_disable(struct source *source);
 

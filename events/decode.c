@@ -23,6 +23,16 @@ static const struct mp_field mmap_fields[] = {
 	MP_FIELD(struct mapping, path, MP_STRING, MP_FIELD_POINTER, NULL),
 };
 
+const struct mp_field sample_fields[3] = {
+	MP_FIELD(struct mp_sample, ip, MP_UNSIGNED, MP_FIELD_HEX, "The instruction's address"),
+	MP_FIELD(struct mp_sample, addr, MP_UNSIGNED, MP_FIELD_HEX,
+		 "The data address, of an event that has one"),
+	MP_FIELD(struct mp_sample, period, MP_UNSIGNED, 0, "The events that the sample stands for"),
+};
+
+/* PERF_SAMPLE_BRANCH_COUNTERS, which is newer than some headers. */
+#define BRANCH_COUNTERS (1U << 19)
+
 const struct mp_event task_fork_event = { "fork", fork_fields, ARRAY_SIZE(fork_fields) };
 const struct mp_event task_exit_event = { "exit" };
 const struct mp_event task_rename_event = { "rename", rename_fields, ARRAY_SIZE(rename_fields) };
@@ -49,12 +59,21 @@ struct layout layout_of(const struct perf_event_attr *attr)
 	return (struct layout){
 		.type = type,
 		.trailer_type = attr->sample_id_all ? type & (context | PERF_SAMPLE_IDENTIFIER) : 0,
-		.period = attr->sample_period,
+		.period = attr->freq ? 1 : attr->sample_period,
+		.read_format = attr->read_format,
+		.user_registers = attr->sample_regs_user,
+		.interrupt_registers = attr->sample_regs_intr,
+		.branch_counters = attr->branch_sample_type & BRANCH_COUNTERS,
 		.time_word = type & PERF_SAMPLE_TIME ? 1 + count_parts(type, before_time) : 0,
 		.fixed_words = count_parts(type, before_time | context | PERF_SAMPLE_ADDR |
 							 PERF_SAMPLE_PERIOD),
 		.branch_index = attr->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX,
 	};
+}
+
+static bool is_in_kernel(const struct perf_event_header *header)
+{
+	return (header->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
 }
 
 static void read_task(struct cursor *body, struct mp_record *record)
@@ -111,6 +130,74 @@ u64 decode_trailer_time(const struct layout *layout, const struct perf_event_hea
 	return decoded.record.time_ns;
 }
 
+/* Where a record's parts are all whole words, anything else is damage. */
+static const u64 *take_words(struct cursor *body, u64 count)
+{
+	if ((uintptr_t)body->at % sizeof(u64))
+		count = UINT64_MAX;
+	return cursor_array(body, count, sizeof(u64));
+}
+
+static void skip_counts(u64 format, struct cursor *body)
+{
+	u64 count = format & PERF_FORMAT_GROUP ? cursor_u64(body) : 1;
+
+	take_words(body, count_parts(format, PERF_FORMAT_TOTAL_TIME_ENABLED |
+						     PERF_FORMAT_TOTAL_TIME_RUNNING));
+	cursor_array(body, count,
+		     (1 + count_parts(format, PERF_FORMAT_ID | PERF_FORMAT_LOST)) * sizeof(u64));
+}
+
+static void read_branches(const struct layout *layout, struct cursor *body,
+			  struct mp_record *record)
+{
+	u64 count = cursor_u64(body);
+
+	take_words(body, layout->branch_index);
+	record->nr_branches = count;
+	record->branches = cursor_array(body, count, sizeof(struct mp_branch));
+	take_words(body, layout->branch_counters ? count : 0);
+}
+
+/* A kernel thread has no user registers. */
+static void read_registers(u64 mask, struct cursor *body, struct decoded *out)
+{
+	u64 abi = cursor_u64(body);
+
+	if (abi == PERF_SAMPLE_REGS_ABI_NONE)
+		return;
+	out->is_32_bit = abi == PERF_SAMPLE_REGS_ABI_32;
+	out->record.registers =
+		(struct mp_registers){ mask, take_words(body, count_parts(mask, UINT64_MAX)) };
+}
+
+static void read_user_stack(struct cursor *body, struct decoded *out)
+{
+	u64 room = cursor_u64(body), filled;
+
+	out->user_stack.data = cursor_take(body, room);
+	filled = room ? cursor_u64(body) : 0;
+	out->user_stack.size = MIN(filled, room);
+}
+
+/* Those after the branches. What follows the data source is of no use here. */
+static noinline void read_last_parts(const struct layout *layout, struct cursor *body,
+				     struct decoded *out)
+{
+	u64 type = layout->type;
+
+	if (type & PERF_SAMPLE_BRANCH_STACK)
+		read_branches(layout, body, &out->record);
+	if (type & PERF_SAMPLE_REGS_USER)
+		read_registers(layout->user_registers, body, out);
+	if (type & PERF_SAMPLE_STACK_USER)
+		read_user_stack(body, out);
+	if (type & PERF_SAMPLE_WEIGHT_TYPE)
+		out->record.weight = cursor_u64(body);
+	if (type & PERF_SAMPLE_DATA_SRC)
+		out->record.data_source = cursor_u64(body);
+}
+
 int decode_sample(const struct layout *layout, const struct perf_event_header *header,
 		  struct decoded *out)
 {
@@ -121,34 +208,58 @@ int decode_sample(const struct layout *layout, const struct perf_event_header *h
 
 	if (unlikely(!word))
 		return -EBADMSG;
-	record->in_kernel =
-		(header->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+	record->in_kernel = is_in_kernel(header);
 	word_if(&word, type & PERF_SAMPLE_IDENTIFIER);
 	record->ip = word_if(&word, type & PERF_SAMPLE_IP);
 	read_context(&word, type, out);
 	record->period = type & PERF_SAMPLE_PERIOD ? *word : layout->period;
 
-	record->size = type & PERF_SAMPLE_RAW ? cursor_u32(&body) : 0;
-	record->data = cursor_take(&body, record->size);
-
+	record->exact_ip = header->misc & PERF_RECORD_MISC_EXACT_IP;
+	record->stack = NULL;
 	record->nr_branches = 0;
 	record->branches = NULL;
-	if (type & PERF_SAMPLE_BRANCH_STACK) {
-		u64 count = cursor_u64(&body);
+	record->weight = record->data_source = 0;
+	record->registers = (struct mp_registers){};
+	out->chain_size = out->user_stack.size = 0;
+	out->is_32_bit = false;
 
-		cursor_take(&body, layout->branch_index ? sizeof(u64) : 0);
-		record->nr_branches = count;
-		record->branches = cursor_array(&body, count, sizeof(struct mp_branch));
-		body.overrun |= (uintptr_t)record->branches % sizeof(u64) != 0;
+	if (unlikely(type & PERF_SAMPLE_READ))
+		skip_counts(layout->read_format, &body);
+	if (type & PERF_SAMPLE_CALLCHAIN) {
+		out->chain_size = cursor_u64(&body);
+		out->chain = take_words(&body, out->chain_size);
 	}
+	if (type & PERF_SAMPLE_RAW) {
+		record->size = cursor_u32(&body);
+		record->data = cursor_take(&body, record->size);
+	} else {
+		record->size = sizeof(record->sample);
+		record->data = &record->sample;
+	}
+	if (type & (PERF_SAMPLE_BRANCH_STACK | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER |
+		    PERF_SAMPLE_WEIGHT_TYPE | PERF_SAMPLE_DATA_SRC))
+		read_last_parts(layout, &body, out);
 	return body.overrun ? -EBADMSG : 0;
 }
 
-static void read_mapping(struct cursor *body, u16 misc, struct mapping *mapping)
+static void read_range(struct cursor *body, struct mapping *mapping)
 {
 	mapping->start = cursor_u64(body);
 	mapping->end = mapping->start + cursor_u64(body);
 	mapping->offset = cursor_u64(body);
+}
+
+/* The form of PERF_RECORD_MMAP, which old recordings have. */
+static void read_bare_mapping(struct cursor *body, u16 misc, struct mapping *mapping)
+{
+	read_range(body, mapping);
+	mapping->prot = PROT_READ | (misc & PERF_RECORD_MISC_MMAP_DATA ? 0 : PROT_EXEC);
+	mapping->path = cursor_string(body);
+}
+
+static void read_mapping(struct cursor *body, u16 misc, struct mapping *mapping)
+{
+	read_range(body, mapping);
 	if (misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
 		u8 size = cursor_u32(body) & 0xff;
 
@@ -192,11 +303,14 @@ int decode_sideband(const struct layout *layout, const struct perf_event_header 
 		out->change.name = cursor_string(&body);
 		out->change.exec = header->misc & PERF_RECORD_MISC_COMM_EXEC;
 		break;
+	case PERF_RECORD_MMAP:
 	case PERF_RECORD_MMAP2:
 		record->event = &task_mmap_event;
 		record->size = sizeof(out->mapping);
+		record->in_kernel = is_in_kernel(header);
 		read_task(&body, record);
-		read_mapping(&body, header->misc, &out->mapping);
+		(header->type == PERF_RECORD_MMAP ? read_bare_mapping : read_mapping)(
+			&body, header->misc, &out->mapping);
 		break;
 	case PERF_RECORD_LOST:
 		cursor_u64(&body); /* the id, which the trailer has too */

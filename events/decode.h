@@ -37,6 +37,9 @@ struct mapping {
 
 extern const struct mp_event task_fork_event, task_exit_event, task_rename_event, task_mmap_event;
 
+/* The fields of struct mp_sample. */
+extern const struct mp_field sample_fields[3];
+
 static inline bool is_task_event(const struct mp_event *event)
 {
 	return event == &task_fork_event || event == &task_exit_event ||
@@ -47,6 +50,12 @@ static inline bool is_task_event(const struct mp_event *event)
 struct decoded {
 	struct mp_record record; /* of a sample, all but the event and the comm */
 	u64 stream_id;
+	struct {
+		const u64 *chain; /* PERF_SAMPLE_CALLCHAIN, with its context markers */
+		u64 chain_size;
+		struct mp_bytes user_stack; /* from the stack pointer up */
+		bool is_32_bit;
+	};
 	union {
 		struct task_change change;
 		struct mapping mapping;
@@ -57,9 +66,10 @@ struct decoded {
 /* Where the parts of an event's records are. */
 struct layout {
 	u64 type, trailer_type, period;
+	u64 read_format, user_registers, interrupt_registers;
 	u8 time_word;	/* of a sample, counting the header; 0 if it has no time */
 	u8 fixed_words; /* of a sample, before the parts of varying size */
-	bool branch_index;
+	bool branch_index, branch_counters;
 };
 
 struct layout layout_of(const struct perf_event_attr *attr);

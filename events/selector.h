@@ -1,20 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Event selectors, the argument of -e: a list of system:name[/filter/attribute/.../]. */
+/* Event selectors, the argument of -e: a list of name[/part/part/.../]. This is their syntax alone.
+ */
 #ifndef MEMPROF_EVENTS_SELECTOR_H
 #define MEMPROF_EVENTS_SELECTOR_H
 
 #include "core/base/vec.h"
 
-/* One item of the list. What it does not have is NULL. */
 struct selection {
-	string_vec names; /* the tracepoints that its glob matches: at least one */
-	const char *filter;
-	const char *alias, *cpus, *exec;
+	char *name;
+	string_vec parts; /* without blanks at their ends; an empty one is "" */
 };
 
 /* All zeros is an empty one. */
 struct selector {
-	char *text; /* which the selections point into */
 	VEC(struct selection) selections;
 };
 

@@ -27,6 +27,7 @@ struct expr_host {
 	/* These return NULL if they do not know. A name must last until the evaluation ends. */
 	const char *(*comm_get)(void *context, int32_t tid);
 	const char *(*ksymbol)(void *context, uint64_t address);
+	const char *(*usymbol)(void *context, const struct mp_record *record, uint64_t address);
 };
 
 enum expr_use {

@@ -15,6 +15,7 @@
 #include <memprof/error.h>
 #include <memprof/option.h>
 #include <memprof/record.h>
+#include <memprof/stack.h>
 
 #define MP_INTERFACE_VERSION 1
 
@@ -81,7 +82,8 @@ MP_API int mp_open_selector(struct mp_node *node, const char *selector);
 
 /*
  * Samples a kernel event on the target. The core adds what concerns targets, rings and clocks to
- * @attr. The records are of the kind @event, and their payload is the sample's raw data.
+ * @attr. The records are of the kind @event, and their payload is the sample's raw data, or without
+ * PERF_SAMPLE_RAW a struct mp_sample.
  */
 MP_API int mp_open_event(struct mp_node *node, const struct perf_event_attr *attr,
 			 const struct mp_event *event);

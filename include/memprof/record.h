@@ -55,6 +55,7 @@ struct mp_field {
 		.size = sizeof(((struct_ *)0)->member_), .type = (type_), .flags = (flags_) \
 	}
 
+struct mp_stack;
 struct mp_tracepoint;
 
 /* A kind of record. It outlives its records, and its address is its identity. */
@@ -64,10 +65,23 @@ struct mp_event {
 	size_t nr_fields;
 	/* The kernel's print format, where it has one. Other events print as name=value. */
 	struct mp_tracepoint *tracepoint;
+	/* The field that weighs its stacks in a flame graph, or NULL to count records. */
+	const struct mp_field *weight;
 };
 
 struct mp_branch {
 	uint64_t from, to, flags; /* as in struct perf_branch_entry */
+};
+
+/* User registers, numbered as in <asm/perf_regs.h>. */
+struct mp_registers {
+	uint64_t mask;		/* a bit for each that is there */
+	const uint64_t *values; /* in the order of the bits */
+};
+
+/* The payload of a kernel event that has no raw data, such as a software or hardware event. */
+struct mp_sample {
+	uint64_t ip, addr, period;
 };
 
 /* A record, and all that it points to, is borrowed for the duration of a callback. */
@@ -77,14 +91,23 @@ struct mp_record {
 	int32_t cpu;	  /* -1 where it has none */
 	int32_t pid, tid; /* in memprof's PID namespace; 0 outside it */
 	uint32_t size;
-	const void *data; /* the payload, of @size bytes */
-	const char *comm; /* the thread's name, or NULL if unknown */
+	const void *data;	      /* the payload, of @size bytes */
+	const char *comm;	      /* the thread's name, or NULL if unknown */
+	const struct mp_stack *stack; /* or NULL; see stack.h */
 
 	/* Of kernel samples, as far as they were asked for. */
 	bool in_kernel;
-	uint64_t ip, addr, period;
-	const struct mp_branch *branches;
+	bool exact_ip; /* the CPU named the very instruction, with no skid */
 	uint32_t nr_branches;
+	const struct mp_branch *branches;
+	union {
+		struct mp_sample sample;
+		struct {
+			uint64_t ip, addr, period;
+		};
+	};
+	uint64_t weight, data_source; /* PERF_SAMPLE_WEIGHT or _WEIGHT_STRUCT, and _DATA_SRC */
+	struct mp_registers registers;
 };
 
 struct mp_bytes {

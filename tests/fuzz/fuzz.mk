@@ -7,7 +7,6 @@ FUZZ_SECONDS ?= 30
 FUZZERS := $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/*.c))
 FUZZED := O=build/fuzz CC=$(CLANG) \
 	CFLAGS='-O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all'
-FUZZED_OBJECTS := $(filter $(addprefix $(O)/objects/,core/base/% events/field.o expr/% generated/%),$(OBJECTS))
 
 .PHONY: fuzz
 fuzz:
@@ -20,6 +19,6 @@ fuzz:
 			-print_final_stats=1 -artifact_prefix=build/fuzz/ build/fuzz/corpus/$$name || exit 1; \
 	done
 
-$(O)/fuzzers/%: $(O)/objects/tests/fuzz/%.o $(FUZZED_OBJECTS)
+$(O)/fuzzers/%: $(O)/objects/tests/fuzz/%.o $(filter-out %/core/main.o,$(OBJECTS)) $(LIBPERF)
 	@mkdir -p $(@D)
-	@$(CC) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ -lunistring -lm
+	@$(CC) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LINK_LIBRARIES)

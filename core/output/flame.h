@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* --flame-graph: weighted stacks as folded text, an interactive SVG or pprof. */
+#ifndef MEMPROF_CORE_OUTPUT_FLAME_H
+#define MEMPROF_CORE_OUTPUT_FLAME_H
+
+#include <memprof/stack.h>
+
+#include "core/base/util.h"
+
+/* The strings are copied. */
+struct flame_options {
+	const char *path; /* its ending chooses the format */
+	const char *title;
+	const char *quantity; /* what a weight measures, such as "samples" or "time" */
+	const char *unit;     /* "count", "nanoseconds" or "bytes" */
+	bool sliced;	      /* -i: the run has several slices */
+};
+
+struct flame;
+
+/* Checks the options, and touches no file. */
+int flame_new(const struct flame_options *options, struct flame **out);
+void flame_free(struct flame *flame);
+
+/* Finds out, before anything is measured, whether the results can be written. */
+int flame_open(struct flame *flame);
+
+/* Adds to the present slice. @root, a thread's name for example, may be NULL. */
+int flame_add(struct flame *flame, const char *root, const struct mp_frames *frames, u64 weight);
+
+/* Ends the present slice. The times are nanoseconds since 1970. */
+int flame_end_slice(struct flame *flame, u64 start_ns, u64 end_ns);
+
+/* Writes what is left, after the last slice has ended. */
+int flame_close(struct flame *flame);
+
+#endif

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* From the name of a kernel event to what perf_event_open() needs, and the fields of its records.
+ */
+#ifndef MEMPROF_EVENTS_CATALOG_H
+#define MEMPROF_EVENTS_CATALOG_H
+
+#include <linux/perf_event.h>
+
+#include "events/tracepoint.h"
+
+struct kernel_event {
+	/* What the event is, how often it is sampled, and the sample_type that its fields need. */
+	struct perf_event_attr attr;
+	const struct mp_event *event; /* the catalog owns it */
+	const int_vec *cpus;	      /* the only ones that it exists on, or NULL */
+};
+
+typedef VEC(struct kernel_event) kernel_event_vec;
+
+/* Where to look for a probe's file, when it is not given by its path. */
+struct probe_scope {
+	const int_vec *pids; /* the processes of -p or -t; may be empty */
+	const char *program; /* as typed after "--", or NULL */
+};
+
+struct catalog;
+
+struct catalog *catalog_new(struct tracepoints *tracepoints);
+
+/* Removes the probes that it made. Their events must have been closed. */
+void catalog_free(struct catalog *catalog);
+
+/* Whether @name is a PMU of sysfs, so that the first part of its selector holds terms. */
+bool catalog_is_pmu(const char *name);
+
+/* Appends the events that @name, which may be a glob, stands for: at least one, or an error. */
+int catalog_find(struct catalog *catalog, const char *name, const struct probe_scope *scope,
+		 kernel_event_vec *events);
+
+/* The same for pmu/terms/. */
+int catalog_find_in_pmu(struct catalog *catalog, const char *pmu, const char *terms,
+			kernel_event_vec *events);
+
+#endif
