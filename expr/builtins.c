@@ -63,6 +63,13 @@ static struct value call_ksymbol(struct expr *expr, const struct format *format,
 	return value_of_string(expr->host.ksymbol(expr->host.context, arguments[0].bits));
 }
 
+static struct value call_usymbol(struct expr *expr, const struct format *format,
+				 const struct value *arguments)
+{
+	return value_of_string(
+		expr->host.usymbol(expr->host.context, expr->record, arguments[0].bits));
+}
+
 static struct value call_syscall_name(struct expr *expr, const struct format *format,
 				      const struct value *arguments)
 {
@@ -116,6 +123,11 @@ static bool offers_ksymbol(const struct expr_host *host)
 	return host->ksymbol;
 }
 
+static bool offers_usymbol(const struct expr_host *host)
+{
+	return host->usymbol;
+}
+
 #define SIGNED(size)                     \
 	{                                \
 		TYPE_INTEGER, size, true \
@@ -148,6 +160,14 @@ static const struct builtin builtins[] = {
 	  1,
 	  .is_offered = offers_ksymbol,
 	  .call = call_ksymbol },
+	{ "usymbol",
+	  "usymbol(address)",
+	  STRING,
+	  { UNSIGNED(8) },
+	  1,
+	  .needs_symbols = true,
+	  .is_offered = offers_usymbol,
+	  .call = call_usymbol },
 	{ "syscall_name",
 	  "syscall_name(number)",
 	  STRING,

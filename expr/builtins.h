@@ -10,6 +10,7 @@ struct builtin {
 	struct type result, parameters[3];
 	size_t nr_parameters; /* if one of these is missing, so is the result, without a call */
 	bool takes_format; /* and its values, in place of parameters; such a function has effects */
+	bool needs_symbols;
 	/* NULL if the result depends on the arguments alone. */
 	bool (*is_offered)(const struct expr_host *host);
 	int (*prepare)(struct expr *expr, struct format *format, struct span span);

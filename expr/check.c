@@ -284,6 +284,7 @@ static int check_call(struct expr *expr, struct expr_node *call)
 	call->operand[0] = NULL;
 	call->type = builtin->result;
 	call->has_effects = builtin->takes_format;
+	expr->needs_symbols |= builtin->needs_symbols;
 	for (place = &call->operand[1]; *place; place = &(*place)->next, count++) {
 		err = check(expr, place);
 		if (err)

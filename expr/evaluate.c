@@ -54,8 +54,9 @@ static __always_inline struct value load_plain(const struct mp_record *record, u
 }
 
 static noinline struct value call(struct expr *expr, const struct expr_node *node,
-				  const struct value *arguments)
+				  const struct mp_record *record, const struct value *arguments)
 {
+	expr->record = record;
 	for (size_t i = 0; i < node->builtin->nr_parameters; i++) {
 		if (arguments[i].missing)
 			return MISSING_VALUE;
@@ -176,7 +177,7 @@ jump:
 	at += at->jump;
 	NEXT();
 call:
-	value = call(expr, at->node, &slots[at->slot]);
+	value = call(expr, at->node, record, &slots[at->slot]);
 	NEXT();
 done:
 	return value;

@@ -73,6 +73,11 @@ bool expr_has_effects(const struct expr *expr)
 	return expr->root->has_effects;
 }
 
+bool expr_needs_symbols(const struct expr *expr)
+{
+	return expr->needs_symbols;
+}
+
 /* Moves back to the start of a UTF-8 character. */
 static size_t character_start(const char *text, size_t offset, size_t least)
 {

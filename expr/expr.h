@@ -60,6 +60,9 @@ enum mp_type expr_type(const struct expr *expr);
 /* Whether it calls printf() or system(). */
 bool expr_has_effects(const struct expr *expr);
 
+/* Whether it calls usymbol(), for which the host must follow the target's mappings. */
+bool expr_needs_symbols(const struct expr *expr);
+
 struct expr_value {
 	enum mp_type type; /* never MP_BOOL */
 	bool missing;	   /* if so, the rest means nothing */

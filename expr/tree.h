@@ -32,10 +32,12 @@ struct expr {
 	struct expr_host host;
 	const char *text;
 	struct expr_node *root;
-	struct buf scratch;	  /* of printf() and system() */
-	VEC(void *) allocations;  /* freed with the expression */
-	struct expr_error *error; /* while compiling */
-	int err;		  /* the first failure */
+	bool needs_symbols;
+	const struct mp_record *record; /* during a call */
+	struct buf scratch;		/* of printf() and system() */
+	VEC(void *) allocations;	/* freed with the expression */
+	struct expr_error *error;	/* while compiling */
+	int err;			/* the first failure */
 };
 
 /* For "%.*s": the source of @span, cut to fit in a message. */

@@ -41,10 +41,15 @@ static const char *ksymbol(void *context, uint64_t address)
 	return address == 0xffff1000 ? "schedule" : NULL;
 }
 
+static const char *usymbol(void *context, const struct mp_record *record, uint64_t address)
+{
+	return record->pid == 40 && address == 4990 ? "main" : NULL;
+}
+
 /* Appends what the expression prints, and then its value or its mistake. */
 static void describe(struct buf *out, const char *text, const struct mp_record *record)
 {
-	struct expr_host host = { out, print, run, comm_get, ksymbol };
+	struct expr_host host = { out, print, run, comm_get, ksymbol, usymbol };
 	struct expr_error error;
 	struct expr_value value;
 	struct expr *expr;
@@ -75,7 +80,7 @@ static void describe_usual(struct buf *out, const char *text)
 static bool matches_usual(struct buf *out, const char *text)
 {
 	struct mp_record record = sample_record(&usual_sample, sizeof(usual_sample));
-	struct expr_host host = { out, print, run, comm_get, ksymbol };
+	struct expr_host host = { out, print, run, comm_get, ksymbol, usymbol };
 	struct expr_error error;
 	struct expr *expr;
 	bool matched;
@@ -211,6 +216,9 @@ TEST(functions_give_known_answers)
 	GIVES("syscall_name(ret)", "missing");
 	GIVES("comm_get(1)", "init");
 	GIVES("ksymbol(page)", "schedule");
+	GIVES("usymbol(offset)", "main");
+	GIVES("usymbol(4990)", "main");
+	GIVES("usymbol(page)", "missing");
 	GIVES("ntohs(port)", "80");
 	GIVES("ntohl(flags) == 0x01000080", "1");
 	GIVES("strncmp(comm, \"bat\", 2)", "0");
