@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * An output file that is written under another name, and takes the place of an earlier one only
+ * once it is whole. A device, a pipe or a symbolic link is written in place; "-" is standard
+ * output.
+ */
+#ifndef MEMPROF_CORE_OUTPUT_FLAME_DRAFT_H
+#define MEMPROF_CORE_OUTPUT_FLAME_DRAFT_H
+
+#include "core/output/sink.h"
+
+struct draft {
+	struct sink sink;
+	char *temporary; /* the name that it has until the first commit */
+	bool begun;
+	off_t committed;
+};
+
+void draft_init(struct draft *draft);
+
+/* Takes back what has not been committed, and closes. The draft can then be used again. */
+void draft_fini(struct draft *draft);
+
+/* Finds out whether @path can be written. It leaves no file of its own for a kill to strand. */
+int draft_check(struct draft *draft, const char *path);
+
+/* Makes @sink ready for writing. Once it is, this does nothing. */
+int draft_begin(struct draft *draft, const char *path);
+
+/* What has been written is under the file's name when this returns. More can be appended. */
+int draft_commit(struct draft *draft);
+
+int draft_close(struct draft *draft);
+
+#endif
