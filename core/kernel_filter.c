@@ -4,58 +4,110 @@
 #include "core/base/escape.h"
 #include "core/procfs.h"
 #include "core/run.h"
+#include "core/sample_filter.h"
 
-static void keep_in_user_space(struct expr_plan *plan, const char *why)
-{
-	free(take(plan->filter));
-	vec_for_each(term, &plan->terms)
-		term->why_user = term->why_user ?: why;
-}
-
-static int plan_ftrace(const struct expr *filter, struct expr_plan *plan)
+static int plan_ftrace(struct kernel_filter *filter, const struct expr *const filters[2])
 {
 	const struct expr_ftrace_options options = { proc_in_initial_pid_namespace(),
 						     tracepoint_field_type };
+	int err = 0;
 
-	return filter ? expr_plan_ftrace(filter, &options, plan) : 0;
+	for (int i = 0; !err && i < 2; i++)
+		err = filters[i] ? expr_plan_ftrace(filters[i], &options, &filter->plans[i]) : 0;
+	return err;
+}
+
+static void note_refusal(const struct source *source, const char *why)
+{
+	/* One note does for the same event on several kinds of core. */
+	vec_for_each(other, &source->node->run->capture.sources.list) {
+		if ((*other)->event == source->event && (*other)->kernel_filter.refused)
+			return;
+	}
+	mp_note("the filter of %s runs in user space: %s", source->event->name, why);
+}
+
+static int plan_bpf(struct source *source, const struct expr *const filters[2])
+{
+	struct kernel_filter *filter = &source->kernel_filter;
+	guarded(code_fini) struct bpf_code code = {};
+	int fd, err = sample_filter_build(&source->attr, filters, filter->plans, &code);
+	const char *why;
+
+	if (err || (!expr_plan_uses_kernel(&filter->plans[0]) &&
+		    !expr_plan_uses_kernel(&filter->plans[1])))
+		return err;
+	fd = sample_filter_load(&code);
+	if (fd >= 0) {
+		filter->program_fd = fd;
+		return 0;
+	}
+	why = fd == -EPERM ? "BPF takes root, or CAP_BPF and CAP_PERFMON" :
+			     "the kernel refused the BPF program";
+	array_for_each(plan, filter->plans)
+		expr_plan_withdraw(plan, why);
+	if (!source->node->run->root->settings.explain)
+		note_refusal(source, why);
+	filter->refused = true;
+	return 0;
+}
+
+static const char *obstacle_for(const struct source *source)
+{
+	if (source->node->run->root->settings.no_pushdown)
+		return "--no-pushdown";
+	if (source->bpf_fd >= 0)
+		return "the profiler's own BPF program takes this event";
+	return source->event->tracepoint ? NULL : sample_filter_obstacle(&source->attr);
 }
 
 int kernel_filter_plan(struct source *source, const struct expr *output_filter)
 {
+	const struct expr *filters[2] = { source->filter, output_filter };
 	struct kernel_filter *filter = &source->kernel_filter;
-	int err = plan_ftrace(source->filter, &filter->plan);
+	const char *obstacles[2] = { obstacle_for(source), obstacle_for(source) };
+	int err = 0;
 
-	err = err ?: plan_ftrace(output_filter, &filter->output_plan);
-	if (source->node->run->root->settings.no_pushdown) {
-		keep_in_user_space(&filter->plan, "--no-pushdown");
-		keep_in_user_space(&filter->output_plan, "--no-pushdown");
-	}
 	if (source->exec || (source->filter && expr_has_effects(source->filter)))
-		keep_in_user_space(&filter->output_plan,
-				   "the event's own expression must see every record");
-	return err;
+		obstacles[1] = "the event's own expression must see every record";
+	for (int i = 0; !err && i < 2; i++) {
+		if (filters[i] && obstacles[i])
+			err = expr_plan_user_space(take(filters[i]), obstacles[i],
+						   &filter->plans[i]);
+	}
+	if (err || (!filters[0] && !filters[1]))
+		return err;
+	return source->event->tracepoint ? plan_ftrace(filter, filters) : plan_bpf(source, filters);
 }
 
 static void put_ftrace(const struct kernel_filter *filter, struct buf *out)
 {
-	const char *own = filter->plan.filter, *common = filter->output_plan.filter;
+	const char *own = filter->plans[0].filter, *common = filter->plans[1].filter;
 
 	/* Each is a chain of &&, so they need no parentheses. */
 	buf_printf(out, "%s%s%s", own ?: "", own && common ? " && " : "", common ?: "");
 }
 
+static int attach(const struct kernel_filter *filter, int fd)
+{
+	auto_buf struct buf text = {};
+
+	if (filter->program_fd)
+		return ioctl(fd, PERF_EVENT_IOC_SET_BPF, filter->program_fd) ? -errno : 0;
+	put_ftrace(filter, &text);
+	return text.size && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, buf_string(&text)) ? -errno : 0;
+}
+
 void kernel_filter_apply(struct source *source, int fd)
 {
 	struct kernel_filter *filter = &source->kernel_filter;
-	auto_buf struct buf text = {};
+	int err = filter->refused ? 0 : attach(filter, fd);
 
-	if (filter->refused || (!filter->plan.filter && !filter->output_plan.filter))
+	if (!err)
 		return;
-	put_ftrace(filter, &text);
-	filter->refused = ioctl(fd, PERF_EVENT_IOC_SET_FILTER, buf_string(&text));
-	if (filter->refused)
-		mp_note("the kernel refused the filter of %s (%s), so all of it runs in user space",
-			source->event->name, strerror(errno));
+	filter->refused = true;
+	mp_note("the kernel refused the filter of %s (%s), so all of it runs in user space",
+		source->event->name, strerror(-err));
 }
 
 static void put_terms(struct buf *out, const struct expr_plan *plan)
@@ -74,8 +126,10 @@ void kernel_filter_explain(const struct source *source, struct buf *out)
 	const struct kernel_filter *filter = &source->kernel_filter;
 	auto_buf struct buf text = {};
 
-	put_terms(out, &filter->plan);
-	put_terms(out, &filter->output_plan);
+	array_for_each(plan, filter->plans)
+		put_terms(out, plan);
+	if (filter->program_fd)
+		buf_printf(out, "  %-12sthe kernel accepts the program\n", "as BPF");
 	put_ftrace(filter, &text);
 	if (text.size) {
 		buf_printf(out, "  %-12s", "as ftrace");
@@ -87,7 +141,9 @@ void kernel_filter_explain(const struct source *source, struct buf *out)
 int kernel_filter_explain_emitted(const struct expr *filter, struct buf *out)
 {
 	guarded(expr_plan_fini) struct expr_plan plan = {};
-	int err = plan_ftrace(filter, &plan);
+	int err = filter ? expr_plan_user_space(filter, "the kernel never sees these records",
+						&plan) :
+			   0;
 
 	put_terms(out, &plan);
 	return err;
@@ -95,6 +151,8 @@ int kernel_filter_explain_emitted(const struct expr *filter, struct buf *out)
 
 void kernel_filter_fini(struct kernel_filter *filter)
 {
-	expr_plan_fini(&filter->plan);
-	expr_plan_fini(&filter->output_plan);
+	array_for_each(plan, filter->plans)
+		expr_plan_fini(plan);
+	if (filter->program_fd)
+		close(filter->program_fd);
 }

@@ -9,8 +9,8 @@ struct source;
 
 /* All zeros is one that lets everything through. */
 struct kernel_filter {
-	struct expr_plan plan;	      /* of the source's own filter */
-	struct expr_plan output_plan; /* of its node's --filter */
+	struct expr_plan plans[2]; /* of the source's own filter, and of its node's --filter */
+	int program_fd;		   /* of a BPF filter, or 0, which libbpf never returns */
 	bool refused;
 };
 

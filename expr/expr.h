@@ -107,6 +107,15 @@ struct expr_ftrace_options {
  */
 int expr_plan_ftrace(const struct expr *expr, const struct expr_ftrace_options *options,
 		     struct expr_plan *plan);
+
+/* The same for a filter of which the kernel runs nothing. expr/bpf.h has the third kind of plan. */
+int expr_plan_user_space(const struct expr *expr, const char *why, struct expr_plan *plan);
+
+bool expr_plan_uses_kernel(const struct expr_plan *plan);
+
+/* Moves the kernel's terms to user space. */
+void expr_plan_withdraw(struct expr_plan *plan, const char *why);
+
 void expr_plan_fini(struct expr_plan *plan);
 
 #endif

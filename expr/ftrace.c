@@ -5,7 +5,7 @@
  */
 #include <ctype.h>
 
-#include "expr/tree.h"
+#include "expr/plan.h"
 
 enum {
 	FILTER_MAX_SIZE = 4095, /* the smallest page, less the NUL */
@@ -15,9 +15,7 @@ enum {
 struct translator {
 	const struct expr *expr;
 	const struct expr_ftrace_options *options;
-	struct expr_plan *plan;
 	struct buf *filter;
-	bool after_effects;
 };
 
 static const char not_a_test[] = "the kernel only compares a field to a constant";
@@ -251,18 +249,15 @@ static const char *put_condition(struct translator *translator, const struct exp
 	}
 }
 
-static const char *put_term(struct translator *translator, const struct expr_node *node)
+static const char *put_term(void *context, const struct expr_node *node)
 {
+	struct translator *translator = context;
 	struct buf *filter = translator->filter;
 	size_t start = filter->size;
 	const char *why;
 
 	if (!translator->expr->event->tracepoint)
 		return "only tracepoints take an ftrace filter";
-	if (node->has_effects)
-		return "it calls printf or system";
-	if (translator->after_effects)
-		return "an earlier term calls printf or system, and must see every record";
 	buf_puts(filter, start ? " && " : "");
 	why = put_operand(translator, OP_AND, node);
 	if (!why && filter->size > FILTER_MAX_SIZE)
@@ -272,38 +267,16 @@ static const char *put_term(struct translator *translator, const struct expr_nod
 	return why;
 }
 
-static int plan_terms(struct translator *translator, const struct expr_node *node)
-{
-	struct expr_term term = {
-		.source = { translator->expr->text + node->span.start,
-			    node->span.end - node->span.start },
-	};
-
-	if (node->op == OP_AND)
-		return plan_terms(translator, node->operand[0]) ?:
-			       plan_terms(translator, node->operand[1]);
-	term.why_user = put_term(translator, node);
-	translator->after_effects |= node->has_effects;
-	return vec_push(&translator->plan->terms, term);
-}
-
 int expr_plan_ftrace(const struct expr *expr, const struct expr_ftrace_options *options,
 		     struct expr_plan *plan)
 {
 	auto_buf struct buf filter = {};
-	struct translator translator = { expr, options, plan, &filter };
+	struct translator translator = { expr, options, &filter };
 
-	*plan = (struct expr_plan){};
-	if (plan_terms(&translator, expr->root) || filter.failed)
+	if (plan_terms(expr, put_term, &translator, plan) || filter.failed)
 		return -ENOMEM;
 	if (!filter.size)
 		return 0;
 	plan->filter = strdup(buf_string(&filter));
 	return plan->filter ? 0 : -ENOMEM;
-}
-
-void expr_plan_fini(struct expr_plan *plan)
-{
-	free(take(plan->filter));
-	vec_fini(&plan->terms);
 }

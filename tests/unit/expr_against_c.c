@@ -1,53 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Random expressions have the value, size and signedness that the C compiler gives them. */
-#include "tests/unit/expr_sample.h"
-#include "tests/unit/unit.h"
+#include "tests/unit/expr_random.h"
 
 enum {
 	NR_EXPRESSIONS = 4000,
 	NR_SAMPLES = 8,
 };
 
-static const char *const leaves[] = {
-	"offset",
-	"ret",
-	"prio",
-	"flags",
-	"adj",
-	"port",
-	"tiny",
-	"byte",
-	"exec",
-	"args[1]",
-	"offset",
-	"ret",
-	"prio",
-	"flags",
-	"adj",
-	"port",
-	"tiny",
-	"byte",
-	"0",
-	"1",
-	"2",
-	"7",
-	"010",
-	"0b101",
-	"255",
-	"3u",
-	"5L",
-	"9ull",
-	"'a'",
-	"'\\377'",
-	"'\\n'",
-	"2147483647",
-	"2147483648",
-	"0x80000000",
-	"4294967295",
-	"0xffffffffffffffff",
-	"9223372036854775807",
-	"sizeof(short)",
-};
+/* Fields come twice, to be as likely as constants. */
+#define FIELDS "offset", "ret", "prio", "flags", "adj", "port", "tiny", "byte"
+
+static const char *const leaves[] = { FIELDS, "exec", "args[1]", FIELDS, RANDOM_CONSTANTS };
 
 /*
  * @ is another expression, mostly without parentheses, so that precedence decides. Divisors are
@@ -103,26 +66,7 @@ static const char *const shapes[] = {
 	"(coverage ? @ : @)",
 };
 
-static void put_random(struct buf *out, u64 *seed, int depth)
-{
-	if (!depth || next_random(seed) % 8 == 0) {
-		buf_puts(out, PICK(seed, leaves));
-		return;
-	}
-	for (const char *at = PICK(seed, shapes); *at; at++) {
-		if (*at == '@')
-			put_random(out, seed, depth - 1);
-		else
-			buf_putc(out, *at);
-	}
-}
-
-static u64 random_bits(u64 *seed)
-{
-	static const u64 edges[] = { 0, 1, -1, 7, INT8_MIN, INT32_MIN, INT32_MAX, INT64_MIN };
-
-	return next_random(seed) % 2 ? PICK(seed, edges) : next_random(seed);
-}
+static const struct grammar grammar = GRAMMAR(leaves, shapes);
 
 static void put_sample(FILE *source, struct sample *sample, u64 *seed)
 {
@@ -224,7 +168,7 @@ TEST(random_expressions_agree_with_the_compiler)
 	for (int i = 0; i < NR_EXPRESSIONS; i++) {
 		auto_buf struct buf text = {};
 
-		put_random(&text, &seed, 1 + i % 4);
+		put_random(&text, &grammar, &seed, 1 + i % 4);
 		assert_int_equal(strings_addf(&texts, "%s", buf_string(&text)), 0);
 	}
 	write_program(source, samples, &texts, &seed);

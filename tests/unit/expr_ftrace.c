@@ -16,7 +16,7 @@ static void print(void *context, const char *text, size_t size)
 
 static const char *sample_field_type(const struct mp_tracepoint *tracepoint, size_t index)
 {
-	return strcmp(sample_fields[index].name, "filename") == 0 ? "const char *" : "void *";
+	return strcmp(every_kind_of_field[index].name, "filename") == 0 ? "const char *" : "void *";
 }
 
 static struct expr *compile(const char *text, const struct mp_event *event)

@@ -27,7 +27,7 @@ struct sample {
 
 #define SAMPLE_FIELD(member, type, flags) MP_FIELD(struct sample, member, type, flags, NULL)
 
-static const struct mp_field sample_fields[] = {
+static const struct mp_field every_kind_of_field[] = {
 	SAMPLE_FIELD(offset, MP_UNSIGNED, 0),
 	SAMPLE_FIELD(whence, MP_UNSIGNED, 0),
 	SAMPLE_FIELD(cycles, MP_UNSIGNED, MP_FIELD_OPTIONAL),
@@ -50,9 +50,9 @@ static const struct mp_field sample_fields[] = {
 };
 
 /* Expressions only ask whether there is a tracepoint, and never look inside it. */
-static const struct mp_event sample_event = { "test:sample", sample_fields,
-					      ARRAY_SIZE(sample_fields),
-					      (struct mp_tracepoint *)sample_fields };
+static const struct mp_event sample_event = { "test:sample", every_kind_of_field,
+					      ARRAY_SIZE(every_kind_of_field),
+					      (struct mp_tracepoint *)every_kind_of_field };
 
 static const struct sample usual_sample = {
 	.offset = 4990,
