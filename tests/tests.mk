@@ -6,7 +6,8 @@ export PYTHONDONTWRITEBYTECODE := 1
 .PHONY: workloads units guests
 
 WORKLOADS := $(patsubst tests/%.c,$(O)/%,$(wildcard tests/workloads/*.c))
-UNITS := $(patsubst tests/%.c,$(O)/%,$(wildcard tests/unit/*.c))
+# A driver lets a Python test call one part of memprof.
+UNITS := $(patsubst tests/%.c,$(O)/%,$(wildcard tests/unit/*.c tests/drivers/*.c))
 SANITIZED := O=build/sanitized \
 	CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
 
@@ -22,7 +23,7 @@ $(O)/libmemprof.a: $(filter-out %/core/main.o,$(OBJECTS))
 	@rm -f $@
 	@$$($(CC) -print-prog-name=gcc-ar) rcs $@ $^
 
-$(O)/unit/%: $(O)/objects/tests/unit/%.o $(O)/libmemprof.a $(LIBPERF)
+$(UNITS): $(O)/%: $(O)/objects/tests/%.o $(O)/libmemprof.a $(LIBPERF)
 	@mkdir -p $(@D)
 	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(O)/libmemprof.a $(LINK_LIBRARIES) -lcmocka
 
@@ -55,6 +56,7 @@ bench:
 
 C_FILES = $(shell find core events expr include profilers tests -name '*.[ch]')
 SCRIPTS = .ci/run $(shell grep -rlI '^.!/bin/sh' tests)
+JS_FILES = $(shell find core profilers -name '*.js')
 TIDY_STAMPS = $(patsubst %,build/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
 format:
@@ -66,6 +68,8 @@ lint:
 	$(PYTHON) -m flake8 tests
 	$(PYTHON) -m mypy --strict --cache-dir build/mypy tests/bench
 	shellcheck $(SCRIPTS)
+	NODE_PATH=/usr/share/nodejs eslint -f unix --no-eslintrc -c tests/setup/eslint.json $(JS_FILES)
+	tsc --allowJs --checkJs --noEmit --strict --skipLibCheck --target es2019 $(JS_FILES)
 	@$(MAKE) -s O=build/strict WERROR=1 program workloads units tidy
 
 .PHONY: tidy

@@ -9,7 +9,7 @@
 
 /* The strings are copied. */
 struct flame_options {
-	const char *path; /* its ending chooses the format */
+	const char *path; /* its ending chooses the format; "" and "-" are standard output */
 	const char *title;
 	const char *quantity; /* what a weight measures, such as "samples" or "time" */
 	const char *unit;     /* "count", "nanoseconds" or "bytes" */
@@ -31,7 +31,7 @@ int flame_add(struct flame *flame, const char *root, const struct mp_frames *fra
 /* Ends the present slice. The times are nanoseconds since 1970. */
 int flame_end_slice(struct flame *flame, u64 start_ns, u64 end_ns);
 
-/* Writes what is left, after the last slice has ended. */
+/* Writes what is left, after the last slice has ended, and notes it if the graph is empty. */
 int flame_close(struct flame *flame);
 
 #endif

@@ -167,7 +167,7 @@ static void write_shuffled(const char *path, u64 seed, struct buf *out)
 
 TEST(the_order_of_arrival_changes_no_byte)
 {
-	static const char *const paths[] = { "f.folded", "f.pb.gz" };
+	static const char *const paths[] = { "f.folded", "f.svg", "f.pb.gz" };
 
 	array_for_each(path, paths) {
 		auto_buf struct buf first = {}, second = {};

@@ -17,10 +17,12 @@ static const struct format {
 	const char *ending;
 	enum tree_detail detail;
 	enum slicing slicing;
+	const char *slice_name; /* for printf(), with the milliseconds, and then for strftime() */
 	int (*write)(const struct graph *graph, struct sink *sink);
 } formats[] = {
-	{ ".folded", TREE_BY_NAME, SLICES_APPENDED, folded_write },
-	{ ".pb.gz", TREE_BY_LINE, SLICES_IN_FILES, pprof_write },
+	{ ".folded", TREE_BY_NAME, SLICES_APPENDED, "%%FT%%T.%03u", folded_write },
+	{ ".svg", TREE_BY_FUNCTION, SLICES_SIDE_BY_SIDE, "%%T.%03u on %%F", svg_write },
+	{ ".pb.gz", TREE_BY_LINE, SLICES_IN_FILES, "%%Y%%m%%dT%%H%%M%%S.%03uZ", pprof_write },
 };
 
 struct flame {
@@ -159,16 +161,16 @@ static int write_graph(struct flame *flame, const char *path)
 	return tree_init(&graph->tree, flame->format->detail) ?: err;
 }
 
-static void put_time(struct buf *out, u64 ms, bool for_file)
+static void put_slice_name(struct buf *out, const struct format *format, u64 start_ms)
 {
-	time_t seconds = ms / 1000;
+	time_t seconds = start_ms / 1000;
+	char pattern[32], text[64];
 	struct tm parts = {};
-	char text[64];
 
 	/* Local time repeats an hour each autumn, and files would be overwritten. */
-	(for_file ? gmtime_r : localtime_r)(&seconds, &parts);
-	strftime(text, sizeof(text), for_file ? "%Y%m%dT%H%M%S" : "%Y-%m-%dT%H:%M:%S", &parts);
-	buf_printf(out, "%s.%03u", text, (unsigned int)(ms % 1000));
+	(format->slicing == SLICES_IN_FILES ? gmtime_r : localtime_r)(&seconds, &parts);
+	snprintf(pattern, sizeof(pattern), format->slice_name, (unsigned int)(start_ms % 1000));
+	buf_put(out, text, strftime(text, sizeof(text), pattern, &parts));
 }
 
 static int write_slice_file(struct flame *flame)
@@ -179,8 +181,8 @@ static int write_slice_file(struct flame *flame)
 
 	flame->last_file_ms = MAX(flame->graph.start_ns / NS_PER_MS, flame->last_file_ms + 1);
 	buf_printf(&path, "%.*s.", (int)stem, flame->path.data);
-	put_time(&path, flame->last_file_ms, true);
-	buf_printf(&path, "Z%s", flame->path.data + stem);
+	put_slice_name(&path, flame->format, flame->last_file_ms);
+	buf_puts(&path, flame->path.data + stem);
 	err = path.failed ? -ENOMEM : write_graph(flame, buf_string(&path));
 	return err ?: draft_close(&flame->draft);
 }
@@ -198,7 +200,7 @@ int flame_end_slice(struct flame *flame, u64 start_ns, u64 end_ns)
 		return 0;
 	if (is_sliced(flame, SLICES_IN_FILES))
 		return write_slice_file(flame);
-	put_time(&name, start_ns / NS_PER_MS, false);
+	put_slice_name(&name, flame->format, start_ns / NS_PER_MS);
 	err = tree_end_slice(&graph->tree, buf_string(&name));
 	if (!err && is_sliced(flame, SLICES_APPENDED))
 		err = write_graph(flame, graph->options.path);

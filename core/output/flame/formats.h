@@ -14,6 +14,7 @@ struct graph {
 };
 
 int folded_write(const struct graph *graph, struct sink *sink);
+int svg_write(const struct graph *graph, struct sink *sink);
 int pprof_write(const struct graph *graph, struct sink *sink);
 
 #endif
