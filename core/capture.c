@@ -12,7 +12,9 @@
 #define RING_BYTES (8 << 20)
 #define MIN_RING_BYTES (512 << 10)
 #define ALL_RINGS_BYTES (256 << 20)
-/* For the task events beside a flight recorder. */
+/* The same time, for samples that carry some of the stack. */
+#define STACK_RING_BYTES (32 << 20)
+/* For task events alone. */
 #define SIDE_RING_BYTES (128 << 10)
 
 static size_t default_ring_pages(const struct capture *capture, size_t nr_cpus)
@@ -21,6 +23,10 @@ static size_t default_ring_pages(const struct capture *capture, size_t nr_cpus)
 
 	if (capture->nr_ring_sources == 0)
 		return MAX(SIDE_RING_BYTES / getpagesize(), 1);
+	vec_for_each(source, &capture->sources.list) {
+		if ((*source)->attr.sample_stack_user)
+			bytes = STACK_RING_BYTES;
+	}
 	while (bytes > MIN_RING_BYTES && bytes * nr_cpus > ALL_RINGS_BYTES)
 		bytes /= 2;
 	return bytes / getpagesize();
@@ -33,28 +39,37 @@ static void close_rings(struct capture *capture)
 	vec_fini(&capture->rings);
 }
 
-static int add_ring(struct capture *capture, int cpu, size_t pages, u64 watermark, bool backward)
+static int add_ring(struct capture *capture, struct ring role, size_t pages, u64 watermark)
 {
 	struct ring *ring = vec_add(&capture->rings);
+	int err = ring ? ring_open(ring, role.cpu, pages, watermark, role.backward) : -ENOMEM;
 
-	return ring ? ring_open(ring, cpu, pages, watermark, backward) : -ENOMEM;
+	if (!err) {
+		ring->has_samples = role.has_samples;
+		ring->has_task_events = role.has_task_events;
+	}
+	return err;
 }
 
 static int try_rings(struct capture *capture, const struct target *target,
 		     const struct settings *settings, size_t pages)
 {
-	size_t side_pages = MAX(SIDE_RING_BYTES / getpagesize(), 1);
+	size_t side_pages = MIN(MAX(SIDE_RING_BYTES / getpagesize(), 1), MAX(pages, 8));
+	bool apart = settings->overwrite || capture->wakes_for_tasks;
 	int err = 0;
 
 	vec_for_each(cpu, &capture->task_source->cpus) {
-		bool sampled = ints_contain(&target->cpus, *cpu);
-		size_t forward_pages = sampled && !settings->overwrite ? pages : side_pages;
+		struct ring samples = { .cpu = *cpu,
+					.backward = settings->overwrite,
+					.has_samples = ints_contain(&target->cpus, *cpu),
+					.has_task_events = !apart };
+		struct ring side = { .cpu = *cpu, .has_task_events = true };
 
-		if (sampled && settings->overwrite)
-			err = err ?: add_ring(capture, *cpu, pages, 0, true);
-		err = err   ?:
-			      add_ring(capture, *cpu, forward_pages, settings->watermark_percent,
-				       false);
+		if (!err && samples.has_samples)
+			err = add_ring(capture, samples, pages, settings->watermark_percent);
+		if (!err && (apart || !samples.has_samples))
+			err = add_ring(capture, side, side_pages,
+				       capture->wakes_for_tasks ? 0 : settings->watermark_percent);
 	}
 	if (err)
 		close_rings(capture);
@@ -65,8 +80,10 @@ static int open_rings(struct capture *capture, const struct target *target,
 		      const struct settings *settings)
 {
 	size_t wanted = default_ring_pages(capture, target->cpus.nr), pages = wanted;
-	int err = descriptors_reserve(capture->task_source->cpus.nr * (1 + settings->overwrite),
-				      "a ring for each CPU");
+	int err =
+		descriptors_reserve(capture->task_source->cpus.nr *
+					    (1 + (settings->overwrite || capture->wakes_for_tasks)),
+				    "a ring for each CPU");
 
 	if (err || perf_features()->open_err)
 		return err ?: perf_open_error(perf_features()->open_err, "perf events", 0);
@@ -93,7 +110,7 @@ static int route_to_rings(struct capture *capture, const struct source *source)
 	vec_for_each(binding, &source->bindings) {
 		vec_for_each(ring, &capture->rings) {
 			if (ring->cpu == (*binding)->cpu &&
-			    ring->backward == source->attr.write_backward &&
+			    (source->node ? ring->has_samples : ring->has_task_events) &&
 			    ioctl((*binding)->fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd))
 				return mp_error(errno,
 						"cannot connect %s to the ring of CPU %d: %m",
@@ -129,6 +146,8 @@ int capture_open(struct capture *capture, struct stream *stream, const struct se
 	if (!capture->nr_ring_sources && !stream->watchers.nr)
 		return sources_attach(&capture->sources, stream->target);
 
+	/* A file in a container can be opened only while a process of it lives. */
+	capture->wakes_for_tasks = stream->names_addresses && stream->detail == TASK_DETAIL_CODE;
 	err = add_task_source(capture, stream);
 	/* Rings first, so that the count of descriptors that the attach asks for is complete. */
 	err = err ?: open_rings(capture, stream->target, settings);

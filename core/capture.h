@@ -13,6 +13,7 @@ struct capture {
 	VEC(struct ring) rings; /* a ring's index is its lane in the stream */
 	struct source *task_source;
 	size_t nr_ring_sources; /* the task source aside */
+	bool wakes_for_tasks;	/* their events have rings of their own, which are read at once */
 	bool rings_reduced;	/* below the default, to fit the limit on locked memory */
 };
 

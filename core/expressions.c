@@ -9,6 +9,7 @@
 #include "core/procfs.h"
 #include "core/run.h"
 #include "core/signals.h"
+#include "core/symbols/naming.h"
 
 /* Free text among JSON or CSV would break it. */
 static bool shares_output(const struct run *run)
@@ -80,17 +81,35 @@ static const char *comm_get(void *context, int32_t tid)
 
 static const char *ksymbol(void *context, uint64_t address)
 {
-	return tracepoints_kernel_symbol(((struct run *)context)->tracepoints, address);
+	struct modules *modules = &((struct run *)context)->stream.unwinder.modules;
+	const struct symbol *symbol = NULL;
+
+	if (address_is_in_kernel(address) && !modules->is_foreign_kernel)
+		symbol = kallsyms_find(&modules->kallsyms, address);
+	return symbol ? symbol->name : NULL;
+}
+
+static const char *usymbol(void *context, const struct mp_record *record, uint64_t address)
+{
+	struct stack_entry entry;
+
+	if (address_is_in_kernel(address) ||
+	    stream_locate(&((struct run *)context)->stream, record, address, &entry) || !entry.site)
+		return NULL;
+	site_name(entry.site);
+	return entry.site->frames ? entry.site->frames[entry.site->nr_frames - 1].function : NULL;
 }
 
 int expression_compile(struct run *run, const char *text, const struct mp_event *event,
 		       enum expr_use use, struct expr **out)
 {
-	const struct expr_host host = { run, print, run_command, comm_get, ksymbol };
+	const struct expr_host host = { run, print, run_command, comm_get, ksymbol, usymbol };
 	auto_buf struct buf caret = {};
 	struct expr_error mistake;
 	int err = expr_compile(text, event, use, &host, out, &mistake);
 
+	if (!err && expr_needs_symbols(*out))
+		mp_need_symbols(run->root);
 	if (err != -EINVAL)
 		return err;
 	expr_error_render(&caret, text, &mistake);

@@ -13,7 +13,7 @@
 /* The parts of a selection. What it does not have is NULL. */
 struct attributes {
 	const char *filter;
-	const char *alias, *cpus, *exec;
+	const char *alias, *cpus, *exec, *stack, *max_stack;
 };
 
 static int set_attribute(struct attributes *attributes, char *text)
@@ -22,13 +22,21 @@ static int set_attribute(struct attributes *attributes, char *text)
 		const char *name, **value;
 	} known[] = { { "alias", &attributes->alias },
 		      { "cpus", &attributes->cpus },
-		      { "exec", &attributes->exec } };
+		      { "exec", &attributes->exec },
+		      { "stack", &attributes->stack },
+		      { "max-stack", &attributes->max_stack } };
 	struct suggestion suggestion = { .typed = strsep(&text, "=") };
 
 	array_for_each(attribute, known) {
 		if (strcmp(attribute->name, suggestion.typed) != 0) {
 			suggest_offer(&suggestion, attribute->name);
 			continue;
+		}
+		if (attribute->value == &attributes->stack) {
+			attributes->stack = "";
+			return text ? mp_usage_error(
+					      "the attribute stack takes no value; max-stack= limits its depth") :
+				      0;
 		}
 		*attribute->value = text;
 		return text && *text ? 0 :
@@ -39,8 +47,10 @@ static int set_attribute(struct attributes *attributes, char *text)
 		return mp_usage_error(
 			"a slash ends a filter, so '%s' is taken for an attribute; put a division in parentheses",
 			suggestion.typed);
-	return mp_usage_error("there is no attribute '%s'; %s", suggestion.typed,
-			      suggest_phrase(&suggestion, "", "there are alias=, cpus= and exec="));
+	return mp_usage_error(
+		"there is no attribute '%s'; %s", suggestion.typed,
+		suggest_phrase(&suggestion, "",
+			       "there are stack, max-stack=, alias=, cpus= and exec="));
 }
 
 static int read_attributes(struct attributes *attributes, const string_vec *parts, size_t first)
@@ -106,11 +116,27 @@ static int narrow_cpus(struct source *source, const char *list)
 				 mp_usage_error("none of cpus=%s is online and within -C", list);
 }
 
+static int read_max_stack(const char *text, u16 *max_frames)
+{
+	char *end;
+	long depth = strtol(text, &end, 10);
+
+	if (*end || depth < 1 || depth > MAX_STACK_DEPTH)
+		return mp_usage_error("max-stack= takes a number of frames from 1 to %d, not '%s'",
+				      MAX_STACK_DEPTH, text);
+	*max_frames = depth;
+	return 0;
+}
+
 static int apply_attributes(struct source *source, const struct attributes *attributes)
 {
 	struct run *run = source->node->run;
 	int err = attributes->cpus ? narrow_cpus(source, attributes->cpus) : 0;
 
+	source->has_stack = attributes->stack || attributes->max_stack;
+	source->node->chooses_stacks |= attributes->stack != NULL;
+	if (!err && attributes->max_stack)
+		err = read_max_stack(attributes->max_stack, &source->stack.max_frames);
 	if (!err && attributes->filter)
 		err = expression_compile(run, attributes->filter, source->event, EXPR_FILTER,
 					 &source->filter);
@@ -126,7 +152,9 @@ static int open_kernel_event(struct mp_node *node, const struct kernel_event *fo
 	const struct sources *sources = &node->run->capture.sources;
 	const struct mp_event *event =
 		attributes->alias ? renamed(node, found->event, attributes->alias) : found->event;
-	bool is_plain = !attributes->filter && !attributes->cpus && !attributes->exec;
+	bool is_plain = !attributes->filter && !attributes->cpus && !attributes->exec &&
+			!attributes->stack && !attributes->max_stack;
+	struct perf_event_attr attr = found->attr;
 	size_t first = sources->list.nr;
 	int err;
 
@@ -134,7 +162,8 @@ static int open_kernel_event(struct mp_node *node, const struct kernel_event *fo
 		return -ENOMEM;
 	if (is_plain && is_open_as_is(node, event))
 		return 0;
-	err = mp_open_event(node, &found->attr, event);
+	attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+	err = mp_open_event(node, &attr, event);
 	for (size_t i = first; !err && i < sources->list.nr; i++) {
 		sources->list.items[i]->is_plain = is_plain;
 		if (found->cpus)

@@ -2,6 +2,7 @@
 #include <sys/epoll.h>
 
 #include "core/base/error.h"
+#include "core/graph.h"
 #include "core/loop.h"
 #include "core/signals.h"
 
@@ -223,7 +224,8 @@ static int deliver(struct loop *loop, u64 horizon_ns)
 		node->interval_start_ns = end_ns;
 		node->measured_ns = 0;
 		if (!err && !node->done)
-			err = node_call(node, interval, start_ns, end_ns);
+			err = node_call(node, interval, start_ns, end_ns) ?:
+				      graph_end_interval(node, end_ns);
 		if (err)
 			return err;
 	}
@@ -240,7 +242,7 @@ static int finish_node(struct loop *loop, struct mp_node *node)
 		if (watch->node == node)
 			epoll_ctl(loop->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
 	}
-	return node_call(node, finish);
+	return node_call(node, finish) ?: graph_close(node, run->end_ns ?: now_ns());
 }
 
 static bool is_ending(const struct mp_node *node)

@@ -3,7 +3,9 @@
 
 #include "core/base/error.h"
 #include "core/expressions.h"
+#include "core/graph.h"
 #include "core/run.h"
+#include "core/stacks.h"
 
 /* How often a process's mappings may be read from /proc again. */
 #define MAPS_RETRY_NS (20 * NS_PER_MS)
@@ -78,13 +80,17 @@ int node_setup(struct mp_node *node)
 	int err = profiler->emits ? mp_declare(node, profiler->emits) : 0;
 
 	node->run->ordered |= node->settings.order || (profiler->flags & MP_ORDERED);
-	return err ?: node_call(node, setup) ?: node_compile_filters(node);
+	err = err ?: stacks_read_options(node);
+	err = err ?: node_call(node, setup);
+	err = err ?: node_compile_filters(node);
+	return err ?: graph_new(node);
 }
 
 void node_free(struct mp_node *node)
 {
 	if (node->profiler->destroy)
 		node->profiler->destroy(node);
+	graph_free(node->graph);
 	options_fini(&node->line);
 	map_fini(&node->filters, expression_release);
 	vec_for_each(event, &node->renamed_events)
@@ -211,6 +217,23 @@ int mp_declare(struct mp_node *node, const struct mp_event *event)
 	return err || !node->parent ? err : add_event(&node->parent->inputs, event);
 }
 
+static int write_record(struct mp_node *node, const struct mp_record *record)
+{
+	const struct settings *settings = &node->settings;
+	struct mp_frames frames;
+	int err;
+
+	if ((node->profiler->flags & MP_OWN_TEXT) && mp_prints_text(node))
+		return 0;
+	/* Whoever asks for a graph wants lines too only if they say where or how. */
+	if (node->graph && !settings->output && !settings->format)
+		return 0;
+	if (!record->stack)
+		return writer_put(&node->run->writer, record, NULL);
+	err = mp_stack_frames(node, record->stack, &frames);
+	return err ?: writer_put(&node->run->writer, record, &frames);
+}
+
 int mp_emit(struct mp_node *node, const struct mp_record *record)
 {
 	struct expr *filter = map_get(&node->filters, (uintptr_t)record->event);
@@ -225,10 +248,11 @@ int mp_emit(struct mp_node *node, const struct mp_record *record)
 	}
 	if (unlikely(++node->emitted == limit))
 		mp_done(node);
-	if (node->parent)
-		err = node_receive(node->parent, record);
-	else if (!(node->profiler->flags & MP_OWN_TEXT) || !mp_prints_text(node))
-		err = writer_put(&node->run->writer, record);
+	if (node->graph)
+		err = mp_add_to_graph(node, record);
+	if (!err)
+		err = node->parent ? node_receive(node->parent, record) :
+				     write_record(node, record);
 	return err ?: 1;
 }
 

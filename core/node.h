@@ -23,6 +23,11 @@ struct mp_node {
 	event_vec renamed_events; /* which it owns */
 	struct map filters;	  /* --filter, compiled for each of the outputs */
 
+	struct stack_options stacks;
+	bool chooses_stacks; /* some of its inputs have the attribute "stack" */
+	struct graph *graph;
+	const char *graph_title;
+
 	u64 interval_ns;
 	u64 interval_start_ns;
 	u64 interval_due_ns; /* when the present one is to end */

@@ -109,6 +109,8 @@ static int set_option(const struct typed_option *typed, const char *attached, ch
 		*(bool *)typed->value = true;
 		return attached ? mp_usage_error("%s takes no value", typed->name) : 0;
 	}
+	if (!text && typed->option->type == MP_OPTION_OPTIONAL)
+		text = "";
 	if (!text && **next && !starts_with(**next, "--"))
 		text = *(*next)++;
 	if (!text)
@@ -215,11 +217,16 @@ void options_put_help(struct buf *out, const struct mp_option *table)
 		size_t start = out->size;
 
 		if (option->letter)
-			buf_printf(out, "  -%c, --%s ", option->letter, option->name);
+			buf_printf(out, "  -%c, --%s", option->letter, option->name);
 		else
-			buf_printf(out, "      --%s ", option->name);
+			buf_printf(out, "      --%s", option->name);
 		if (option->argument)
-			buf_printf(out, "%s ", option->argument);
+			buf_printf(out, option->type == MP_OPTION_OPTIONAL ? "[=%s]" : " %s",
+				   option->argument);
+		if (out->size - start >= HELP_COLUMN) {
+			buf_putc(out, '\n');
+			start = out->size;
+		}
 		buf_pad(out, start, -HELP_COLUMN);
 		buf_puts(&help, option->help);
 		if (option->alias)

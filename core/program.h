@@ -7,9 +7,16 @@
 
 struct program {
 	const char *name;
-	int pid;     /* 0 if there is none */
-	int channel; /* while it is held */
+	int pid;	/* 0 if there is none */
+	int channel;	/* while it is held */
+	bool is_loaded; /* it is held after its exec, and not before */
 };
+
+/* Whether it is still a copy of memprof, so that measuring must wait for its exec. */
+static inline bool program_awaits_exec(const struct program *program)
+{
+	return program->pid && program->channel >= 0 && !program->is_loaded;
+}
 
 /* Call it before changing signals or limits, which the program must not inherit. */
 int program_fork(struct program *program, char **argv);

@@ -10,6 +10,7 @@
 struct ring {
 	int fd, cpu;
 	bool backward; /* the kernel overwrites the oldest records */
+	bool has_samples, has_task_events;
 	struct perf_event_mmap_page *control;
 	const char *data;
 	size_t size;

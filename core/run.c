@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/error.h"
 #include "core/explain.h"
+#include "core/graph.h"
 #include "core/loop.h"
+#include "core/stacks.h"
 #include "core/signals.h"
 #include "core/stats.h"
 
@@ -17,13 +19,14 @@ int run_init(struct run *run, const struct mp_profiler *profiler, char **argv)
 static int set_up(struct run *run)
 {
 	struct mp_node *root = run->root;
-	int err = writer_choose_format(&run->writer, root->settings.format);
+	int err = writer_choose_format(&run->writer, root->settings.format ?: "text");
 
 	if (!err && !(root->profiler->flags & MP_STANDALONE))
 		err = target_init(&run->target, &root->settings, root->line.program);
 	/* Whether a record is the target's depends on the renames before it. */
 	run->ordered = run->target.comm[0];
-	return err ?: node_setup(root);
+	err = err ?: node_setup(root);
+	return err ?: stacks_configure(run);
 }
 
 /* Files are opened last, so that a mistake in the command does not empty an earlier result. */
@@ -33,12 +36,16 @@ static int open_outputs(struct run *run, struct sink *stats)
 	const char *path = root->profiler->flags & MP_OUTPUT_FOLDER ? NULL : root->settings.output;
 	int err = root->settings.stats ? sink_open(stats, root->settings.stats, SINK_REPLACE) : 0;
 
+	vec_for_each(node, &run->nodes)
+		err = err ?: graph_open(*node);
 	if (!err && path)
 		err = sink_open(&run->writer.sink, path, SINK_REPLACE);
 	/* The files must keep pace even while the terminal is stopped. */
 	if (!path && root->settings.output)
 		sink_spool(&run->writer.sink);
-	return err ?: writer_begin(&run->writer, root->outputs.items, root->outputs.nr);
+	return err   ?:
+		       writer_begin(&run->writer, root->outputs.items, root->outputs.nr,
+				    run->has_stacks);
 }
 
 static int measure(struct run *run)
@@ -47,7 +54,9 @@ static int measure(struct run *run)
 	int err;
 
 	sink_init(&stats);
-	err = signals_catch();
+	/* It may wait for a guest, and Ctrl-C must end that. */
+	err = shown_clock_new(&run->root->settings.clock, &run->writer.clock);
+	err = err ?: signals_catch();
 	err = err ?: capture_open(&run->capture, &run->stream, &run->root->settings);
 	err = err ?: open_outputs(run, &stats);
 	if (!err)
@@ -87,6 +96,8 @@ void run_fini(struct run *run)
 		node_free(run->nodes.items[--run->nodes.nr]);
 	vec_fini(&run->nodes);
 	vec_fini(&run->watches);
+	stack_set_clear(&run->kept_stacks);
+	vec_fini(&run->frames);
 	stream_fini(&run->stream);
 	writer_fini(&run->writer);
 	catalog_free(run->catalog);

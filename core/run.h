@@ -18,7 +18,7 @@ struct run {
 	struct mp_node *root;
 	VEC(struct mp_node *) nodes; /* each parent before its children */
 	VEC(struct watch) watches;
-	bool ordered;
+	bool ordered, has_stacks;
 
 	struct target target;
 	struct tracepoints *tracepoints;
@@ -26,6 +26,13 @@ struct run {
 	struct capture capture;
 	struct stream stream;
 	struct writer writer;
+
+	/* Behind <memprof/stack.h> */
+	struct stack_set kept_stacks;
+	frame_vec frames;
+	struct mp_stack lone_stack;
+	struct stack_entry lone_entry;
+
 	u64 start_ns, end_ns;
 	int effect_err; /* of an expression's system(), which has no way to return it */
 };

@@ -13,6 +13,8 @@ const struct mp_option settings_options[] = {
 	  "Measure the present and future processes of that name" },
 	{ "inherit", 0, MP_OPTION_FLAG, AT(inherit), NULL,
 	  "Follow child processes, as '-- PROGRAM' always does", .alias = "track-children" },
+	{ "ptrace", 0, MP_OPTION_FLAG, AT(inherit), NULL,
+	  "The same as --inherit: following needs no ptrace" },
 	{ "interval", 'i', MP_OPTION_UINT, AT(interval_ms), "MS",
 	  "Report every so many milliseconds", 1, MAX_INTERVAL_MS },
 	{ "duration", 0, MP_OPTION_SECONDS, AT(duration_ns), "SECONDS",
@@ -28,6 +30,19 @@ const struct mp_option settings_options[] = {
 	  "Keep only the newest events, and print them at the end and on SIGUSR1" },
 	{ "order", 0, MP_OPTION_FLAG, AT(order), NULL,
 	  "Deliver records in time order across CPUs" },
+	{ "call-graph", 'g', MP_OPTION_FLAG, AT(call_graph), NULL, "Record stacks" },
+	{ "user-callchain", 0, MP_OPTION_OPTIONAL, AT(user_callchain), "dwarf[,BYTES]",
+	  "Record user frames; with dwarf, from a copy of so much of the stack (default: 8192), which needs no frame pointers" },
+	{ "no-user-callchain", 0, MP_OPTION_FLAG, AT(no_user_callchain), NULL,
+	  "Leave user frames out" },
+	{ "kernel-callchain", 0, MP_OPTION_FLAG, AT(kernel_callchain), NULL,
+	  "Record kernel frames" },
+	{ "no-kernel-callchain", 0, MP_OPTION_FLAG, AT(no_kernel_callchain), NULL,
+	  "Leave kernel frames out" },
+	{ "python-callchain", 0, MP_OPTION_FLAG, AT(python_callchain), NULL,
+	  "Record Python frames, through CPython's USDT probes" },
+	{ "flame-graph", 0, MP_OPTION_STRING, AT(flame_graph), "FILE",
+	  "Sum the stacks into FILE.folded, FILE.svg or FILE.pb.gz (pprof); with -i, in slices" },
 	{ "filter", 0, MP_OPTION_STRING, AT(filter), "EXPR",
 	  "Keep only the records for which this C expression over their fields is true" },
 	{ "explain", 0, MP_OPTION_FLAG, AT(explain), NULL,
@@ -37,11 +52,18 @@ const struct mp_option settings_options[] = {
 	{ "format", 0, MP_OPTION_STRING, AT(format), "FORMAT", "text, json (JSON Lines) or csv" },
 	{ "stats", 0, MP_OPTION_STRING, AT(stats), "FILE",
 	  "Save the counts of delivered, filtered, lost and late records as JSON" },
+	{ "monotonic", 0, MP_OPTION_FLAG, AT(clock.monotonic), NULL,
+	  "Show times on CLOCK_MONOTONIC (the default)" },
+	{ "tsc", 0, MP_OPTION_FLAG, AT(clock.tsc), NULL,
+	  "Show times as ticks of the CPU's time stamp counter" },
+	{ "kvmclock", 0, MP_OPTION_STRING, AT(clock.kvmclock), "UUID",
+	  "Show times on the clock of this KVM guest" },
+	{ "clock-offset", 0, MP_OPTION_STRING, AT(clock.offset), "N", "Add N to the times shown" },
 	{},
 };
 
 struct settings settings_defaults(void)
 {
 	/* That much is read while it is still in the cache, and leaves the rest for a stall. */
-	return (struct settings){ .watermark_percent = 6, .format = "text" };
+	return (struct settings){ .watermark_percent = 6 };
 }

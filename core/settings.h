@@ -5,7 +5,7 @@
 
 #include <memprof/option.h>
 
-#include "core/base/util.h"
+#include "core/clock.h"
 
 #define MAX_INTERVAL_MS (UINT64_C(24) * 3600 * 1000)
 #define MAX_INTERVAL_NS (MAX_INTERVAL_MS * NS_PER_MS)
@@ -23,12 +23,17 @@ struct settings {
 	u64 ring_pages, watermark_percent;
 	bool overwrite, order;
 
+	/* Stacks */
+	bool call_graph, no_user_callchain, kernel_callchain, no_kernel_callchain, python_callchain;
+	const char *user_callchain, *flame_graph;
+
 	/* Filters */
 	const char *filter;
 	bool explain, no_pushdown;
 
 	/* Results */
 	const char *output, *format, *stats;
+	struct clock_options clock;
 };
 
 extern const struct mp_option settings_options[];

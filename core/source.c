@@ -22,11 +22,6 @@ static void adapt_to_target(struct perf_event_attr *attr, const struct target *t
 	attr->exclude_hv |= !features->kernel;
 	attr->inherit = target_is_tasks(target);
 	attr->inherit_thread = attr->inherit && !target->inherit && features->inherit_thread;
-	/*
-	 * Other events start enabled. Enabling them later races with fork(), which can leave a new
-	 * thread with a disabled copy.
-	 */
-	attr->disabled = attr->enable_on_exec = target->program.pid != 0;
 }
 
 static void adapt_to_rings(struct perf_event_attr *attr, const struct source_request *request)
@@ -211,6 +206,14 @@ int sources_attach(struct sources *sources, const struct target *target)
 
 	if (!sources->list.nr)
 		return 0;
+	/*
+	 * Other events start enabled. Enabling them later races with fork(), which can leave a new
+	 * thread with a disabled copy.
+	 */
+	vec_for_each(source, &sources->list) {
+		(*source)->attr.disabled = (*source)->attr.enable_on_exec =
+			program_awaits_exec(&target->program);
+	}
 	if (target_is_tasks(target)) {
 		if (!target->inherit && !perf_features()->inherit_thread &&
 		    !perf_features()->open_err)

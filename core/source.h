@@ -7,6 +7,7 @@
 
 #include "core/base/map.h"
 #include "core/kernel_filter.h"
+#include "core/symbols/unwind.h"
 #include "core/target.h"
 #include "events/decode.h"
 
@@ -26,6 +27,9 @@ struct source {
 	int bpf_fd; /* a program that consumes it in the kernel, so that it needs no ring; or -1 */
 	VEC(struct binding *) bindings;
 	u64 lost; /* so far reported to the node */
+
+	bool has_stack;
+	struct stack_options stack;
 
 	/* From its selector. It owns the expressions, which may be NULL. */
 	bool is_plain;
@@ -58,6 +62,12 @@ int sources_probe(const struct target *target, const struct perf_event_attr *att
 int sources_attach(struct sources *sources, const struct target *target);
 
 void sources_fini(struct sources *sources);
+
+static inline void source_drop_stack(struct source *source)
+{
+	source->attr.sample_type &= ~(u64)PERF_SAMPLE_CALLCHAIN;
+	source->layout = layout_of(&source->attr);
+}
 
 void source_disable(struct source *source);
 

@@ -59,6 +59,7 @@ void stats_put_json(struct buf *out, const struct run *run)
 	json_uint(out, "lost_task_events", run->stream.lost_task_events);
 	json_uint(out, "throttled", run->stream.throttled);
 	json_uint(out, "samples", run->stream.samples);
+	json_uint(out, "files_opened", run->stream.unwinder.modules.files_opened);
 	json_uint(out, "duration_ns", run->end_ns - run->start_ns);
 	json_uint(out, "memprof_cpu_ns", clock_ns(CLOCK_PROCESS_CPUTIME_ID));
 	json_optional(out, "memprof_peak_rss_bytes", proc_value(&status, "VmHWM"));

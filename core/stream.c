@@ -16,6 +16,7 @@ void stream_fini(struct stream *stream)
 {
 	order_fini(&stream->order);
 	tasks_fini(&stream->tasks);
+	unwinder_fini(&stream->unwinder);
 	vec_fini(&stream->watchers);
 	free(stream->echoes);
 }
@@ -59,7 +60,7 @@ static int learn_mapping(void *context, const struct mapping *mapping)
 
 	if (learner->stream->detail < TASK_DETAIL_DATA && !(mapping->prot & PROT_EXEC))
 		return 0;
-	return address_space_map(&process->space, mapping) ?:
+	return stream_map(learner->stream, &record, &process->space, false) ?:
 		       tell_watchers(learner->stream, &record, learner->task);
 }
 
@@ -78,7 +79,7 @@ int stream_learn_tasks(struct stream *stream)
 	int err;
 
 	/* A PROGRAM is still a copy of memprof. Its exec will tell all. */
-	if (stream->target->program.pid)
+	if (program_awaits_exec(&stream->target->program))
 		return 0;
 	err = target_list_threads(stream->target, &threads);
 	vec_for_each(thread, &threads) {
@@ -117,6 +118,8 @@ static int deliver_task_event(struct stream *stream, struct mp_record *record)
 	struct task *task;
 	int err = tasks_apply(&stream->tasks, record, &task);
 
+	if (!err && record->event == &task_mmap_event)
+		err = stream_map(stream, record, &task->process->space, true);
 	if (err)
 		return err;
 	task->followed = true;
@@ -192,7 +195,8 @@ static int deliver(void *context, const struct order_entry *entry, size_t lane)
 		stream->filtered++;
 		return 0;
 	}
-	err = node_receive(source->node, &sample.record);
+	err = source->has_stack ? stream_unwind(stream, source, task, &sample) : 0;
+	err = err ?: node_receive(source->node, &sample.record);
 	if (unlikely(source->exec) && !err)
 		expr_evaluate(source->exec, &sample.record);
 	return err;

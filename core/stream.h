@@ -24,6 +24,8 @@ struct stream {
 	bool overlap;
 
 	enum task_detail detail;
+	bool names_addresses;
+	struct unwinder unwinder;
 	VEC(struct mp_node *) watchers; /* nodes that get the task events too */
 
 	bool loss_reported; /* a ring has said that it dropped records; the reader clears it */
@@ -50,5 +52,19 @@ static inline int stream_push(struct stream *stream, size_t lane, struct binding
 int stream_deliver(struct stream *stream, u64 horizon_ns, size_t limit);
 
 void stream_add_lost(struct stream *stream, const struct source *source, u64 count);
+
+/* mappings.c */
+
+/* Applies a record of task_mmap_event: a new one, or one that was read from /proc. */
+int stream_map(struct stream *stream, const struct mp_record *record, struct address_space *space,
+	       bool is_new);
+
+/* Gives a sample its stack. */
+int stream_unwind(struct stream *stream, const struct source *source, const struct task *task,
+		  struct decoded *sample);
+
+/* Finds the code at an address, in the process and at the time of a sample. */
+int stream_locate(struct stream *stream, const struct mp_record *sample, u64 address,
+		  struct stack_entry *entry);
 
 #endif

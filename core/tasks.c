@@ -27,6 +27,7 @@ static void forget_oldest(struct tasks *tasks)
 		map_remove(&tasks->threads, task->tid);
 	put_process(tasks, task->process);
 	map_fini(&task->bindings, NULL);
+	vec_fini(&task->script);
 	free(task);
 }
 
@@ -35,8 +36,7 @@ static void mark_exited(struct tasks *tasks, struct task *task)
 	if (task->exited)
 		return;
 	task->exited = true;
-	if (--task->process->nr_living == 0)
-		address_space_clear(&task->process->space);
+	task->process->nr_living--;
 	*(tasks->nr_exited ? &tasks->newest_exited->next_exited : &tasks->oldest_exited) = task;
 	tasks->newest_exited = task;
 	tasks->nr_exited++;
@@ -122,8 +122,13 @@ static int apply_fork(struct tasks *tasks, const struct mp_record *record, struc
 	if (!child || !parent)
 		return -ENOMEM;
 	memcpy(child->comm, parent->comm, MP_COMM_SIZE);
+	child->script_is_whole = !new_process || parent->script_is_whole;
 	if (!new_process)
 		return 0;
+	vec_for_each(site, &parent->script) {
+		if (vec_push(&child->script, *site))
+			return -ENOMEM;
+	}
 	memcpy(child->process->comm, parent->comm, MP_COMM_SIZE);
 	return address_space_copy(&child->process->space, &parent->process->space);
 }
@@ -140,8 +145,11 @@ static int apply_rename(struct tasks *tasks, const struct mp_record *record, str
 	copy_string((*task)->comm, change->name);
 	if (record->tid == record->pid)
 		copy_string((*task)->process->comm, change->name);
-	if (change->exec)
-		address_space_clear(&(*task)->process->space);
+	if (change->exec) {
+		address_space_unmap_all(&(*task)->process->space, record->time_ns);
+		(*task)->script.nr = 0;
+		(*task)->script_is_whole = true;
+	}
 	return 0;
 }
 
@@ -154,8 +162,10 @@ int tasks_apply(struct tasks *tasks, const struct mp_record *record, struct task
 		return -ENOMEM;
 	if (record->event == &task_rename_event)
 		return apply_rename(tasks, record, task);
-	if (record->event == &task_mmap_event)
-		return address_space_map(&(*task)->process->space, record->data);
-	mark_exited(tasks, *task);
+	if (record->event == &task_exit_event) {
+		mark_exited(tasks, *task);
+		if (!(*task)->process->nr_living)
+			address_space_unmap_all(&(*task)->process->space, record->time_ns);
+	}
 	return 0;
 }

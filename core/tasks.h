@@ -23,6 +23,10 @@ struct task {
 	struct process *process;
 	struct map bindings; /* for duplicates.c */
 	struct task *next_exited;
+
+	/* The calls of an interpreter, from the outermost. */
+	VEC(struct site *) script;
+	bool script_is_whole; /* the thread, or its program, began during the run */
 };
 
 /* All zeros is an empty table. */
@@ -52,7 +56,7 @@ static inline struct task *tasks_get(struct tasks *tasks, int pid, int tid)
 	return task;
 }
 
-/* Applies a record of one of the task events, and gives the thread that it is about. */
+/* Applies a fork, a rename or an exit, and gives the thread that any task event is about. */
 int tasks_apply(struct tasks *tasks, const struct mp_record *record, struct task **task);
 
 #endif

@@ -16,11 +16,13 @@ void field_put_elements(struct buf *out, const struct mp_field *field,
 {
 	size_t count = mp_field_bytes(field, record).size / field_element_size(field);
 
+	buf_putc(out, '[');
 	for (size_t i = 0; i < count; i++) {
 		if (i)
 			buf_putc(out, separator);
 		field_put_integer(out, field, mp_field_element(field, record, i));
 	}
+	buf_putc(out, ']');
 }
 
 void field_put_scalar(struct buf *out, const struct mp_field *field, const struct mp_record *record)
@@ -42,9 +44,7 @@ static void put_value(struct buf *out, const struct mp_field *field, const struc
 
 		escape_text(out, text.data, text.size);
 	} else if (field->flags & MP_FIELD_ARRAY) {
-		buf_putc(out, '[');
 		field_put_elements(out, field, record, ',');
-		buf_putc(out, ']');
 	} else if (field->flags & MP_FIELD_HEX) {
 		buf_puts(out, "0x");
 		buf_put_hex(out, field_integer(field, record), 0);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/escape.h"
 #include "core/output/csv.h"
+#include "core/output/frames.h"
 #include "events/field_text.h"
 
 static const char *const common_columns[] = { "time_ns", "cpu", "pid", "tid", "comm", "event" };
@@ -31,7 +32,7 @@ int csv_begin(struct csv_table *table, struct buf *out, const struct mp_event *c
 		for (size_t j = 0; !err && j < events[i]->nr_fields; j++)
 			err = add_column(table, out, events[i]->fields[j].name);
 	}
-	buf_putc(out, '\n');
+	buf_puts(out, table->has_stacks ? ",stack\n" : "\n");
 
 	for (size_t i = 0; !err && i < nr_events; i++) {
 		const struct mp_field **layout =
@@ -60,19 +61,18 @@ static void put_cell(struct buf *out, const struct mp_field *field, const struct
 
 		escape_csv(out, text.data, text.size);
 	} else if (field->flags & MP_FIELD_ARRAY) {
-		buf_putc(out, '[');
 		field_put_elements(out, field, record, ' ');
-		buf_putc(out, ']');
 	} else {
 		field_put_scalar(out, field, record);
 	}
 }
 
-void csv_record(const struct csv_table *table, struct buf *out, const struct mp_record *record)
+void csv_record(const struct csv_table *table, struct buf *out, const struct mp_record *record,
+		u64 shown_time, const struct mp_frames *frames)
 {
 	const struct mp_field **layout = map_get(&table->layouts, (uintptr_t)record->event);
 
-	buf_put_decimal(out, record->time_ns, 0);
+	buf_put_decimal(out, shown_time, 0);
 	buf_putc(out, ',');
 	put_id(out, record->cpu);
 	put_id(out, record->pid);
@@ -86,6 +86,10 @@ void csv_record(const struct csv_table *table, struct buf *out, const struct mp_
 		if (layout && layout[i] && !mp_field_missing(layout[i], record))
 			put_cell(out, layout[i], record);
 	}
+	if (table->has_stacks)
+		buf_putc(out, ',');
+	if (table->has_stacks && frames)
+		frames_put_csv(out, frames);
 	buf_putc(out, '\n');
 }
 

@@ -3,7 +3,7 @@
 #ifndef MEMPROF_CORE_OUTPUT_CSV_H
 #define MEMPROF_CORE_OUTPUT_CSV_H
 
-#include <memprof/record.h>
+#include <memprof/stack.h>
 
 #include "core/base/buf.h"
 #include "core/base/map.h"
@@ -13,12 +13,14 @@
 struct csv_table {
 	VEC(const char *) columns;
 	struct map layouts; /* by event: for each column, its field or NULL */
+	bool has_stacks;    /* in a last column */
 };
 
 /* Fixes the columns, and writes the header. */
 int csv_begin(struct csv_table *table, struct buf *out, const struct mp_event *const *events,
 	      size_t nr_events);
-void csv_record(const struct csv_table *table, struct buf *out, const struct mp_record *record);
+void csv_record(const struct csv_table *table, struct buf *out, const struct mp_record *record,
+		u64 shown_time, const struct mp_frames *frames);
 void csv_fini(struct csv_table *table);
 
 #endif

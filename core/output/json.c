@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "core/base/escape.h"
+#include "core/output/frames.h"
 #include "core/output/json.h"
 #include "events/field_text.h"
 
@@ -51,9 +52,7 @@ static void put_value(struct buf *out, const struct mp_field *field, const struc
 
 		escape_json(out, text.data, text.size);
 	} else if (field->flags & MP_FIELD_ARRAY) {
-		buf_putc(out, '[');
 		field_put_elements(out, field, record, ',');
-		buf_putc(out, ']');
 	} else {
 		field_put_scalar(out, field, record);
 	}
@@ -72,10 +71,11 @@ static void put_id(struct buf *out, const char *key, s32 id)
 	json_optional(out, key, id < 0 ? MP_MISSING : (u64)id);
 }
 
-void json_record(struct buf *out, const struct mp_record *record)
+void json_record(struct buf *out, const struct mp_record *record, u64 shown_time,
+		 const struct mp_frames *frames)
 {
 	json_begin(out);
-	json_uint(out, "time_ns", record->time_ns);
+	json_uint(out, "time_ns", shown_time);
 	put_id(out, "cpu", record->cpu);
 	put_id(out, "pid", record->pid);
 	put_id(out, "tid", record->tid);
@@ -85,5 +85,7 @@ void json_record(struct buf *out, const struct mp_record *record)
 	json_begin(out);
 	json_fields(out, record);
 	json_end(out);
+	if (frames)
+		frames_put_json(out, frames);
 	json_end_line(out);
 }

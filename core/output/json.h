@@ -3,7 +3,7 @@
 #ifndef MEMPROF_CORE_OUTPUT_JSON_H
 #define MEMPROF_CORE_OUTPUT_JSON_H
 
-#include <memprof/record.h>
+#include <memprof/stack.h>
 
 #include "core/base/buf.h"
 
@@ -55,6 +55,7 @@ void json_string(struct buf *out, const char *key, const char *text);
 void json_fields(struct buf *out, const struct mp_record *record);
 
 /* A record as a line of --format json. */
-void json_record(struct buf *out, const struct mp_record *record);
+void json_record(struct buf *out, const struct mp_record *record, u64 shown_time,
+		 const struct mp_frames *frames);
 
 #endif

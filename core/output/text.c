@@ -31,7 +31,7 @@ static void update_date(struct text_cache *cache, u64 time_ns)
 }
 
 static noinline void build_head(struct text_cache *cache, struct line_head *head,
-				const struct mp_record *record, const char *comm)
+				const struct mp_record *record, const char *comm, u64 shown_time)
 {
 	struct buf *text = &head->text;
 	size_t start;
@@ -42,7 +42,7 @@ static noinline void build_head(struct text_cache *cache, struct line_head *head
 	head->tid = record->tid;
 	head->cpu = record->cpu;
 	head->date_start_ns = cache->date_start_ns;
-	head->second_start_ns = record->time_ns - record->time_ns % NS_PER_SEC;
+	head->second_start_ns = shown_time - shown_time % NS_PER_SEC;
 	memcpy(head->comm, comm, strnlen(comm, MP_COMM_SIZE - 1) + 1);
 
 	text->size = 0;
@@ -60,7 +60,7 @@ static noinline void build_head(struct text_cache *cache, struct line_head *head
 	else
 		buf_puts(text, "---");
 	buf_puts(text, "] ");
-	buf_put_decimal(text, record->time_ns / NS_PER_SEC, 0);
+	buf_put_decimal(text, shown_time / NS_PER_SEC, 0);
 	buf_putc(text, '.');
 	head->micros_at = text->size;
 	buf_puts(text, "......: ");
@@ -69,15 +69,16 @@ static noinline void build_head(struct text_cache *cache, struct line_head *head
 }
 
 static bool head_fits(const struct line_head *head, const struct mp_record *record,
-		      const char *comm)
+		      const char *comm, u64 shown_time)
 {
 	return head->event == record->event && head->tid == record->tid &&
 	       head->cpu == record->cpu && record->time_ns - head->date_start_ns < NS_PER_SEC &&
-	       record->time_ns - head->second_start_ns < NS_PER_SEC &&
+	       shown_time - head->second_start_ns < NS_PER_SEC &&
 	       strncmp(head->comm, comm, MP_COMM_SIZE) == 0;
 }
 
-static void put_head(struct text_cache *cache, struct buf *out, const struct mp_record *record)
+static void put_head(struct text_cache *cache, struct buf *out, const struct mp_record *record,
+		     u64 shown_time)
 {
 	u64 hash = (record->tid * 67 + record->cpu + ((uintptr_t)record->event << 16)) *
 		   UINT64_C(0x9e3779b97f4a7c15);
@@ -85,8 +86,8 @@ static void put_head(struct text_cache *cache, struct buf *out, const struct mp_
 	const char *comm = record->comm ?: "<...>";
 	char *line;
 
-	if (unlikely(!head_fits(head, record, comm)))
-		build_head(cache, head, record, comm);
+	if (unlikely(!head_fits(head, record, comm, shown_time)))
+		build_head(cache, head, record, comm, shown_time);
 	out->failed |= head->text.failed;
 	if (unlikely(out->failed || !buf_reserve(out, head->text.size)))
 		return;
@@ -94,15 +95,15 @@ static void put_head(struct text_cache *cache, struct buf *out, const struct mp_
 	out->size += head->text.size;
 	digits_decimal6(line + head->date_micros_at,
 			(u32)(record->time_ns - head->date_start_ns) / 1000);
-	digits_decimal6(line + head->micros_at,
-			(u32)(record->time_ns - head->second_start_ns) / 1000);
+	digits_decimal6(line + head->micros_at, (u32)(shown_time - head->second_start_ns) / 1000);
 }
 
-void text_record(struct text_cache *cache, struct buf *out, const struct mp_record *record)
+void text_record(struct text_cache *cache, struct buf *out, const struct mp_record *record,
+		 u64 shown_time)
 {
 	const struct mp_tracepoint *tracepoint = record->event->tracepoint;
 
-	put_head(cache, out, record);
+	put_head(cache, out, record, shown_time);
 	if (tracepoint && tracepoint->print)
 		print_format_run(tracepoint->print, record, out);
 	else

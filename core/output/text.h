@@ -28,7 +28,8 @@ struct text_cache {
 	struct line_head heads[256];
 };
 
-void text_record(struct text_cache *cache, struct buf *out, const struct mp_record *record);
+void text_record(struct text_cache *cache, struct buf *out, const struct mp_record *record,
+		 u64 shown_time);
 void text_fini(struct text_cache *cache);
 
 /* The time of day of a CLOCK_MONOTONIC time, in nanoseconds since 1970. */

@@ -3,6 +3,7 @@
 #ifndef MEMPROF_CORE_OUTPUT_WRITER_H
 #define MEMPROF_CORE_OUTPUT_WRITER_H
 
+#include "core/clock.h"
 #include "core/output/csv.h"
 #include "core/output/sink.h"
 #include "core/output/text.h"
@@ -16,6 +17,7 @@ enum format {
 struct writer {
 	struct sink sink;
 	enum format format;
+	struct shown_clock *clock; /* or NULL */
 	struct text_cache text;
 	struct csv_table csv;
 };
@@ -26,7 +28,11 @@ void writer_fini(struct writer *writer);
 int writer_choose_format(struct writer *writer, const char *name);
 
 /* @events are all the kinds of record that will follow. */
-int writer_begin(struct writer *writer, const struct mp_event *const *events, size_t nr_events);
-int writer_put(struct writer *writer, const struct mp_record *record);
+int writer_begin(struct writer *writer, const struct mp_event *const *events, size_t nr_events,
+		 bool has_stacks);
+
+/* @frames is NULL for a record with no stack. */
+int writer_put(struct writer *writer, const struct mp_record *record,
+	       const struct mp_frames *frames);
 
 #endif

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/symbols/address_space.h"
 
+enum {
+	MAX_PAST_REGIONS = 1024
+};
+
 bool mapping_is_anonymous(const struct mapping *mapping)
 {
 	/* The kernel backs shared and huge anonymous memory with files of its own. */
@@ -25,29 +29,41 @@ static size_t first_after(const struct address_space *space, u64 address)
 	return low;
 }
 
-int address_space_map(struct address_space *space, const struct mapping *mapping)
+static void remember(struct address_space *space, const struct region *region, u64 time_ns)
 {
-	size_t first = first_after(space, mapping->start), last = first, count = 0;
+	if (!region->module)
+		return;
+	if (space->past.nr == MAX_PAST_REGIONS) {
+		space->past.nr /= 2;
+		memcpy(space->past.items, space->past.items + space->past.nr,
+		       space->past.nr * sizeof(*space->past.items));
+	}
+	(void)vec_push(&space->past, (struct past_region){ *region, time_ns });
+}
+
+int address_space_map(struct address_space *space, const struct region *region, u64 time_ns)
+{
+	size_t first = first_after(space, region->start), last = first, count = 0;
 	struct region *regions, pieces[3];
 
-	if (mapping->end <= mapping->start)
+	if (region->end <= region->start)
 		return 0;
 	if (vec_reserve(&space->regions, space->regions.nr + 2))
 		return -ENOMEM;
 	regions = space->regions.items;
-	while (last < space->regions.nr && regions[last].start < mapping->end)
-		last++;
+	while (last < space->regions.nr && regions[last].start < region->end)
+		remember(space, &regions[last++], time_ns);
 
 	/* It replaces those that it overlaps, but for what sticks out at either end. */
-	if (first < last && regions[first].start < mapping->start) {
+	if (first < last && regions[first].start < region->start) {
 		pieces[count] = regions[first];
-		pieces[count++].end = mapping->start;
+		pieces[count++].end = region->start;
 	}
-	pieces[count++] = (struct region){ mapping->start, mapping->end,
-					   mapping_is_anonymous(mapping), mapping->shared };
-	if (first < last && regions[last - 1].end > mapping->end) {
+	pieces[count++] = *region;
+	if (first < last && regions[last - 1].end > region->end) {
 		pieces[count] = regions[last - 1];
-		pieces[count++].start = mapping->end;
+		pieces[count].offset += region->end - pieces[count].start;
+		pieces[count++].start = region->end;
 	}
 	memmove(regions + first + count, regions + last,
 		(space->regions.nr - last) * sizeof(*regions));
@@ -66,9 +82,19 @@ int address_space_copy(struct address_space *to, const struct address_space *fro
 	return err;
 }
 
+void address_space_unmap_all(struct address_space *space, u64 time_ns)
+{
+	vec_for_each(region, &space->regions)
+		remember(space, region, time_ns);
+	vec_fini(&space->regions);
+	space->jit = NULL;
+}
+
 void address_space_clear(struct address_space *space)
 {
 	vec_fini(&space->regions);
+	vec_fini(&space->past);
+	space->jit = NULL;
 }
 
 const struct region *address_space_find(const struct address_space *space, u64 address)
@@ -78,4 +104,18 @@ const struct region *address_space_find(const struct address_space *space, u64 a
 	if (index == space->regions.nr || space->regions.items[index].start > address)
 		return NULL;
 	return &space->regions.items[index];
+}
+
+const struct region *address_space_find_at(const struct address_space *space, u64 address,
+					   u64 time_ns)
+{
+	const struct region *found = NULL;
+
+	for (size_t i = space->past.nr; i && space->past.items[i - 1].until_ns > time_ns; i--) {
+		const struct region *region = &space->past.items[i - 1].region;
+
+		if (region->start <= address && address < region->end)
+			found = region;
+	}
+	return found ?: address_space_find(space, address);
 }

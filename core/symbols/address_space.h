@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What is mapped where in a process, kept up to date from its ordered mmap records. */
+/* What is mapped where in a process, and was before, from its ordered mmap records. */
 #ifndef MEMPROF_CORE_SYMBOLS_ADDRESS_SPACE_H
 #define MEMPROF_CORE_SYMBOLS_ADDRESS_SPACE_H
 
@@ -8,23 +8,47 @@
 
 struct region {
 	u64 start, end;
+	u64 offset;	       /* of its start within the module */
+	struct module *module; /* of code, in a run that names addresses; else NULL */
+	const char *path;      /* in a run that follows data mappings; else NULL */
 	bool anonymous, shared;
+};
+
+struct past_region {
+	struct region region;
+	u64 until_ns;
 };
 
 /* All zeros is an empty one. The kernel reports no munmap, so a region stays until it is replaced.
  */
 struct address_space {
 	VEC(struct region) regions; /* sorted, and disjoint */
+	/* Code that has gone, oldest first, for samples that are late or come from --overwrite. */
+	VEC(struct past_region) past;
+	struct module *jit; /* of its anonymous code */
 };
 
-int address_space_map(struct address_space *space, const struct mapping *mapping);
+int address_space_map(struct address_space *space, const struct region *region, u64 time_ns);
 int address_space_copy(struct address_space *to, const struct address_space *from);
+
+/* At an exec or an exit. */
+void address_space_unmap_all(struct address_space *space, u64 time_ns);
+
+/* Forgets the past too. */
 void address_space_clear(struct address_space *space);
 
-/* The region is valid until the next change. */
+/* A region is valid until the next change. */
 const struct region *address_space_find(const struct address_space *space, u64 address);
+const struct region *address_space_find_at(const struct address_space *space, u64 address,
+					   u64 time_ns);
 
 /* Whether no file that has a name lies behind it. */
 bool mapping_is_anonymous(const struct mapping *mapping);
+
+/* The kernel has the upper half of the address space. */
+static inline bool address_is_in_kernel(u64 address)
+{
+	return (s64)address < 0;
+}
 
 #endif

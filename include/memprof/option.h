@@ -7,11 +7,12 @@
 #include <stdint.h>
 
 enum mp_option_type {
-	MP_OPTION_FLAG,	   /* bool */
-	MP_OPTION_UINT,	   /* uint64_t, from min to max */
-	MP_OPTION_SECONDS, /* uint64_t of nanoseconds, from min to max; typed as decimal seconds */
-	MP_OPTION_STRING,  /* const char * */
-	MP_OPTION_LIST,	   /* struct mp_strings: the option may be repeated */
+	MP_OPTION_FLAG,	    /* bool */
+	MP_OPTION_UINT,	    /* uint64_t, from min to max */
+	MP_OPTION_SECONDS,  /* uint64_t of nanoseconds, from min to max; typed as decimal seconds */
+	MP_OPTION_STRING,   /* const char * */
+	MP_OPTION_LIST,	    /* struct mp_strings: the option may be repeated */
+	MP_OPTION_OPTIONAL, /* const char *: what follows "=", or "" */
 };
 
 /* The core owns the array and the strings. */

@@ -42,8 +42,17 @@ MP_API int mp_stack_frames(struct mp_node *node, const struct mp_stack *stack,
 /* A copy that lasts as long as the run, or NULL without memory. Equal stacks share one copy. */
 MP_API const struct mp_stack *mp_stack_keep(struct mp_node *node, const struct mp_stack *stack);
 
-/* For setup(): whether -g or another option asks for stacks. Its samples then carry them. */
+/*
+ * For setup(): whether -g or another option asks for stacks. The samples of each event that was
+ * opened with PERF_SAMPLE_CALLCHAIN then carry them; otherwise that bit is dropped.
+ */
 MP_API bool mp_wants_stacks(const struct mp_node *node);
+
+/* Adds a record's stack to the node's --flame-graph, as mp_emit() does, without emitting it. */
+MP_API int mp_add_to_graph(struct mp_node *node, const struct mp_record *record);
+
+/* For setup(): in place of the names of the events. @title must last. */
+MP_API void mp_set_graph_title(struct mp_node *node, const char *title);
 
 /* For setup(): the node will call mp_stack_at(), so the target's mappings must be followed. */
 MP_API void mp_need_symbols(struct mp_node *node);

@@ -6,7 +6,7 @@
 #include "core/base/file.h"
 #include "core/output/json.h"
 #include "core/output/text.h"
-#include "core/symbols/build_id.h"
+#include "core/symbols/mapped_file.h"
 #include "profilers/mem-window/files.h"
 
 enum {
@@ -239,8 +239,12 @@ int files_put_event(struct files *files, const struct memory_event *event,
 static void put_mapping(struct buf *out, struct mapping mapping, int tid)
 {
 	auto_buf struct buf build_id = {};
+	auto_close int fd = -1;
 
-	build_id_complete(&mapping, tid);
+	if (!mapping.build_id_size)
+		fd = mapped_file_open(&mapping, &(struct mapping_origin){ .tid = tid }, NULL);
+	if (fd >= 0)
+		mapped_file_read_build_id(fd, &mapping);
 	for (int i = 0; i < mapping.build_id_size; i++)
 		buf_put_hex(&build_id, mapping.build_id[i], 2);
 	json_uint(out, "start", mapping.start);

@@ -259,11 +259,10 @@ TEST(a_new_mapping_replaces_what_it_covers)
 	u64 seed = 5;
 
 	for (int i = 0; i < 5000; i++) {
-		struct mapping mapping = { .start = next_random(&seed) % 56,
-					   .path = i % 3 ? "/file" : "//anon" };
+		struct region mapping = { .start = next_random(&seed) % 56, .anonymous = !(i % 3) };
 
 		mapping.end = mapping.start + 1 + next_random(&seed) % 8;
-		assert_int_equal(address_space_map(&space, &mapping), 0);
+		assert_int_equal(address_space_map(&space, &mapping, i), 0);
 		for (u64 page = 0; page < ARRAY_SIZE(pages); page++) {
 			const struct region *region = address_space_find(&space, page);
 

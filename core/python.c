@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <sys/mman.h>
+
+#include "core/base/error.h"
+#include "core/base/file.h"
+#include "core/procfs.h"
+#include "core/python.h"
+#include "core/run.h"
+
+#define PROBE_ARGUMENTS "(file=arg1:string,function=arg2:string,line=arg3:s32)"
+
+struct python {
+	struct buf interpreter;
+	size_t nr_entry_events; /* the first of the node's inputs; the rest are returns */
+	u64 lost;
+};
+
+static bool is_interpreter(const char *path)
+{
+	return starts_with(basename(path), "python") || starts_with(basename(path), "libpython");
+}
+
+/* A library comes after the program that loads it, and is the one that has the probes. */
+static int note_interpreter(void *context, const struct mapping *mapping)
+{
+	struct buf *path = context;
+
+	if ((mapping->prot & PROT_EXEC) && is_interpreter(mapping->path)) {
+		path->size = 0;
+		buf_puts(path, mapping->path);
+	}
+	return 0;
+}
+
+static void find_in_process(struct buf *path, int pid)
+{
+	auto_buf struct buf inner = {};
+
+	proc_for_each_mapping(pid, note_interpreter, &inner);
+	if (inner.size)
+		buf_printf(path, "/proc/%d/root%s", pid, buf_string(&inner));
+}
+
+/* The word of a script's first line that names it, as in "#!/usr/bin/env python3". */
+static void find_in_script(struct buf *path, const char *script)
+{
+	auto_fclose FILE *file = fopen(script, "re");
+	char line[256], *rest = line, *word;
+
+	if (!file || !fgets(line, sizeof(line), file) || !starts_with(line, "#!"))
+		return;
+	while (!path->size && (word = strsep(&rest, "#! \t\r\n"))) {
+		if (is_interpreter(word))
+			buf_puts(path, word);
+	}
+}
+
+static void find_interpreter(struct buf *path, const struct target *target)
+{
+	const char *program = target->program.name;
+
+	if (program && is_interpreter(program))
+		buf_puts(path, program);
+	else if (program)
+		find_in_script(path, program);
+	vec_for_each(task, &target->tasks) {
+		if (!program && !path->size)
+			find_in_process(path, task->id.pid);
+	}
+	if (!path->size)
+		buf_puts(path, "python3");
+}
+
+static int open_probe(struct mp_node *node, const char *name)
+{
+	struct python *python = mp_state(node);
+	auto_buf struct buf selector = {};
+
+	buf_printf(&selector, "usdt:python:%s" PROBE_ARGUMENTS "@\"%s\"", name,
+		   buf_string(&python->interpreter));
+	return mp_open_selector(node, buf_string(&selector));
+}
+
+static int python_setup(struct mp_node *node)
+{
+	struct python *python = mp_state(node);
+	int err;
+
+	if (node->run->root->settings.overwrite)
+		return mp_usage_error(
+			"--python-callchain must see every call, which --overwrite does not keep; drop one");
+	find_interpreter(&python->interpreter, node_target(node));
+	err = open_probe(node, "function__entry");
+	python->nr_entry_events = node->inputs.nr;
+	err = err ?: open_probe(node, "function__return");
+	if (err)
+		return error_context(
+			err, "--python-callchain needs a CPython that was built --with-dtrace");
+	/* Their own stacks are of no use. */
+	vec_for_each(source, &node->run->capture.sources.list) {
+		if ((*source)->node == node)
+			source_drop_stack(*source);
+	}
+	return 0;
+}
+
+static const char *text_of(struct interns *names, const struct mp_record *record, const char *field)
+{
+	struct mp_bytes text = mp_field_bytes(mp_event_field(record->event, field), record);
+
+	return intern_bytes(names, text.data, text.size);
+}
+
+static bool is_entry(struct mp_node *node, const struct mp_event *event)
+{
+	const struct python *python = mp_state(node);
+
+	for (size_t i = 0; i < python->nr_entry_events; i++) {
+		if (mp_input(node, i) == event)
+			return true;
+	}
+	return false;
+}
+
+/* With a call or a return unseen, no thread's stack can be trusted. */
+static void forget_after_loss(struct mp_node *node)
+{
+	struct python *python = mp_state(node);
+	struct task *task;
+
+	if (likely(mp_lost(node) == python->lost))
+		return;
+	python->lost = mp_lost(node);
+	map_for_each(task, &node->run->stream.tasks.threads) {
+		task->script.nr = 0;
+		task->script_is_whole = false;
+	}
+}
+
+static int python_record(struct mp_node *node, const struct mp_record *record)
+{
+	struct stream *stream = &node->run->stream;
+	struct modules *modules = &stream->unwinder.modules;
+	struct task *task = tasks_get(&stream->tasks, record->pid, record->tid);
+	struct mp_frame frame = {
+		.function = text_of(&modules->names, record, "function"),
+		.module = "[python]",
+		.file = text_of(&modules->names, record, "file"),
+		.line = mp_field_integer(mp_event_field(record->event, "line"), record),
+		.flags = MP_FRAME_SCRIPT,
+	};
+	struct site *site;
+
+	if (!task)
+		return -ENOMEM;
+	forget_after_loss(node);
+	if (is_entry(node, record->event)) {
+		site = modules_named_site(modules, &frame);
+		return site ? vec_push(&task->script, site) : -ENOMEM;
+	}
+	/* The return of a call from before the run matches nothing. */
+	for (size_t i = task->script.nr; i--;) {
+		const struct mp_frame *call = task->script.items[i]->frames;
+
+		if (call->function == frame.function && call->file == frame.file) {
+			task->script.nr = i;
+			break;
+		}
+	}
+	return 0;
+}
+
+static void python_destroy(struct mp_node *node)
+{
+	buf_fini(&((struct python *)mp_state(node))->interpreter);
+}
+
+static const struct mp_profiler python_profiler = {
+	.version = MP_INTERFACE_VERSION,
+	.name = "python",
+	.state_size = sizeof(struct python),
+	.setup = python_setup,
+	.record = python_record,
+	.destroy = python_destroy,
+};
+
+int python_follow(struct run *run)
+{
+	static char *no_options[] = { NULL };
+	struct mp_node *node;
+
+	return node_new(run, run->root, &python_profiler, no_options, &node) ?: node_setup(node);
+}

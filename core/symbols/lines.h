@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* From an address to its source line, and to the functions that were inlined there. */
+#ifndef MEMPROF_CORE_SYMBOLS_LINES_H
+#define MEMPROF_CORE_SYMBOLS_LINES_H
+
+#include <elfutils/libdw.h>
+
+#include "core/base/util.h"
+
+enum {
+	MAX_INLINE_DEPTH = 64
+};
+
+/* What is not known is NULL or 0. The strings are the DWARF's. */
+struct source_place {
+	const char *function; /* mangled, where it has such a name */
+	const char *folder;   /* that of the compilation, to which @file may be relative */
+	const char *file;
+	int line;
+};
+
+struct lines *lines_new(Dwarf *dwarf);
+void lines_free(struct lines *lines);
+
+/* Fills in the places, innermost first, and returns their number. All but the last were inlined. */
+size_t lines_find(struct lines *lines, u64 address, struct source_place places[MAX_INLINE_DEPTH]);
+
+#endif

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "core/symbols/address_space.h"
+#include "core/symbols/mapped_file.h"
+
+int open_regular_file(const char *path, int path_flags)
+{
+	/* Merely opening a device can do harm. */
+	auto_close int handle = open(path, O_PATH | O_CLOEXEC | path_flags);
+	struct stat status;
+	char link[32];
+
+	if (handle < 0 || fstat(handle, &status) || !S_ISREG(status.st_mode))
+		return -1;
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
+	return open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+void mapped_file_read_build_id(int fd, struct mapping *mapping)
+{
+	const void *id;
+	ssize_t size;
+	Elf *elf;
+
+	elf_version(EV_CURRENT);
+	elf = elf_begin(fd, ELF_C_READ, NULL);
+	size = elf ? dwelf_elf_gnu_build_id(elf, &id) : 0;
+	if (size > 0 && size <= BUILD_ID_MAX_SIZE) {
+		memcpy(mapping->build_id, id, size);
+		mapping->build_id_size = size;
+	}
+	elf_end(elf);
+}
+
+static bool is_later(struct statx_timestamp time, u64 wall_ns)
+{
+	u64 time_ns = time.tv_sec * NS_PER_SEC + time.tv_nsec;
+
+	/* A time in the future was set by hand, or by another machine's clock. */
+	return wall_ns && time_ns > wall_ns && time_ns <= clock_ns(CLOCK_REALTIME);
+}
+
+static bool is_mapped_file(int fd, const struct mapping *mapping,
+			   const struct mapping_origin *origin)
+{
+	struct mapping file = {};
+	struct statx status = {};
+
+	if (mapping->build_id_size) {
+		mapped_file_read_build_id(fd, &file);
+		/* Old recordings pad a short id with zeros. */
+		return file.build_id_size &&
+		       memcmp(file.build_id, mapping->build_id, BUILD_ID_MAX_SIZE) == 0;
+	}
+	/* Whoever gives --symfs vouches for the copies in it. */
+	if (origin->symfs)
+		return true;
+	if (statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MTIME | STATX_BTIME, &status))
+		return false;
+	/* Overlay file systems report another device here than in maps, so only the inode counts.
+	 */
+	return status.stx_ino == mapping->inode && !is_later(status.stx_mtime, origin->wall_ns) &&
+	       !is_later(status.stx_btime, origin->wall_ns);
+}
+
+static int open_if_mapped(struct buf *path, const struct mapping *mapping,
+			  const struct mapping_origin *origin)
+{
+	int fd = open_regular_file(buf_string(path), 0);
+
+	if (fd >= 0 && !is_mapped_file(fd, mapping, origin))
+		close_fd(&fd);
+	return fd;
+}
+
+int mapped_file_open(const struct mapping *mapping, const struct mapping_origin *origin,
+		     struct buf *found)
+{
+	auto_buf struct buf scratch = {}, link = {};
+	struct buf *path = found ?: &scratch;
+	int fd;
+
+	if (mapping_is_anonymous(mapping))
+		return -1;
+	buf_printf(path, "%s%s", origin->symfs ?: "", mapping->path);
+	fd = open_if_mapped(path, mapping, origin);
+	if (fd >= 0 || !origin->tid)
+		return fd;
+
+	path->size = 0;
+	buf_printf(path, "/proc/%d/root%s", origin->tid, mapping->path);
+	fd = open_if_mapped(path, mapping, origin);
+	if (fd >= 0)
+		return fd;
+	/* This reaches even a deleted file, but takes privilege. */
+	buf_printf(&link, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, origin->tid, mapping->start,
+		   mapping->end);
+	return open_if_mapped(&link, mapping, origin);
+}

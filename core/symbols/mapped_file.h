@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Finds the very file behind a mapping, whatever has since happened to its path. */
+#ifndef MEMPROF_CORE_SYMBOLS_MAPPED_FILE_H
+#define MEMPROF_CORE_SYMBOLS_MAPPED_FILE_H
+
+#include "core/base/buf.h"
+#include "events/decode.h"
+
+/* Where a mapping was seen. */
+struct mapping_origin {
+	int tid;	   /* a thread of its process; 0 in a recording */
+	u64 wall_ns;	   /* when it was made; 0 if that is not known */
+	const char *symfs; /* the folder that stands for a recording's root, or NULL */
+};
+
+/*
+ * Returns a descriptor, or -1 if the file is gone, or is no longer the one that was mapped.
+ * @found, which may be NULL, gets the path beside which its debug file may lie.
+ */
+int mapped_file_open(const struct mapping *mapping, const struct mapping_origin *origin,
+		     struct buf *found);
+
+/* Gives the mapping the build id of an open file, if that has one. */
+void mapped_file_read_build_id(int fd, struct mapping *mapping);
+
+/* Opens for reading, but only a regular file: the path is the target's choice. */
+int open_regular_file(const char *path, int path_flags);
+
+#endif

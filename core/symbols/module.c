@@ -1,0 +1,263 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <sys/stat.h>
+
+#include "core/base/hash.h"
+#include "core/symbols/address_space.h"
+#include "core/symbols/module.h"
+#include "core/symbols/naming.h"
+#include "core/symbols/rule.h"
+
+/* Each holds a descriptor or two, and its debug information. */
+#define MAX_OPEN_IMAGES 256
+#define JIT_REFRESH_NS (20 * NS_PER_MS)
+
+static struct module *new_module(struct modules *modules, enum module_kind kind, const char *name)
+{
+	struct module *module = calloc(1, sizeof(*module));
+
+	name = intern_string(&modules->names, name);
+	if (!module || !name || vec_push(&modules->all, module)) {
+		free(module);
+		return NULL;
+	}
+	*module = (struct module){ .owner = modules, .kind = kind, .name = name };
+	return module;
+}
+
+/* @identity is anything that tells it from others of that name. */
+static struct module *find_module(struct modules *modules, enum module_kind kind, const char *name,
+				  const void *identity, size_t identity_size)
+{
+	auto_buf struct buf text = {};
+	struct module *module;
+	const void *key;
+
+	buf_printf(&text, "%d%s%c", kind, name, '\0');
+	buf_put(&text, identity, identity_size);
+	key = text.failed ? NULL : intern_bytes(&modules->names, text.data, text.size);
+	module = map_get(&modules->by_identity, (uintptr_t)key);
+	if (module || !key)
+		return module;
+	module = new_module(modules, kind, name);
+	return module && !map_put(&modules->by_identity, (uintptr_t)key, module) ? module : NULL;
+}
+
+struct module *modules_bare(struct modules *modules, const char *name)
+{
+	return find_module(modules, MODULE_BARE, name, "", 0);
+}
+
+struct module *modules_kernel(struct modules *modules)
+{
+	if (unlikely(!modules->kernel))
+		modules->kernel = new_module(
+			modules, modules->is_foreign_kernel ? MODULE_BARE : MODULE_KERNEL,
+			"[kernel]");
+	return modules->kernel;
+}
+
+struct module *modules_new_jit(struct modules *modules, int pid,
+			       const struct mapping_origin *origin)
+{
+	struct module *module = new_module(modules, MODULE_JIT, "[jit]");
+
+	if (module)
+		jit_init(&module->jit, pid, origin);
+	return module;
+}
+
+static void close_least_used(struct modules *modules)
+{
+	struct module **least = modules->open.items;
+	struct site *site;
+
+	vec_for_each(module, &modules->open) {
+		if ((*module)->last_use < (*least)->last_use)
+			least = module;
+	}
+	/* The file may be gone by the time that a kept stack is printed. */
+	map_for_each(site, &(*least)->sites)
+		site_name(site);
+	image_close(take((*least)->image));
+	*least = modules->open.items[--modules->open.nr];
+}
+
+static void adopt_image(struct module *module, struct image *image)
+{
+	struct modules *modules = module->owner;
+
+	if (image && modules->open.nr == MAX_OPEN_IMAGES)
+		close_least_used(modules);
+	if (image && vec_push(&modules->open, module))
+		image_close(take(image));
+	module->image = image;
+	module->is_lost = !image;
+	modules->files_opened += image && module->kind == MODULE_FILE;
+}
+
+struct image *module_image(struct module *module)
+{
+	auto_buf struct buf path = {};
+	int fd;
+
+	module->last_use = ++module->owner->uses;
+	if (module->image || module->is_lost)
+		return module->image;
+	if (module->kind == MODULE_VDSO) {
+		adopt_image(module, image_open_vdso());
+	} else if (module->kind == MODULE_FILE) {
+		fd = mapped_file_open(&module->mapping, &module->origin, &path);
+		adopt_image(module,
+			    fd < 0 ? NULL :
+				     image_open(fd, buf_string(&path), module->origin.symfs));
+	}
+	return module->image;
+}
+
+/* Completes @mapping with a build id if the file has one. */
+static struct module *identify_file(struct modules *modules, struct mapping *mapping,
+				    const struct mapping_origin *origin)
+{
+	auto_close int fd = mapping->build_id_size ? -1 : mapped_file_open(mapping, origin, NULL);
+	struct stat status = {};
+
+	if (fd >= 0 && !fstat(fd, &status))
+		mapped_file_read_build_id(fd, mapping);
+	if (mapping->build_id_size)
+		return find_module(modules, MODULE_FILE, mapping->path, mapping->build_id,
+				   BUILD_ID_MAX_SIZE);
+	if (fd < 0)
+		return modules_bare(modules, mapping->path);
+	return find_module(modules, MODULE_FILE, mapping->path,
+			   (u64[]){ status.st_dev, status.st_ino, status.st_size,
+				    status.st_mtim.tv_sec, status.st_mtim.tv_nsec },
+			   5 * sizeof(u64));
+}
+
+struct module *modules_for_mapping(struct modules *modules, const struct mapping *mapping,
+				   const struct mapping_origin *origin)
+{
+	struct mapping completed = *mapping;
+	struct module *module;
+
+	/* A 32-bit program has another vDSO, below 4 GiB. */
+	if (strcmp(mapping->path, "[vdso]") == 0 && mapping->start >> 32 &&
+	    !modules->is_foreign_kernel)
+		return find_module(modules, MODULE_VDSO, mapping->path, "", 0);
+	if (mapping_is_anonymous(mapping))
+		return modules_bare(modules, mapping->path);
+
+	module = identify_file(modules, &completed, origin);
+	if (!module || module->kind != MODULE_FILE)
+		return module;
+	module->mapping = completed;
+	module->mapping.path = module->name;
+	module->origin = *origin;
+	module->is_lost = false;
+	/* What was running before the run is likely to stay, and there may be thousands of files.
+	 */
+	if (origin->tid && (origin->wall_ns || modules->open.nr < MAX_OPEN_IMAGES))
+		module_image(module);
+	return module;
+}
+
+struct site *module_add_site(struct module *module, u64 offset, bool is_return)
+{
+	struct site *site = map_ensure(&module->sites, offset << 1 | is_return, sizeof(*site));
+
+	if (!site)
+		return NULL;
+	*site = (struct site){ module, offset, is_return };
+	/* Other code may have its address later. One that is not listed yet gets another chance. */
+	if (module->kind == MODULE_JIT &&
+	    symbol_table_find(&module->jit.symbols, offset - is_return))
+		site_name(site);
+	return site;
+}
+
+void module_refresh_jit(struct module *module, u64 time_ns)
+{
+	struct modules *modules = module->owner;
+	struct site *site;
+
+	if (time_ns < module->jit_read_ns + JIT_REFRESH_NS)
+		return;
+	module->jit_read_ns = time_ns;
+	if (!jit_refresh(&module->jit, &modules->names))
+		return;
+	/* Stacks that were kept still point at the sites of replaced code. */
+	for (size_t i = 0; i < module->sites.capacity; i++) {
+		const struct symbol *symbol;
+
+		site = module->sites.slots[i].value;
+		if (!site || !site->frames)
+			continue;
+		symbol = symbol_table_find(&module->jit.symbols, site->offset - site->is_return);
+		if ((symbol ? symbol->name : NULL) != site->frames->function &&
+		    !vec_push(&modules->outdated_sites, site))
+			map_remove(&module->sites, module->sites.slots[i--].key);
+	}
+}
+
+struct site *modules_named_site(struct modules *modules, const struct mp_frame *frame)
+{
+	struct interns *names = &modules->names;
+	const struct mp_frame named = {
+		.function = intern_string(names, frame->function),
+		.module = intern_string(names, frame->module),
+		.offset = frame->offset,
+		.file = intern_string(names, frame->file),
+		.line = frame->line,
+		.flags = frame->flags,
+	};
+	const struct mp_frame *kept = intern_bytes(names, &named, sizeof(named));
+	struct site *site =
+		kept ? map_ensure(&modules->named_sites, (uintptr_t)kept, sizeof(*site)) : NULL;
+
+	if (site)
+		*site = (struct site){ .has_rule = true,
+				       .nr_frames = 1,
+				       .frames = (struct mp_frame *)kept };
+	return site;
+}
+
+void site_find_rule(struct site *site)
+{
+	struct image *image = module_image(site->module);
+	auto_free Dwarf_Frame *frame = NULL;
+	u64 address;
+
+	site->has_rule = true;
+	if (image && image_address_of(image, site->offset - site->is_return, &address))
+		frame = image_frame(image, address);
+	if (frame)
+		site->rule = rule_compile(frame);
+}
+
+static void free_site(void *value)
+{
+	struct site *site = value;
+
+	free(site->rule);
+	free(site->frames);
+	free(site);
+}
+
+void modules_fini(struct modules *modules)
+{
+	vec_for_each(module, &modules->all) {
+		map_fini(&(*module)->sites, free_site);
+		image_close((*module)->image);
+		jit_fini(&(*module)->jit);
+		free(*module);
+	}
+	vec_for_each(site, &modules->outdated_sites)
+		free_site(*site);
+	vec_fini(&modules->outdated_sites);
+	vec_fini(&modules->all);
+	vec_fini(&modules->open);
+	map_fini(&modules->by_identity, NULL);
+	map_fini(&modules->named_sites, free);
+	kallsyms_fini(&modules->kallsyms);
+	interns_fini(&modules->names);
+}

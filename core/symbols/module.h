@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The code that a run has met. A module is a file, known by its identity and not by its path, or
+ * the kernel, or a JIT's memory. A site is one address in it, with all that has been worked out for
+ * that address. Both last as long as the run; the files behind them are closed and opened again.
+ */
+#ifndef MEMPROF_CORE_SYMBOLS_MODULE_H
+#define MEMPROF_CORE_SYMBOLS_MODULE_H
+
+#include <memprof/stack.h>
+
+#include "core/symbols/image.h"
+#include "core/symbols/jit.h"
+#include "core/symbols/kallsyms.h"
+
+enum module_kind {
+	MODULE_FILE,
+	MODULE_VDSO,
+	MODULE_JIT,
+	MODULE_KERNEL,
+	MODULE_BARE, /* only its name is known */
+};
+
+struct module {
+	struct modules *owner;
+	enum module_kind kind;
+	const char *name;
+	struct map sites;
+
+	/* Of a file: the latest mapping, through which it may be found again. */
+	struct mapping mapping;
+	struct mapping_origin origin;
+	struct image *image;
+	bool is_lost; /* it was sought in vain since that mapping */
+	u64 last_use;
+
+	struct jit jit;
+	u64 jit_read_ns;
+};
+
+struct site {
+	struct module *module; /* NULL if its frame came ready-named */
+	u64 offset;	       /* in a file; for other code, its address */
+	bool is_return;	       /* it follows a call, and stands for the call */
+	bool has_rule;
+	u8 nr_frames;
+	struct rule *rule;
+	struct mp_frame *frames; /* with no address; NULL until it is named */
+};
+
+/* All zeros is an empty set, for a live run. */
+struct modules {
+	const char *symfs;
+	bool is_recording;
+	bool is_foreign_kernel; /* the recording is not of this boot */
+
+	struct map by_identity, named_sites;
+	VEC(struct module *) all, open;
+	VEC(struct site *) outdated_sites;
+	struct module *kernel;
+	struct kallsyms kallsyms;
+	struct interns names;
+	u64 uses, files_opened;
+};
+
+/* What these return is NULL only if memory has run out. */
+
+/* The module of an executable mapping. Its file is opened now, while it can still be reached. */
+struct module *modules_for_mapping(struct modules *modules, const struct mapping *mapping,
+				   const struct mapping_origin *origin);
+struct module *modules_new_jit(struct modules *modules, int pid,
+			       const struct mapping_origin *origin);
+struct module *modules_kernel(struct modules *modules);
+struct module *modules_bare(struct modules *modules, const char *name);
+
+/* The site of a frame that needs no naming: an interpreter's, or one from another machine. */
+struct site *modules_named_site(struct modules *modules, const struct mp_frame *frame);
+
+void modules_fini(struct modules *modules);
+
+/* NULL if the file cannot be had. It is valid until another module's is asked for. */
+struct image *module_image(struct module *module);
+
+struct site *module_add_site(struct module *module, u64 offset, bool is_return);
+
+/* JIT code is replaced as time passes. */
+void module_refresh_jit(struct module *module, u64 time_ns);
+
+static inline struct site *module_site(struct module *module, u64 offset, bool is_return)
+{
+	return map_get(&module->sites, offset << 1 | is_return) ?:
+		       module_add_site(module, offset, is_return);
+}
+
+void site_find_rule(struct site *site);
+
+/* NULL if no unwind table covers it. */
+static inline const struct rule *site_rule(struct site *site)
+{
+	if (unlikely(!site->has_rule))
+		site_find_rule(site);
+	return site->rule;
+}
+
+#endif

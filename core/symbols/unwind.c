@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/file.h"
+#include "core/symbols/rule.h"
+#include "core/symbols/unwind.h"
+
+struct walk {
+	struct unwinder *unwinder;
+	const struct address_space *space;
+	const struct region *region; /* of the previous frame */
+	u64 time_ns;
+	size_t depth;
+	bool failed;
+
+	/* The return addresses that the kernel found, and that have not been used yet. */
+	const u64 *chain, *chain_end;
+	/* Whether the frame pointer now is the one through which it found the next of them. */
+	bool on_chain;
+};
+
+void unwind_configure(struct perf_event_attr *attr, const struct stack_options *options)
+{
+	long limit = file_read_number(DEFAULT_STACK_DEPTH, "/proc/sys/kernel/perf_event_max_stack");
+
+	attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+	attr->exclude_callchain_kernel = !options->kernel;
+	attr->exclude_callchain_user = !options->user;
+	/* One more shows whether there are more. */
+	attr->sample_max_stack = MIN(options->max_frames ? options->max_frames + 1 : limit, limit);
+	if (!options->user)
+		return;
+	attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+	attr->sample_regs_user |=
+		options->is_dwarf ? PERF_REGISTERS_GENERAL : PERF_REGISTERS_OF_FRAME;
+	attr->sample_stack_user = options->copy_size;
+}
+
+static inline struct site *site_in(struct walk *walk, struct module *module, u64 offset,
+				   bool is_return)
+{
+	struct site *site = module ? module_site(module, offset, is_return) : NULL;
+
+	walk->failed |= !site;
+	return site;
+}
+
+static struct site *kernel_site(struct walk *walk, u64 address, bool is_return)
+{
+	struct unwinder *unwinder = walk->unwinder;
+	const struct region *region = address_space_find(&unwinder->kernel_space, address);
+
+	if (region && region->module)
+		return site_in(walk, region->module, address - region->start, is_return);
+	return site_in(walk, modules_kernel(&unwinder->modules), address, is_return);
+}
+
+static inline struct site *user_site(struct walk *walk, u64 address, bool is_return)
+{
+	const struct region *region = walk->region;
+
+	if (!region || address - is_return - region->start >= region->end - region->start)
+		region = address_space_find_at(walk->space, address - is_return, walk->time_ns);
+	if (!region || !region->module)
+		return NULL;
+	walk->region = region;
+	if (unlikely(region->module->kind == MODULE_JIT))
+		module_refresh_jit(region->module, walk->time_ns);
+	return site_in(walk, region->module, address - region->start + region->offset, is_return);
+}
+
+static inline bool push(struct walk *walk, u64 address, struct site *site)
+{
+	struct mp_stack *stack = &walk->unwinder->stack;
+
+	if (stack->nr >= walk->depth) {
+		stack->cut = true;
+		return false;
+	}
+	walk->unwinder->entries[stack->nr++] = (struct stack_entry){ address, site };
+	return true;
+}
+
+static void mark_gap(struct mp_stack *stack)
+{
+	stack->nr_sound = MIN(stack->nr_sound, stack->nr);
+	stack->cut = true;
+}
+
+static bool step_by_rule(struct walk *walk, const struct rule *rule, struct unwind_state *state,
+			 bool is_first)
+{
+	bool had_fp = state->known & REGISTER_BIT(DWARF_FP);
+	bool has_next = walk->on_chain && walk->chain < walk->chain_end;
+	u64 fp = state->value[DWARF_FP], slot;
+
+	if (!rule_step(rule, state, &slot))
+		return false;
+	if (had_fp && (slot == fp + 8 || (rule->has_record && rule->frame.ops))) {
+		/* Only in the kernel's copy is the address that a return probe replaced put back.
+		 */
+		if (has_next)
+			state->value[DWARF_PC] = *walk->chain++;
+	} else if (rule->saves_fp && (!had_fp || state->value[DWARF_FP] != fp)) {
+		walk->on_chain = false;
+	} else if (is_first && has_next && *walk->chain == state->value[DWARF_PC]) {
+		/* Newer kernels add the caller themselves, for a probe on a function's entry. */
+		walk->chain++;
+	}
+	return true;
+}
+
+static bool step_by_chain(struct walk *walk, const struct rule *rule, struct unwind_state *state)
+{
+	if (!walk->on_chain || walk->chain == walk->chain_end ||
+	    (rule->saves_fp && !rule->has_record))
+		return false;
+	/* It left the frame pointer alone, which therefore leads past its caller. */
+	if (!rule->has_record)
+		mark_gap(&walk->unwinder->stack);
+	state->value[DWARF_PC] = *walk->chain++;
+	state->known = REGISTER_BIT(DWARF_PC);
+	return true;
+}
+
+static void unwind_user(struct walk *walk, struct unwind_state *state)
+{
+	struct mp_stack *stack = &walk->unwinder->stack;
+	bool is_return = false;
+
+	for (bool is_first = true;; is_first = false) {
+		u64 address = state->value[DWARF_PC];
+		struct site *site = user_site(walk, address, is_return);
+		const struct rule *rule;
+
+		/* What is not code was never a return address. */
+		if ((!site && !is_first) || !push(walk, address, site))
+			break;
+		rule = (site ? site_rule(site) : NULL) ?: &frame_pointer_rule;
+		if (rule->is_outermost)
+			return;
+		if (!step_by_rule(walk, rule, state, is_first) && !step_by_chain(walk, rule, state))
+			break;
+		/* That is how runtimes without unwind tables end a stack. */
+		if (!state->value[DWARF_PC])
+			return;
+		is_return = !rule->is_signal;
+	}
+	stack->cut = true;
+}
+
+/* Without registers there is nothing to correct the kernel's chain with. */
+static void copy_user_chain(struct walk *walk)
+{
+	struct mp_stack *stack = &walk->unwinder->stack;
+	const struct rule *rule = NULL;
+
+	for (const u64 *at = walk->chain; at < walk->chain_end; at++) {
+		struct site *site = user_site(walk, *at, at > walk->chain);
+
+		if (!push(walk, *at, site))
+			return;
+		rule = site ? site_rule(site) : NULL;
+		if (rule && !rule->has_record && !rule->is_outermost)
+			mark_gap(stack);
+	}
+}
+
+static bool load_registers(struct unwind_state *state, const struct decoded *sample)
+{
+	const struct mp_registers *registers = &sample->record.registers;
+	const u64 *value = registers->values;
+	const u64 needed = REGISTER_BIT(DWARF_SP) | REGISTER_BIT(DWARF_PC);
+
+	state->known = state->value[DWARF_FP] = 0;
+	for (u64 left = sample->is_32_bit ? 0 : registers->mask; left; left &= left - 1, value++) {
+		int number = dwarf_register_of(__builtin_ctzll(left));
+
+		if (number >= 0) {
+			state->value[number] = *value;
+			state->known |= REGISTER_BIT(number);
+		}
+	}
+	if ((state->known & needed) != needed)
+		return false;
+	state->stack_start = state->value[DWARF_SP];
+	state->stack = sample->user_stack;
+	return true;
+}
+
+/* Takes what precedes the user's part of the chain: the kernel's, a hypervisor's or a guest's. */
+static void take_kernel_chain(struct walk *walk, bool wanted)
+{
+	bool is_return = false;
+	u64 context = 0;
+
+	while (walk->chain < walk->chain_end && context != PERF_CONTEXT_USER) {
+		u64 address = *walk->chain++;
+		bool is_marker = address >= PERF_CONTEXT_MAX;
+
+		if (is_marker)
+			context = address;
+		else if (wanted)
+			push(walk, address,
+			     context == PERF_CONTEXT_KERNEL ?
+				     kernel_site(walk, address, is_return) :
+				     NULL);
+		is_return = !is_marker;
+	}
+}
+
+struct mp_stack *unwind_sample(struct unwinder *unwinder, const struct address_space *space,
+			       const struct decoded *sample, const struct stack_options *options)
+{
+	static const u64 no_chain[1];
+	const u64 *chain = sample->chain_size ? sample->chain : no_chain;
+	struct mp_stack *stack = &unwinder->stack;
+	struct walk walk = {
+		.unwinder = unwinder,
+		.space = space,
+		.time_ns = sample->record.time_ns,
+		.depth = options->max_frames ?: MAX_STACK_DEPTH,
+		.chain = chain,
+		.chain_end = chain + sample->chain_size,
+		.on_chain = true,
+	};
+	struct unwind_state state;
+
+	*stack = (struct mp_stack){ .entries = unwinder->entries,
+				    .nr_sound = UINT16_MAX,
+				    .max_frames = options->max_frames };
+	take_kernel_chain(&walk, options->kernel);
+	stack->nr_kernel = stack->nr;
+	if (options->user && sample->user_stack.size && load_registers(&state, sample)) {
+		/* The chain begins with the sampled address itself. */
+		walk.chain += walk.chain < walk.chain_end;
+		stack->ends_at_main = !options->is_dwarf;
+		unwind_user(&walk, &state);
+	} else if (options->user) {
+		copy_user_chain(&walk);
+	}
+	stack->nr_sound = MIN(stack->nr_sound, stack->nr);
+	return walk.failed ? NULL : stack;
+}
+
+int unwind_locate(struct unwinder *unwinder, const struct address_space *space, u64 time_ns,
+		  u64 address, struct stack_entry *entry)
+{
+	struct walk walk = { .unwinder = unwinder, .space = space, .time_ns = time_ns };
+
+	entry->address = address;
+	entry->site = address_is_in_kernel(address) ? kernel_site(&walk, address, false) :
+						      user_site(&walk, address, false);
+	return walk.failed ? -ENOMEM : 0;
+}
+
+void unwinder_fini(struct unwinder *unwinder)
+{
+	address_space_clear(&unwinder->kernel_space);
+	modules_fini(&unwinder->modules);
+}

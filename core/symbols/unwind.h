@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * From a sample to its stack. The kernel has followed the frame pointers, and copied the top of the
+ * user stack. The unwind tables are applied to that copy as far as it reaches, and beyond it they
+ * tell which of the kernel's frames can be believed.
+ */
+#ifndef MEMPROF_CORE_SYMBOLS_UNWIND_H
+#define MEMPROF_CORE_SYMBOLS_UNWIND_H
+
+#include "core/symbols/address_space.h"
+#include "core/symbols/stack.h"
+
+struct stack_options {
+	bool user, kernel;
+	bool is_dwarf; /* much of the stack is copied, and all registers */
+	u32 copy_size;
+	u16 max_frames; /* 0 for the default */
+};
+
+struct unwinder {
+	struct modules modules;
+	struct address_space kernel_space; /* of a recording: where its kernel's modules were */
+	struct mp_stack stack;
+	struct stack_entry entries[2 * MAX_STACK_DEPTH];
+};
+
+/* Adds what such stacks need to an event's attributes. */
+void unwind_configure(struct perf_event_attr *attr, const struct stack_options *options);
+
+/* The result lies in @unwinder, and is NULL if memory has run out. */
+struct mp_stack *unwind_sample(struct unwinder *unwinder, const struct address_space *space,
+			       const struct decoded *sample, const struct stack_options *options);
+
+/* Gives 0 or -ENOMEM. */
+int unwind_locate(struct unwinder *unwinder, const struct address_space *space, u64 time_ns,
+		  u64 address, struct stack_entry *entry);
+
+void unwinder_fini(struct unwinder *unwinder);
+
+#endif
