@@ -23,10 +23,13 @@ enum opcode {
 	CODE_UNARY,
 	CODE_BINARY,	      /* @slot, @op, the current value */
 	CODE_BINARY_CONSTANT, /* the current value, @op, @constant */
+	CODE_WRAP,	      /* converts an integer to @to */
 	CODE_MASK,
 	CODE_MODULO,
-	CODE_IN_RANGE, /* any comparison of an integer to a constant */
-	CODE_LOGIC,    /* between the operands of && or ||; jumps if the left one is @decisive */
+	CODE_IN_RANGE,	   /* any comparison of an integer to a constant */
+	CODE_COMPARE,	   /* the integer in @slot to the current one */
+	CODE_COMPARE_TEXT, /* the current string, == or !=, @constant */
+	CODE_LOGIC, /* between the operands of && or ||; jumps if the left one is @decisive */
 	CODE_LOGIC_END,
 	CODE_REQUIRE,	    /* after a term of a filter; returns unless it is true */
 	CODE_REQUIRE_RANGE, /* CODE_IN_RANGE and CODE_REQUIRE in one */
@@ -49,6 +52,10 @@ struct instruction {
 		struct {
 			u64 first, extent; /* modulo 2^64, so it can wrap around */
 		} range;
+		struct {
+			u64 bias;   /* makes the order of signed numbers that of unsigned ones */
+			u8 results; /* bits 0 to 2: for less, equal and greater */
+		} order;
 		const struct expr_node *node;
 	};
 };

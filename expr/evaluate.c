@@ -64,6 +64,16 @@ static noinline struct value call(struct expr *expr, const struct expr_node *nod
 	return node->builtin->call(expr, node->format, arguments);
 }
 
+static __always_inline bool in_order(const struct instruction *at, u64 a, u64 b)
+{
+	return at->order.results >> (1 + COMPARE(a ^ at->order.bias, b ^ at->order.bias)) & 1;
+}
+
+static __always_inline bool is_same_text(struct value a, struct value b)
+{
+	return !a.missing && a.size == b.size && memcmp(value_text(a), value_text(b), a.size) == 0;
+}
+
 /* With a jump of its own after each instruction, the processor predicts them far better. */
 #define NEXT() goto *labels[(++at)->opcode]
 
@@ -90,9 +100,12 @@ static struct value run(struct expr *expr, const struct mp_record *record)
 		[CODE_UNARY] = &&unary,
 		[CODE_BINARY] = &&binary,
 		[CODE_BINARY_CONSTANT] = &&binary_constant,
+		[CODE_WRAP] = &&wrap,
 		[CODE_MASK] = &&mask,
 		[CODE_MODULO] = &&modulo,
 		[CODE_IN_RANGE] = &&in_range,
+		[CODE_COMPARE] = &&compare,
+		[CODE_COMPARE_TEXT] = &&compare_text,
 		[CODE_LOGIC] = &&logic,
 		[CODE_LOGIC_END] = &&logic_end,
 		[CODE_REQUIRE] = &&require,
@@ -137,6 +150,10 @@ binary:
 binary_constant:
 	value = value_binary(at->op, at->from, value, at->constant);
 	NEXT();
+wrap:
+	value.bits = type_wrap(at->to, value.bits);
+	TRY_NEXT(CODE_REQUIRE_RANGE, require_range);
+	NEXT();
 mask:
 	value.bits &= at->constant.bits;
 	NEXT();
@@ -146,6 +163,15 @@ modulo:
 	NEXT();
 in_range:
 	value.bits = value.bits - at->range.first <= at->range.extent;
+	NEXT();
+compare:
+	value.bits = in_order(at, slots[at->slot].bits, value.bits);
+	value.missing |= slots[at->slot].missing;
+	TRY_NEXT(CODE_REQUIRE, require);
+	NEXT();
+compare_text:
+	value.bits = is_same_text(value, at->constant) == (at->op == OP_EQ);
+	TRY_NEXT(CODE_REQUIRE, require);
 	NEXT();
 logic:
 	value.bits = !!value.bits;

@@ -63,9 +63,32 @@ static void generate_with_constant(struct generator *generator, enum op op, stru
 			     op == OP_MODULO  ? CODE_MODULO :
 						CODE_BINARY_CONSTANT;
 
+	if (type.kind == TYPE_STRING && op_is_comparison(op))
+		opcode = CODE_COMPARE_TEXT;
 	if (type.kind != TYPE_INTEGER || !op_is_comparison(op) ||
 	    !generate_range(generator, op, type.is_signed, constant.bits))
 		EMIT(generator, opcode, .op = op, .from = type, .constant = constant);
+}
+
+static void generate_comparison(struct generator *generator, enum op op, bool is_signed,
+				unsigned int slot)
+{
+	static const u8 results[] = {
+		[OP_LT] = 1, [OP_EQ] = 2, [OP_LE] = 3, [OP_GT] = 4, [OP_NE] = 5, [OP_GE] = 6
+	};
+
+	EMIT(generator, CODE_COMPARE, .slot = slot,
+	     .order = { type_min(INTEGER_TYPE(8, is_signed)), results[op] });
+}
+
+static void generate_unary(struct generator *generator, const struct expr_node *node)
+{
+	struct type from = node->operand[0]->type, to = node->type;
+
+	if (node->op != OP_CAST || from.kind != TYPE_INTEGER || to.kind != TYPE_INTEGER)
+		EMIT(generator, CODE_UNARY, .op = node->op, .from = from, .to = to);
+	else if (to.size < 8 && !type_holds(to, from))
+		EMIT(generator, CODE_WRAP, .to = to);
 }
 
 static void generate_binary(struct generator *generator, const struct expr_node *node,
@@ -80,7 +103,10 @@ static void generate_binary(struct generator *generator, const struct expr_node 
 	}
 	EMIT(generator, CODE_SAVE, .slot = slot);
 	generate(generator, b, slot + 1);
-	EMIT(generator, CODE_BINARY, .op = node->op, .from = a->type, .slot = slot);
+	if (a->type.kind == TYPE_INTEGER && op_is_comparison(node->op))
+		generate_comparison(generator, node->op, a->type.is_signed, slot);
+	else
+		EMIT(generator, CODE_BINARY, .op = node->op, .from = a->type, .slot = slot);
 }
 
 static void generate_logic(struct generator *generator, const struct expr_node *node,
@@ -145,9 +171,7 @@ static void generate(struct generator *generator, const struct expr_node *node, 
 		generate_load(generator, node);
 	} else if (op_is_unary(node->op)) {
 		generate(generator, a, slot);
-		if (node->op != OP_CAST || !type_holds(node->type, a->type))
-			EMIT(generator, CODE_UNARY, .op = node->op, .from = a->type,
-			     .to = node->type);
+		generate_unary(generator, node);
 	} else if (node->op == OP_AND || node->op == OP_OR) {
 		generate_logic(generator, node, slot);
 	} else if (node->op == OP_CHOOSE) {
