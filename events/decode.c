@@ -232,7 +232,8 @@ int decode_sample(const struct layout *layout, const struct perf_event_header *h
 	if (type & PERF_SAMPLE_RAW) {
 		record->size = cursor_u32(&body);
 		record->data = cursor_take(&body, record->size);
-	} else {
+	}
+	if (!(type & PERF_SAMPLE_RAW) || layout->ignores_raw) {
 		record->size = sizeof(record->sample);
 		record->data = &record->sample;
 	}

@@ -70,6 +70,7 @@ struct layout {
 	u8 time_word;	/* of a sample, counting the header; 0 if it has no time */
 	u8 fixed_words; /* of a sample, before the parts of varying size */
 	bool branch_index, branch_counters;
+	bool ignores_raw; /* its payload is a struct mp_sample even if it has raw data */
 };
 
 struct layout layout_of(const struct perf_event_attr *attr);

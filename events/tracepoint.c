@@ -5,13 +5,22 @@
 
 #include "core/base/error.h"
 #include "core/base/file.h"
+#include "core/base/map.h"
+#include "events/format_check.h"
 #include "events/print_format.h"
 #include "events/tracepoint.h"
+
+enum {
+	MAX_STRINGS = 1 << 18
+};
 
 struct tracepoints {
 	struct tep_handle *tep;
 	VEC(struct mp_tracepoint *) loaded;
-	bool has_symbols, has_strings;
+	struct map by_id;
+	struct buf strings_text;
+	struct map strings; /* by address */
+	bool is_foreign, has_symbols, has_strings;
 };
 
 int tracefs_find(const char **folder)
@@ -83,6 +92,17 @@ struct tracepoints *tracepoints_new(void)
 	return set;
 }
 
+struct tracepoints *tracepoints_new_foreign(int long_size)
+{
+	struct tracepoints *set = tracepoints_new();
+
+	if (!set)
+		return NULL;
+	set->is_foreign = set->has_symbols = set->has_strings = true;
+	tep_set_long_size(set->tep, long_size);
+	return set;
+}
+
 void tracepoints_free(struct tracepoints *set)
 {
 	if (!set)
@@ -91,8 +111,12 @@ void tracepoints_free(struct tracepoints *set)
 		print_format_free((*loaded)->print);
 		free((void *)(*loaded)->event.fields);
 		free((void *)(*loaded)->event.name);
+		free((*loaded)->text);
 		free(*loaded);
 	}
+	map_fini(&set->by_id, NULL);
+	map_fini(&set->strings, free);
+	buf_fini(&set->strings_text);
 	vec_fini(&set->loaded);
 	tep_free(set->tep);
 	free(set);
@@ -157,7 +181,18 @@ int tracepoints_parse(struct tracepoints *set, const char *system, const char *t
 {
 	struct mp_tracepoint *tracepoint;
 	struct tep_event *format = NULL;
+	auto_buf struct buf checked = {};
+	bool printable = true;
 	char *name;
+	int err;
+
+	if (set->is_foreign) {
+		err = format_check(system, text, size, &checked, &printable);
+		if (err)
+			return err;
+		text = checked.data;
+		size = checked.size;
+	}
 
 	if (vec_reserve(&set->loaded, set->loaded.nr + 1))
 		return -ENOMEM;
@@ -175,8 +210,61 @@ int tracepoints_parse(struct tracepoints *set, const char *system, const char *t
 	tracepoint->event.tracepoint = tracepoint;
 	tracepoint->format = format;
 	tracepoint->reported_twice = is_reported_twice(name);
+	tracepoint->set = set;
+	tracepoint->text = strndup(text, size);
 	*out = tracepoint;
-	return convert_fields(tracepoint) ?: print_format_compile(tracepoint, &tracepoint->print);
+	err = tracepoint->text ? convert_fields(tracepoint) : -ENOMEM;
+	if (!err && printable)
+		err = print_format_compile(tracepoint, &tracepoint->print);
+	/* libtraceevent's printer reads wherever a format or a record tells it to. */
+	if (set->is_foreign && tracepoint->print && !print_format_is_compiled(tracepoint->print))
+		print_format_free(take(tracepoint->print));
+	return err ?: map_put(&set->by_id, tracepoint_id(tracepoint), tracepoint);
+}
+
+struct mp_tracepoint *tracepoints_find(const struct tracepoints *set, u64 id)
+{
+	return map_get(&set->by_id, id);
+}
+
+/* A line is: 0xADDRESS : "TEXT" */
+static int add_string(struct tracepoints *set, const char *line)
+{
+	const char *start = strchr(line, '"'), *end = strrchr(line, '"');
+	u64 address = strtoull(line, NULL, 16);
+	char *text;
+
+	if (start == end || map_get(&set->strings, address) || set->strings.nr == MAX_STRINGS)
+		return 0;
+	if (end - start > 2 && starts_with(end - 2, "\\n"))
+		end -= 2;
+	text = strndup(start + 1, end - start - 1);
+	if (text && !map_put(&set->strings, address, text))
+		return 0;
+	free(text);
+	return -ENOMEM;
+}
+
+int tracepoints_add_strings(struct tracepoints *set, const char *text, size_t size)
+{
+	auto_free char *copy = strndup(text, size);
+	char *rest = copy;
+	int err = 0;
+
+	buf_put(&set->strings_text, text, size);
+	while (rest && !err)
+		err = add_string(set, strsep(&rest, "\n"));
+	return copy && !set->strings_text.failed ? err : -ENOMEM;
+}
+
+const char *tracepoints_strings(struct tracepoints *set)
+{
+	return buf_string(&set->strings_text);
+}
+
+const char *tracepoints_string_at(const struct tracepoints *set, u64 address)
+{
+	return map_get(&set->strings, address);
 }
 
 static void load_symbols(struct tracepoints *set)
@@ -186,6 +274,15 @@ static void load_symbols(struct tracepoints *set)
 	if (!set->has_symbols && !file_read(&text, "/proc/kallsyms"))
 		tep_parse_kallsyms(set->tep, buf_string(&text));
 	set->has_symbols = true;
+}
+
+void tracepoints_use_running_kernel(struct tracepoints *set)
+{
+	set->has_symbols = false;
+	vec_for_each(loaded, &set->loaded) {
+		if ((*loaded)->print && print_format_needs_symbols((*loaded)->print))
+			load_symbols(set);
+	}
 }
 
 const char *tracepoints_kernel_symbol(struct tracepoints *set, u64 address)
@@ -207,7 +304,8 @@ static void load_kernel_tables(struct tracepoints *set, const char *folder,
 		load_symbols(set);
 	if (!set->has_strings && print_format_needs_strings(print)) {
 		set->has_strings = true;
-		if (!file_read(&text, "%s/printk_formats", folder))
+		if (!file_read(&text, "%s/printk_formats", folder) &&
+		    !tracepoints_add_strings(set, buf_string(&text), text.size))
 			tep_parse_printk_formats(set->tep, buf_string(&text));
 	}
 }
@@ -241,6 +339,11 @@ int tracepoints_get(struct tracepoints *set, const char *name, struct mp_tracepo
 u64 tracepoint_id(const struct mp_tracepoint *tracepoint)
 {
 	return tracepoint->format->id;
+}
+
+const char *tracepoint_system(const struct mp_tracepoint *tracepoint)
+{
+	return tracepoint->format->system;
 }
 
 const char *tracepoint_field_type(const struct mp_tracepoint *tracepoint, size_t index)

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What a perf.data stream says about itself: its events, its host, and the files it met. */
+#ifndef MEMPROF_EVENTS_PERF_DATA_RECORDING_H
+#define MEMPROF_EVENTS_PERF_DATA_RECORDING_H
+
+#include "core/base/cursor.h"
+#include "core/base/map.h"
+#include "events/decode.h"
+#include "events/tracepoint.h"
+
+struct recorded_event {
+	/* Its name and fields: a tracepoint's, a profiler's, or else those of struct mp_sample. */
+	struct mp_event event;
+	struct perf_event_attr attr;
+	struct layout layout;
+	bool lacks_format; /* a tracepoint whose format is missing; its one field is "raw" */
+	bool is_encoded;   /* its samples need perf_restore(); see encoded.h */
+	void *owner;	   /* the caller's */
+
+	/* As its notes describe it. */
+	bool has_own_fields;
+	int weight;
+	VEC(struct mp_field) fields;
+};
+
+/* One moment on two clocks. All zeros if it is not known. */
+struct clock_reference {
+	u64 wall_ns, clock_ns;
+};
+
+struct recorded_build_id {
+	u8 size, id[BUILD_ID_MAX_SIZE];
+	char path[];
+};
+
+struct fact {
+	const char *key, *value;
+};
+
+/* Its strings may hold any bytes. */
+struct recording {
+	VEC(struct recorded_event *) events;
+	struct tracepoints *tracepoints;	   /* NULL without tracing data */
+	const char *host, *release, *arch, *cpuid; /* or NULL */
+	int clockid;				   /* of its times; -1 for perf's own clock */
+	struct clock_reference clock;
+	bool unfinished; /* perf was killed before it completed the file */
+
+	/* These two grow as the stream is read. */
+	VEC(struct fact) facts;
+	struct map build_ids; /* struct recorded_build_id, by a hash of the path */
+
+	struct map ids; /* events */
+	string_vec strings;
+	size_t kept_size;
+	bool described; /* the list of events is final */
+	bool sampled;	/* and so are their names */
+};
+
+/* The latest so far, or NULL. */
+const char *recording_fact(const struct recording *recording, const char *key);
+const struct recorded_build_id *recording_build_id(const struct recording *recording,
+						   const char *path);
+
+/* The rest is for the reader. Damage gives -EBADMSG, with the reason alone as its message. */
+
+int recording_add_event(struct recording *recording, const void *attr, size_t attr_size,
+			struct cursor ids);
+bool recording_uses_feature(u64 feature);
+int recording_add_feature(struct recording *recording, u64 feature, struct cursor body);
+
+/* Returns 1 if the record is one that describes the stream, and 0 if it is not. */
+int recording_add_record(struct recording *recording, const struct perf_event_header *header);
+
+/* Gives each event its name and fields. */
+int recording_complete(struct recording *recording);
+void recording_fini(struct recording *recording);
+
+#endif
