@@ -1,60 +1,68 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/error.h"
-#include "events/selector.h"
+#include "events/selector_syntax.h"
+#include "expr/expr.h"
 
-#define BLANKS " \t\r\n"
-
-/* The slash that ends a part, or the end of the text. Quotes and brackets hide a slash. */
-static char *end_of_part(char *at)
+void selector_fail(struct selector_parser *parser, struct selector_span span, const char *why)
 {
-	char quote = 0;
+	struct expr_error error = { .column = span.start + 1, .length = span.end - span.start };
+	auto_buf struct buf picture = {};
 
-	for (int depth = 0; *at && (quote || depth || *at != '/'); at++) {
-		if (quote && *at == '\\' && at[1])
-			at++;
-		else if (quote || *at == '"' || *at == '\'')
-			quote = (char)(!quote ? *at : *at == quote ? 0 : quote);
-		else if (*at == '(' || *at == '[')
-			depth++;
-		else if (depth && (*at == ')' || *at == ']'))
-			depth--;
-	}
-	return at;
+	if (parser->err)
+		return;
+	parser->err = mp_usage_error("column %u of -e: %s", error.column, why);
+	expr_error_render(&picture, parser->text, &error);
+	error_illustrate(buf_string(&picture));
 }
 
-/* Reads what follows the first slash, up to the comma or the end after the last. */
-static int parse_parts(struct selection *selection, char **at)
+int selector_add_name(struct selector_parser *parser, struct selector_span span)
 {
-	while (*(*at += strspn(*at, BLANKS)) && **at != ',') {
-		char *end = end_of_part(*at);
+	struct selection *selection = vec_add(&parser->selector->selections);
 
-		if (strings_addf(&selection->parts, "%.*s", (int)(end - *at), *at))
-			return -ENOMEM;
-		*at = end + !!*end;
-	}
+	if (selection)
+		selection->name = strndup(parser->text + span.start, span.end - span.start);
+	if (!selection || !selection->name)
+		parser->err = -ENOMEM;
+	return parser->err;
+}
+
+int selector_add_part(struct selector_parser *parser, struct selector_span span)
+{
+	struct selector *selector = parser->selector;
+	struct selection *selection = &selector->selections.items[selector->selections.nr - 1];
+
+	parser->err = parser->err ?:
+			      strings_addf(&selection->parts, "%.*s", (int)(span.end - span.start),
+					   parser->text + span.start);
+	return parser->err;
+}
+
+int selector_add_modifiers(struct selector_parser *parser, struct selector_span span)
+{
+	struct selector *selector = parser->selector;
+	struct selection *selection = &selector->selections.items[selector->selections.nr - 1];
+	char *name;
+
+	if (asprintf(&name, "%s:%.*s", selection->name, (int)(span.end - span.start),
+		     parser->text + span.start) < 0)
+		return parser->err = -ENOMEM;
+	free(selection->name);
+	selection->name = name;
 	return 0;
 }
 
 int selector_parse(struct selector *selector, const char *text)
 {
-	char *at = (char *)text;
+	struct selector_parser parser = { selector, text };
 
-	while (*(at += strspn(at, "," BLANKS))) {
-		struct selection *selection = vec_add(&selector->selections);
-		size_t size = strcspn(at, ",/" BLANKS);
-
-		if (selection)
-			selection->name = strndup(at, size);
-		if (!selection || !selection->name)
-			return -ENOMEM;
-		at += size + strspn(at + size, BLANKS);
-		if (*at == '/' && (at++, parse_parts(selection, &at)))
-			return -ENOMEM;
-	}
-	if (!selector->selections.nr)
+	if (strnlen(text, SELECTOR_MAX_LENGTH + 1) > SELECTOR_MAX_LENGTH)
+		return mp_usage_error("-e is longer than the limit of %d bytes; use several",
+				      SELECTOR_MAX_LENGTH);
+	selector_scan(&parser);
+	if (!parser.err && !selector->selections.nr)
 		return mp_usage_error(
 			"-e is empty; name an event, such as -e syscalls:sys_enter_mmap");
-	return 0;
+	return parser.err;
 }
 
 void selector_fini(struct selector *selector)

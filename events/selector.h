@@ -6,8 +6,12 @@
 
 #include "core/base/vec.h"
 
+enum {
+	SELECTOR_MAX_LENGTH = 65536
+};
+
 struct selection {
-	char *name;
+	char *name;	  /* with its quotes; the modifiers of pmu/terms/u make it "pmu:u" */
 	string_vec parts; /* without blanks at their ends; an empty one is "" */
 };
 
