@@ -2,75 +2,152 @@
 #include "core/base/error.h"
 #include "core/base/suggest.h"
 #include "events/catalog.h"
+#include "events/generic.h"
+#include "events/pmu.h"
+#include "events/probes/definitions.h"
+#include "events/probes/probes.h"
+#include "events/probes/spec.h"
+#include "events/sampled.h"
 
 struct catalog {
 	struct tracepoints *tracepoints;
+	struct probes *probes;
+	struct sampled_events sampled;
 };
 
 struct catalog *catalog_new(struct tracepoints *tracepoints)
 {
-	struct catalog *catalog = calloc(1, sizeof(*catalog));
+	struct catalog *catalog = malloc(sizeof(*catalog));
 
-	if (catalog)
-		catalog->tracepoints = tracepoints;
+	if (!catalog)
+		return NULL;
+	*catalog = (struct catalog){ tracepoints, probes_new(tracepoints), { PMU_SYSFS } };
+	if (!catalog->probes)
+		free(take(catalog));
 	return catalog;
 }
 
 void catalog_free(struct catalog *catalog)
 {
+	if (!catalog)
+		return;
+	probes_free(catalog->probes);
+	sampled_fini(&catalog->sampled);
 	free(catalog);
 }
 
 bool catalog_is_pmu(const char *name)
 {
-	return false;
+	return sampled_is_pmu(PMU_SYSFS, name);
 }
 
-int catalog_find_in_pmu(struct catalog *catalog, const char *pmu, const char *terms,
-			kernel_event_vec *events)
+bool catalog_takes_terms(const char *name, const char *part)
 {
-	return mp_usage_error("there is no PMU '%s'", pmu);
+	bool is_rate = (starts_with(part, "period=") || starts_with(part, "freq=")) &&
+		       strchr(part, '=')[1] != '=';
+
+	return catalog_is_pmu(name) || (is_rate && sampled_may_be(name));
+}
+
+/* The probes of other runs are tracepoints too, but an event on one would keep it from going. */
+static int match_tracepoints(const char *pattern, string_vec *names)
+{
+	auto_strings string_vec all = {};
+	int err = tracepoints_match(pattern, &all);
+
+	vec_for_each(name, &all) {
+		if (!err && !starts_with(*name, DEFINITIONS_PREFIX))
+			err = strings_addf(names, "%s", *name);
+	}
+	return err;
 }
 
 static int unknown_event(const char *pattern)
 {
 	struct suggestion suggestion = { .typed = pattern };
 	auto_strings string_vec all = {};
+	auto_free char *base = strndup(pattern, strcspn(pattern, ":"));
 
-	if (tracepoints_match("*:*", &all) == 0) {
-		vec_for_each(name, &all)
-			suggest_offer(&suggestion, *name);
-	}
+	if (base && pattern[strlen(base)] && generic_event_find(base, &(struct perf_event_attr){}))
+		return mp_usage_error("the modifiers of %s are u, k, h, p and P, not '%s'", base,
+				      pattern + strlen(base) + 1);
+	sampled_list(PMU_SYSFS, false, &all);
+	match_tracepoints("*:*", &all);
+	vec_for_each(name, &all)
+		suggest_offer(&suggestion, *name);
 	return mp_usage_error("no event matches '%s'; %s", pattern,
 			      suggest_phrase(&suggestion, "", "'memprof list' shows them all"));
 }
 
-static int add_tracepoint(struct catalog *catalog, const char *name, kernel_event_vec *events)
+int catalog_find_in_pmu(struct catalog *catalog, const char *pmu, const char *terms,
+			kernel_event_vec *events)
+{
+	size_t before = events->nr;
+	int err = sampled_find(&catalog->sampled, pmu, terms, events);
+
+	return err || events->nr > before ? err : unknown_event(pmu);
+}
+
+static int find_tracepoints(struct catalog *catalog, const char *pattern, tracepoint_vec *found)
+{
+	auto_strings string_vec names = {};
+	int err = strchr(pattern, ':') ? match_tracepoints(pattern, &names) : 0;
+
+	if (!err && !names.nr)
+		return unknown_event(pattern);
+	vec_for_each(name, &names) {
+		struct mp_tracepoint *tracepoint;
+
+		err = err ?: tracepoints_get(catalog->tracepoints, *name, &tracepoint);
+		err = err ?: vec_push(found, tracepoint);
+	}
+	return err;
+}
+
+static struct kernel_event event_of(const struct mp_tracepoint *tracepoint)
 {
 	/* Without the period, an event that carries a weight gives a sample for each unit of it. */
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_TRACEPOINT,
+		.config = tracepoint_id(tracepoint),
 		.sample_period = 1,
 		.sample_type = PERF_SAMPLE_PERIOD | PERF_SAMPLE_RAW,
 	};
-	struct mp_tracepoint *tracepoint;
-	int err = tracepoints_get(catalog->tracepoints, name, &tracepoint);
 
-	if (err)
-		return err;
-	attr.config = tracepoint_id(tracepoint);
-	return vec_push(events, (struct kernel_event){ attr, &tracepoint->event });
+	return (struct kernel_event){ attr, &tracepoint->event };
 }
 
 int catalog_find(struct catalog *catalog, const char *name, const struct probe_scope *scope,
 		 kernel_event_vec *events)
 {
-	auto_strings string_vec names = {};
-	int err = strchr(name, ':') ? tracepoints_match(name, &names) : 0;
+	bool is_probe = probe_kind_of(name);
+	size_t before = events->nr;
+	tracepoint_vec found = {};
+	int err = is_probe ? 0 : sampled_find(&catalog->sampled, name, NULL, events);
 
-	if (!err && !names.nr)
-		return unknown_event(name);
-	vec_for_each(matched, &names)
-		err = err ?: add_tracepoint(catalog, *matched, events);
+	if (err || events->nr > before)
+		return err;
+	err = is_probe ? probes_find(catalog->probes, name, scope, &found) :
+			 find_tracepoints(catalog, name, &found);
+	vec_for_each(tracepoint, &found)
+		err = err ?: vec_push(events, event_of(*tracepoint));
+	vec_fini(&found);
 	return err;
+}
+
+int catalog_list(string_vec *names)
+{
+	int err = sampled_list(PMU_SYSFS, true, names);
+
+	err = err ?: match_tracepoints("*:*", names);
+	if (!err || err == -ENOMEM)
+		return err;
+	mp_note("tracepoints are left out: %s", error_message(err));
+	error_clear();
+	return 0;
+}
+
+int catalog_list_probes(struct catalog *catalog, const char *pattern, string_vec *names)
+{
+	return probes_list(catalog->probes, pattern, names);
 }

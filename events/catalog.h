@@ -33,12 +33,21 @@ void catalog_free(struct catalog *catalog);
 /* Whether @name is a PMU of sysfs, so that the first part of its selector holds terms. */
 bool catalog_is_pmu(const char *name);
 
+/* The same, or @part, the first of a selector, sets a rate, as in cycles/period=100000/. */
+bool catalog_takes_terms(const char *name, const char *part);
+
 /* Appends the events that @name, which may be a glob, stands for: at least one, or an error. */
 int catalog_find(struct catalog *catalog, const char *name, const struct probe_scope *scope,
 		 kernel_event_vec *events);
 
-/* The same for pmu/terms/. */
+/* The same for pmu/terms/ and event/terms/. */
 int catalog_find_in_pmu(struct catalog *catalog, const char *pmu, const char *terms,
 			kernel_event_vec *events);
+
+/* Appends the names of this machine's events, other than probes. */
+int catalog_list(string_vec *names);
+
+/* Appends those of the probes that a pattern such as usdt:*@FILE matches. */
+int catalog_list_probes(struct catalog *catalog, const char *pattern, string_vec *names);
 
 #endif

@@ -6,6 +6,9 @@
 #include "core/base/file.h"
 #include "events/perf_open.h"
 
+/* The kernel's own code, which reaches user space from uprobes. */
+#define KERNEL_ENOTSUPP 524
+
 int perf_open(const struct perf_event_attr *attr, int pid, int cpu, unsigned long flags)
 {
 	struct perf_event_attr sized = *attr;
@@ -102,10 +105,30 @@ int perf_open_error(int err, const char *name, int pid)
 	case EPERM:
 		return denial_error(err, name, pid);
 	case ENOENT:
-	case EOPNOTSUPP:
 	case ENODEV:
 		return mp_error(
 			-err, "cannot open %s: this machine does not have it; see 'memprof doctor'",
+			name);
+	case EOPNOTSUPP:
+		return mp_error(
+			-err,
+			"cannot open %s: this machine cannot sample it, or not so precisely; drop any :p, and see 'memprof doctor'",
+			name);
+	case EINVAL:
+		return mp_error(
+			-err,
+			"cannot open %s: the kernel refuses its settings; check its terms and modifiers, and that its PMU can sample as well as count",
+			name);
+	case ENOSPC:
+		return mp_error(
+			-err,
+			"cannot open %s: the CPU's debug registers are all in use; watch fewer addresses",
+			name);
+	case ENOEXEC:
+	case KERNEL_ENOTSUPP:
+		return mp_error(
+			ENOTSUP,
+			"cannot open %s: the kernel cannot probe that instruction; try the next, with +OFFSET",
 			name);
 	case ENOSYS:
 		return mp_error(-err,

@@ -10,6 +10,7 @@
 #include "core/node.h"
 #include "events/perf_open.h"
 #include "events/pmu.h"
+#include "events/probes/definitions.h"
 #include "events/tracepoint.h"
 
 /* Each check returns 0, or an error whose message is the remedy. */
@@ -146,12 +147,12 @@ static int check_working_set(void)
 
 static int check_kprobes(void)
 {
-	return check_file(PMU_SYSFS "/kprobe", "needs a kernel with CONFIG_KPROBE_EVENTS");
+	return definitions_check(true);
 }
 
 static int check_uprobes(void)
 {
-	return check_file(PMU_SYSFS "/uprobe", "needs a kernel with CONFIG_UPROBE_EVENTS");
+	return definitions_check(false);
 }
 
 static int check_intel_pt(void)
@@ -176,9 +177,9 @@ static const struct check {
 	{ "LLC counters", check_llc, "mem-window's llc_*" },
 	{ "TLB counters", check_tlb, "mem-window's dtlb_* and itlb_*" },
 	{ "branch stacks", check_branch_stacks, "mem-window --lbr" },
-	{ "uprobes", check_uprobes, "" },
-	{ "kprobes", check_kprobes, "" },
-	{ "watchpoints", check_watchpoints, "" },
+	{ "uprobes", check_uprobes, "uprobe:, uretprobe: and usdt:" },
+	{ "kprobes", check_kprobes, "kprobe: and kretprobe:" },
+	{ "watchpoints", check_watchpoints, "mem:ADDRESS" },
 	{ "Intel PT", check_intel_pt, "" },
 };
 

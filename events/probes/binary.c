@@ -1,0 +1,256 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <fcntl.h>
+#include <gelf.h>
+
+#include "core/base/cursor.h"
+#include "core/base/error.h"
+#include "events/probes/binary.h"
+#include "events/words.h"
+
+#ifdef __aarch64__
+#define NATIVE_MACHINE EM_AARCH64
+#else
+#define NATIVE_MACHINE EM_X86_64
+#endif
+
+bool binary_is_native(int fd)
+{
+	Elf64_Ehdr header;
+
+	return pread(fd, &header, sizeof(header), 0) == sizeof(header) &&
+	       memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
+	       header.e_ident[EI_CLASS] == ELFCLASS64 && header.e_machine == NATIVE_MACHINE &&
+	       (header.e_type == ET_EXEC || header.e_type == ET_DYN);
+}
+
+static bool implies_unwinding(const char *name, bool imported)
+{
+	/* _ZGV begins the names of C's vector functions. */
+	return (starts_with(name, "_Z") && !starts_with(name, "_ZGV")) ||
+	       has_word("__cxa_throw __gxx_personality_v0 rust_eh_personality", name) ||
+	       (imported && has_word("_Unwind_RaiseException swapcontext setcontext", name));
+}
+
+static int read_symbols(struct binary *binary)
+{
+	int count = dwfl_module_getsymtab(binary->module);
+
+	for (int i = 1; i < count; i++) {
+		GElf_Addr address;
+		GElf_Sym symbol;
+		const char *name =
+			dwfl_module_getsym_info(binary->module, i, &symbol, &address, 0, 0, 0);
+		auto_free char *bare = name ? strndup(name, strcspn(name, "@")) : NULL;
+		struct function *function;
+		int type;
+
+		if (!name)
+			continue;
+		if (!bare)
+			return -ENOMEM;
+		type = GELF_ST_TYPE(symbol.st_info);
+		binary->unwinds |= implies_unwinding(bare, symbol.st_shndx == SHN_UNDEF);
+		if (symbol.st_shndx == SHN_UNDEF && strings_addf(&binary->imports, "%s", bare))
+			return -ENOMEM;
+		if (symbol.st_shndx == SHN_UNDEF || (type != STT_FUNC && type != STT_GNU_IFUNC))
+			continue;
+		function = vec_add(&binary->functions);
+		if (!function)
+			return -ENOMEM;
+		*function = (struct function){ take(bare),
+					       { address, symbol.st_size },
+					       type == STT_GNU_IFUNC };
+	}
+	return 0;
+}
+
+static int load(struct binary *binary)
+{
+	static const Dwfl_Callbacks callbacks = { .find_elf = dwfl_build_id_find_elf,
+						  .find_debuginfo = dwfl_standard_find_debuginfo };
+	int fd = fcntl(binary->fd, F_DUPFD_CLOEXEC, 0);
+	GElf_Addr bias;
+
+	if (fd < 0)
+		return mp_error(errno, "cannot read %s: %m", binary->path);
+	binary->dwfl = dwfl_begin(&callbacks);
+	binary->module = dwfl_report_elf(binary->dwfl, binary->path, binary->path, fd, 0, true);
+	if (!binary->module)
+		close(fd);
+	else if (!dwfl_report_end(binary->dwfl, NULL, NULL))
+		binary->elf = dwfl_module_getelf(binary->module, &bias);
+	if (!binary->elf)
+		return mp_error(ENOEXEC, "cannot read %s: %s", binary->path, dwfl_errmsg(-1));
+	binary->is_go = binary_section(binary, ".go.buildinfo", NULL) ||
+			binary_section(binary, ".note.go.buildid", NULL) ||
+			binary_section(binary, ".gopclntab", NULL);
+	return read_symbols(binary);
+}
+
+static void binary_free(struct binary *binary)
+{
+	vec_for_each(function, &binary->functions)
+		free(function->name);
+	vec_fini(&binary->functions);
+	strings_fini(&binary->imports);
+	dwfl_end(binary->dwfl);
+	close_fd(&binary->fd);
+	free(binary->path);
+	free(binary);
+}
+
+int binary_get(binary_vec *cache, int fd, const char *path, struct binary **out)
+{
+	struct stat status;
+	int err;
+
+	if (fstat(fd, &status) || !binary_is_native(fd))
+		return mp_error(
+			ENOEXEC,
+			"%s is not a 64-bit program or library for this machine; for a script, name its interpreter with @\"FILE\"",
+			path);
+	vec_for_each(known, cache) {
+		*out = *known;
+		if ((*out)->status.st_dev == status.st_dev &&
+		    (*out)->status.st_ino == status.st_ino)
+			return 0;
+	}
+	*out = malloc(sizeof(**out));
+	if (!*out)
+		return -ENOMEM;
+	**out = (struct binary){ fcntl(fd, F_DUPFD_CLOEXEC, 0), status, strdup(path) };
+	err = (*out)->path ? load(*out) : -ENOMEM;
+	err = err ?: vec_push(cache, *out);
+	if (err)
+		binary_free(take(*out));
+	return err;
+}
+
+void binaries_free(binary_vec *cache)
+{
+	vec_for_each(binary, cache)
+		binary_free(*binary);
+	vec_fini(cache);
+}
+
+u64 binary_file_offset(const struct binary *binary, u64 address, u32 flags)
+{
+	GElf_Phdr segment;
+
+	for (int i = 0; gelf_getphdr(binary->elf, i, &segment); i++) {
+		if (segment.p_type == PT_LOAD && (segment.p_flags & flags) == flags &&
+		    address - segment.p_vaddr < segment.p_filesz)
+			return address - segment.p_vaddr + segment.p_offset;
+	}
+	return 0;
+}
+
+const u8 *binary_code(const struct binary *binary, struct code_range range)
+{
+	u64 offset = binary_file_offset(binary, range.start, PF_X);
+	size_t size;
+	const char *image = elf_rawfile(binary->elf, &size);
+
+	if (!image || !offset || offset > size || range.size > size - offset)
+		return NULL;
+	return (const u8 *)image + offset;
+}
+
+static Elf_Scn *find_section(const struct binary *binary, const char *name, GElf_Shdr *header)
+{
+	Elf_Scn *section = NULL;
+	size_t names;
+
+	if (elf_getshdrstrndx(binary->elf, &names))
+		return NULL;
+	while ((section = elf_nextscn(binary->elf, section)) && gelf_getshdr(section, header)) {
+		if (strcmp(elf_strptr(binary->elf, names, header->sh_name) ?: "", name) == 0)
+			return section;
+	}
+	return NULL;
+}
+
+Elf_Data *binary_section(const struct binary *binary, const char *name, u64 *address)
+{
+	GElf_Shdr header;
+	Elf_Scn *section = find_section(binary, name, &header);
+	Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+
+	if (section && address)
+		*address = header.sh_addr;
+	return data && data->d_buf ? data : NULL;
+}
+
+const char *binary_dynamic_string(const struct binary *binary, s64 tag, size_t index)
+{
+	GElf_Shdr header;
+	Elf_Scn *section = find_section(binary, ".dynamic", &header);
+	GElf_Dyn entry;
+
+	for (int i = 0; section && gelf_getdyn(elf_getdata(section, NULL), i, &entry); i++) {
+		if (entry.d_tag == tag && !index--)
+			return elf_strptr(binary->elf, header.sh_link, entry.d_un.d_val);
+	}
+	return NULL;
+}
+
+u64 binary_symbol(const struct binary *binary, const char *name)
+{
+	int count = dwfl_module_getsymtab(binary->module);
+	u64 found = 0;
+
+	for (int i = 1; i < count; i++) {
+		GElf_Addr address;
+		GElf_Sym symbol;
+		const char *other =
+			dwfl_module_getsym_info(binary->module, i, &symbol, &address, 0, 0, 0);
+
+		if (!other || symbol.st_shndx == SHN_UNDEF || strcmp(name, other) != 0)
+			continue;
+		if (found && found != address)
+			return 0;
+		found = address;
+	}
+	return found;
+}
+
+bool binary_imports(const struct binary *binary, const char *name)
+{
+	vec_for_each(import, &binary->imports) {
+		if (strcmp(*import, name) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* Even a stripped file has an unwind entry for each function, whose range is two 4-byte numbers. */
+static struct code_range unwind_range_at(const struct binary *binary, u64 address)
+{
+	const u8 *ident = (const u8 *)elf_getident(binary->elf, NULL);
+	u64 base = 0;
+	Elf_Data *data = binary_section(binary, ".eh_frame", &base);
+	Dwarf_CFI_Entry entry;
+
+	for (Dwarf_Off at = 0; data && !dwarf_next_cfi(ident, data, true, at, &at, &entry);) {
+		struct code_range range;
+		struct cursor body;
+
+		if (dwarf_cfi_cie_p(&entry))
+			continue;
+		body = cursor_over(entry.fde.start, entry.fde.end - entry.fde.start);
+		range.start = base + (entry.fde.start - (u8 *)data->d_buf) + (s32)cursor_u32(&body);
+		range.size = cursor_u32(&body);
+		if (address - range.start < range.size)
+			return range;
+	}
+	return (struct code_range){ address };
+}
+
+struct code_range binary_range_at(const struct binary *binary, u64 address)
+{
+	vec_for_each(function, &binary->functions) {
+		if (address - function->code.start < function->code.size)
+			return function->code;
+	}
+	return unwind_range_at(binary, address);
+}

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Probes on the kernel's functions. The kernel itself checks that each place is safe. */
+#include "core/base/error.h"
+#include "core/base/file.h"
+#include "core/base/suggest.h"
+#include "events/probes/probe.h"
+
+#define SYMBOL_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.:"
+
+int kprobe_list(const struct probe_spec *spec, string_vec *names)
+{
+	auto_buf struct buf text = {};
+	int err = file_read(&text, "/proc/kallsyms");
+	char *rest, *line;
+
+	if (err)
+		return mp_error(-err, "cannot read /proc/kallsyms: %m");
+	rest = (char *)buf_string(&text);
+	/* "address type name\t[module]" */
+	while (!err && (line = strsep(&rest, "\n"))) {
+		char *name;
+
+		strsep(&line, " ");
+		if (!line || !*line || !strchr("tTW", *line) || line[1] != ' ')
+			continue;
+		line += 2;
+		name = strsep(&line, "\t");
+		/* These are the padding before a function, and its rare paths. */
+		if (!starts_with(name, "__pfx_") && !starts_with(name, "__cfi_") &&
+		    !strstr(name, ".cold") && probe_spec_matches(spec, name))
+			err = strings_addf(names, "%s", name);
+	}
+	strings_sort(names);
+	return err;
+}
+
+int kprobe_explain(const struct probe_spec *spec, int err)
+{
+	struct suggestion suggestion = { .typed = spec->function };
+	auto_strings string_vec all = {};
+
+	if (err == -EILSEQ)
+		return mp_usage_error("+%" PRIu64 " is inside an instruction; use another offset",
+				      spec->offset);
+	if (err != -ENOENT ||
+	    kprobe_list(&(struct probe_spec){ .function = "*", .is_glob = true }, &all))
+		return err;
+	vec_for_each(name, &all)
+		suggest_offer(&suggestion, *name);
+	return mp_usage_error(
+		"the kernel has no function '%s'; %s", spec->function,
+		suggest_phrase(&suggestion, "", "'memprof list kprobe:*' shows them all"));
+}
+
+static int add_function(struct probe_request *request, const char *function)
+{
+	struct arguments arguments = arguments_of_function(false);
+	auto_buf struct buf place = {};
+
+	buf_puts(&place, function);
+	if (request->spec.offset)
+		buf_printf(&place, "+%" PRIu64, request->spec.offset);
+	return probe_add_site(request, buf_string(&place), request->spec.kind->on_return,
+			      buf_string(&place), &arguments);
+}
+
+int kprobe_plan(struct probe_request *request)
+{
+	const struct probe_spec *spec = &request->spec;
+	auto_strings string_vec names = {};
+	int err;
+
+	if (!spec->is_glob)
+		return spec->function[strspn(spec->function, SYMBOL_CHARACTERS)] ?
+			       kprobe_explain(spec, -ENOENT) :
+			       add_function(request, spec->function);
+	err = kprobe_list(spec, &names);
+	err = err ?: probe_spec_check_count(spec, names.nr);
+	for (size_t i = 0; !err && i < names.nr; i++) {
+		if (!i || strcmp(names.items[i - 1], names.items[i]) != 0)
+			err = add_function(request, names.items[i]);
+	}
+	return err || names.nr ? err : kprobe_explain(spec, -ENOENT);
+}

@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Probes on the functions of a program or library. */
+#include <dlfcn.h>
+#include <libiberty/demangle.h>
+#include <link.h>
+
+#undef ARRAY_SIZE /* libiberty has one too */
+
+#include "core/base/error.h"
+#include "core/base/suggest.h"
+#include "events/probes/returns.h"
+
+struct match {
+	struct function function;
+	char *name; /* for its records */
+};
+
+typedef VEC(struct match) match_vec;
+
+static void matches_fini(match_vec *matches)
+{
+	vec_for_each(match, matches)
+		free(match->name);
+	vec_fini(matches);
+}
+
+/* The compiler's fragments and variants of a function do not get its arguments. */
+static bool is_derived(const char *name)
+{
+	return strstr(name, ".cold") || strstr(name, ".part.") || strstr(name, ".isra.") ||
+	       strstr(name, ".constprop.");
+}
+
+/* NULL for a name that is not mangled. */
+static char *demangle(const char *name, bool with_parameters)
+{
+	if (is_derived(name) || !(starts_with(name, "_Z") || starts_with(name, "_R")))
+		return NULL;
+	return cplus_demangle(name, DMGL_AUTO | DMGL_ANSI | (with_parameters ? DMGL_PARAMS : 0));
+}
+
+static int add_if_matching(match_vec *matches, const struct probe_spec *spec,
+			   const struct function *function)
+{
+	auto_free char *readable = demangle(function->name, strchr(spec->function, '('));
+	struct match *match;
+
+	/* Without parameters, the name of a call operator still has parentheses. */
+	if (readable && ends_with(spec->function, "operator()")) {
+		free(readable);
+		readable = demangle(function->name, false);
+	}
+	if (!probe_spec_matches(spec, function->name) &&
+	    !(readable && probe_spec_matches(spec, readable)))
+		return 0;
+	if (spec->is_glob && strstr(function->name, ".cold"))
+		return 0;
+	match = vec_add(matches);
+	if (!match)
+		return -ENOMEM;
+	match->function = *function;
+	match->name = strdup(spec->is_glob ? readable ?: function->name : spec->function);
+	return match->name ? 0 : -ENOMEM;
+}
+
+static int find_matches(match_vec *matches, const struct probe_spec *spec,
+			const struct binary *binary)
+{
+	int err = 0;
+
+	vec_for_each(function, &binary->functions)
+		err = err ?: add_if_matching(matches, spec, function);
+	return err;
+}
+
+/* Of the names for one address, the plainest comes first. */
+static int compare_matches(const void *left, const void *right)
+{
+	const struct match *a = left, *b = right;
+	int order = COMPARE(a->function.code.start, b->function.code.start);
+
+	order = order ?: COMPARE(strspn(a->name, "_"), strspn(b->name, "_"));
+	order = order ?: COMPARE(strlen(a->name), strlen(b->name));
+	return order ?: strcmp(a->name, b->name);
+}
+
+/* One call would give a record for each alias. */
+static void drop_aliases(match_vec *matches)
+{
+	size_t kept = 0;
+
+	vec_sort(matches, compare_matches);
+	vec_for_each(match, matches) {
+		if (kept &&
+		    matches->items[kept - 1].function.code.start == match->function.code.start)
+			free(match->name);
+		else
+			matches->items[kept++] = *match;
+	}
+	matches->nr = kept;
+}
+
+static int no_such_function(const struct probe_spec *spec, const struct binary *binary)
+{
+	struct suggestion suggestion = { .typed = spec->function };
+
+	if (binary_imports(binary, spec->function))
+		return mp_usage_error("%s takes %s from a library; name that, as in @c for libc",
+				      binary->path, spec->function);
+	vec_for_each(function, &binary->functions) {
+		auto_free char *readable = demangle(function->name, strchr(spec->function, '('));
+
+		suggest_offer(&suggestion, readable ?: function->name);
+	}
+	return mp_usage_error(
+		"%s has no function '%s'; %s", binary->path, spec->function,
+		suggest_phrase(
+			&suggestion, "",
+			"it may be inlined, or need the file's debug symbols; 'memprof list uprobe:*@FILE' shows them all"));
+}
+
+/* Where memprof has the same file in memory, the loader has already chosen for this CPU. */
+static u64 implementation_of(const struct binary *binary, const char *name)
+{
+	const char *soname = binary_dynamic_string(binary, DT_SONAME, 0);
+	void *library = soname ? dlopen(soname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+	struct link_map *loaded;
+	struct stat status;
+	u64 address = 0;
+
+	if (!library)
+		return 0;
+	if (!dlinfo(library, RTLD_DI_LINKMAP, &loaded) && !stat(loaded->l_name, &status) &&
+	    status.st_dev == binary->status.st_dev && status.st_ino == binary->status.st_ino)
+		address = (uintptr_t)dlsym(library, name) - loaded->l_addr;
+	dlclose(library);
+	return binary_file_offset(binary, address, PF_X) ? address : 0;
+}
+
+static int resolve_indirect(const struct probe_spec *spec, const struct binary *binary,
+			    struct function *function)
+{
+	u64 address = spec->is_glob ? 0 : implementation_of(binary, function->name);
+
+	if (!address)
+		return mp_error(
+			ENOTSUP,
+			"%s only chooses an implementation when the program starts (an IFUNC); probe those, which debug symbols name, as in uprobe:__%s_*",
+			function->name, function->name);
+	mp_note("%s has several implementations; probing the one for this CPU, which other functions may share",
+		function->name);
+	function->code = binary_range_at(binary, address);
+	function->code.size -= address - function->code.start;
+	function->code.start = address;
+	return 0;
+}
+
+static int add_match(struct probe_request *request, const struct binary *binary,
+		     struct match *match, bool may_be_unwound)
+{
+	const struct probe_spec *spec = &request->spec;
+	struct function *function = &match->function;
+	struct arguments arguments =
+		arguments_of_function(binary->is_go && strchr(function->name, '.') &&
+				      !ends_with(function->name, ".abi0"));
+	auto_buf struct buf name = {};
+	address_vec returns = {};
+	int err = function->is_indirect ? resolve_indirect(spec, binary, function) : 0;
+
+	buf_puts(&name, match->name);
+	if (spec->offset && *function->name)
+		buf_printf(&name, "+%" PRIu64, spec->offset);
+	if (!err && spec->offset)
+		err = instructions_check_start(binary, function->code, spec->offset);
+	if (!err && spec->kind->on_return)
+		err = returns_plan(binary, function, may_be_unwound, &returns);
+	if (!err && !returns.nr)
+		err = probe_add_address(request, buf_string(&name), spec->kind->on_return, binary,
+					function->code.start + spec->offset, 0, &arguments);
+	vec_for_each(address, &returns)
+		err = err   ?:
+			      probe_add_address(request, match->name, false, binary, *address, 0,
+						&arguments);
+	vec_fini(&returns);
+	return err == -ENOTSUP ? probe_skip(request, err) : err;
+}
+
+/* An address, as objdump shows it, is an offset into the function that holds it. */
+static int add_by_address(struct probe_request *request, const struct binary *binary, u64 address)
+{
+	struct probe_spec *spec = &request->spec;
+	u64 typed_offset = spec->offset;
+	struct match match = { { "", binary_range_at(binary, address + typed_offset) },
+			       spec->function };
+	int err;
+
+	if (!match.function.code.size)
+		return mp_usage_error("no function of %s holds that address; see objdump -d",
+				      binary->path);
+	if (spec->kind->on_return && address != match.function.code.start)
+		return mp_usage_error("a return probe needs the function's start, 0x%" PRIx64,
+				      match.function.code.start);
+	spec->offset += address - match.function.code.start;
+	/* Without a name, nothing tells what the function does with its return address. */
+	err = add_match(request, binary, &match, true);
+	spec->offset = typed_offset;
+	return err;
+}
+
+int uprobe_plan(struct probe_request *request, const struct binary *binary)
+{
+	const struct probe_spec *spec = &request->spec;
+	bool may_be_unwound = spec->kind->on_return && returns_may_be_unwound(request, binary);
+	guarded(matches_fini) match_vec matches = {};
+	char *end;
+	u64 address = strtoull(spec->function, &end, 16);
+	int err;
+
+	if (starts_with(spec->function, "0x") && !*end)
+		return add_by_address(request, binary, address);
+	err = find_matches(&matches, spec, binary);
+	if (err || !matches.nr)
+		return err ?: no_such_function(spec, binary);
+	drop_aliases(&matches);
+	err = probe_spec_check_count(spec, matches.nr);
+	vec_for_each(match, &matches)
+		err = err ?: add_match(request, binary, match, may_be_unwound);
+	return err;
+}
+
+int uprobe_list(const struct probe_spec *spec, const struct binary *binary, string_vec *names)
+{
+	guarded(matches_fini) match_vec matches = {};
+	int err = find_matches(&matches, spec, binary);
+
+	vec_for_each(match, &matches) {
+		const char *format = strpbrk(match->name, " +(@*?[,/") ? "\"%s\"" : "%s";
+
+		err = err ?: strings_addf(names, format, match->name);
+	}
+	return err;
+}

@@ -1,0 +1,334 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <ctype.h>
+#include <linux/hw_breakpoint.h>
+
+#include "core/base/error.h"
+#include "core/base/escape.h"
+#include "core/base/file.h"
+#include "events/decode.h"
+#include "events/generic.h"
+#include "events/perf_open.h"
+#include "events/pmu.h"
+#include "events/pmu_terms.h"
+#include "events/sampled.h"
+
+enum {
+	MAX_PRECISION = 3
+};
+
+struct sampled_event {
+	struct mp_event event;
+	struct mp_field fields[ARRAY_SIZE(sample_fields)];
+	struct perf_event_attr attr;
+	int_vec cpus;
+	struct buf name;
+};
+
+/* A name, taken apart. */
+struct request {
+	struct sampled_events *set;
+	char base[256];
+	const char *modifiers, *terms;
+	kernel_event_vec *events;
+};
+
+static void split_modifiers(struct request *request, const char *name)
+{
+	const char *colon = strrchr(name, ':');
+
+	if (!colon || !colon[1] || colon[1 + strspn(colon + 1, "ukhpP")])
+		colon = name + strlen(name);
+	snprintf(request->base, sizeof(request->base), "%.*s", (int)(colon - name), name);
+	request->modifiers = colon + !!*colon;
+}
+
+bool sampled_is_pmu(const char *sysfs, const char *name)
+{
+	struct request request;
+
+	split_modifiers(&request, name);
+	/* Even where it is absent, so that the message is about the PMU and not about a filter. */
+	return pmu_exists(sysfs, request.base) || strcmp(request.base, "cpu") == 0;
+}
+
+static bool is_breakpoint(const char *name)
+{
+	return starts_with(name, "mem:") && isdigit((u8)name[strlen("mem:")]);
+}
+
+bool sampled_may_be(const char *name)
+{
+	struct request request;
+
+	split_modifiers(&request, name);
+	return is_breakpoint(name) || !strchr(request.base, ':');
+}
+
+static bool is_software(const struct perf_event_attr *attr, u64 config)
+{
+	return attr->type == PERF_TYPE_SOFTWARE && attr->config == config;
+}
+
+static bool is_clock(const struct perf_event_attr *attr)
+{
+	return is_software(attr, PERF_COUNT_SW_CPU_CLOCK) ||
+	       is_software(attr, PERF_COUNT_SW_TASK_CLOCK);
+}
+
+static bool is_fault(const struct perf_event_attr *attr)
+{
+	return is_software(attr, PERF_COUNT_SW_PAGE_FAULTS) ||
+	       is_software(attr, PERF_COUNT_SW_PAGE_FAULTS_MIN) ||
+	       is_software(attr, PERF_COUNT_SW_PAGE_FAULTS_MAJ);
+}
+
+static int apply_modifiers(const char *modifiers, struct perf_event_attr *attr)
+{
+	int precision = 0;
+
+	if (strpbrk(modifiers, "ukh")) {
+		attr->exclude_user = !strchr(modifiers, 'u');
+		attr->exclude_kernel = !strchr(modifiers, 'k');
+		attr->exclude_hv = !strchr(modifiers, 'h');
+	}
+	for (; *modifiers; modifiers++)
+		precision += *modifiers == 'p';
+	if (precision > MAX_PRECISION)
+		return mp_usage_error("the most precise is :ppp");
+	attr->precise_ip = precision;
+	return 0;
+}
+
+static void choose_best_precision(struct perf_event_attr *attr, int least)
+{
+	struct perf_event_attr trial = *attr;
+
+	trial.exclude_kernel |= !perf_features()->kernel;
+	trial.exclude_guest = 1;
+	trial.precise_ip = MAX_PRECISION;
+	while (trial.precise_ip > least && perf_probe(&trial, 0, -1))
+		trial.precise_ip--;
+	attr->precise_ip = trial.precise_ip;
+}
+
+static int choose_rate(struct perf_event_attr *attr)
+{
+	u64 limit = file_read_number(INT32_MAX, "/proc/sys/kernel/perf_event_max_sample_rate");
+	bool is_rare = (attr->type == PERF_TYPE_SOFTWARE && !is_clock(attr)) ||
+		       attr->type == PERF_TYPE_BREAKPOINT;
+
+	if (!attr->sample_period) {
+		attr->freq = !is_rare;
+		attr->sample_period = is_rare ? 1 : MIN(SAMPLED_DEFAULT_HZ, limit);
+	}
+	if (attr->freq && attr->sample_freq > limit)
+		return mp_usage_error(
+			"freq= is at most %" PRIu64
+			" here; lower it, or raise sysctl kernel.perf_event_max_sample_rate",
+			limit);
+	/* A fixed period needs no asking, and asking makes a software event ignore it. */
+	attr->sample_type |= attr->freq ? PERF_SAMPLE_PERIOD : 0;
+	return 0;
+}
+
+/* Where the kernel is hidden from this user, these would quietly give nothing. */
+static bool is_only_in_kernel(const struct perf_event_attr *attr)
+{
+	return attr->exclude_user || is_software(attr, PERF_COUNT_SW_CONTEXT_SWITCHES) ||
+	       is_software(attr, PERF_COUNT_SW_CGROUP_SWITCHES) ||
+	       is_software(attr, PERF_COUNT_SW_CPU_MIGRATIONS);
+}
+
+static int complete(const struct request *request, const char *name, struct perf_event_attr *attr)
+{
+	/* The CPU reports the data address of these, and only of a precise sample. */
+	bool is_access = strstr(name, "mem-loads") || strstr(name, "mem-stores");
+	int err = apply_modifiers(request->modifiers, attr);
+
+	attr->sample_type = PERF_SAMPLE_IP;
+	if (is_access || is_fault(attr) ||
+	    (attr->type == PERF_TYPE_BREAKPOINT && attr->bp_type != HW_BREAKPOINT_X))
+		attr->sample_type |= PERF_SAMPLE_ADDR;
+	err = err ?: choose_rate(attr);
+	if (strchr(request->modifiers, 'P') || (is_access && !attr->precise_ip))
+		choose_best_precision(attr, is_access);
+	attr->exclude_guest = attr->precise_ip > 0;
+	if (!err && is_only_in_kernel(attr) && !perf_features()->kernel)
+		return perf_open_error(-EACCES, name, 0);
+	return err;
+}
+
+static void describe(struct sampled_event *made)
+{
+	struct mp_event *event = &made->event;
+
+	*event = (struct mp_event){ buf_string(&made->name), made->fields };
+	array_for_each(field, sample_fields) {
+		if (field->offset != offsetof(struct mp_sample, addr) ||
+		    (made->attr.sample_type & PERF_SAMPLE_ADDR))
+			made->fields[event->nr_fields++] = *field;
+	}
+	/* To keep to a frequency, the kernel varies the period of all but a clock. */
+	if (made->attr.freq && !is_clock(&made->attr))
+		event->weight = mp_event_field(event, "period");
+}
+
+static void sampled_event_free(struct sampled_event *made)
+{
+	ints_fini(&made->cpus);
+	buf_fini(&made->name);
+	free(made);
+}
+
+/* An event that is asked for twice is one event, as a tracepoint is. */
+static struct sampled_event *keep_once(struct sampled_events *set, struct sampled_event *made)
+{
+	vec_for_each(known, &set->made) {
+		if (strcmp((*known)->event.name, made->event.name) == 0 &&
+		    memcmp(&(*known)->attr, &made->attr, sizeof(made->attr)) == 0) {
+			sampled_event_free(made);
+			return *known;
+		}
+	}
+	if (!vec_push(&set->made, made))
+		return made;
+	sampled_event_free(made);
+	return NULL;
+}
+
+/* @pmu and its @alias may be NULL. */
+static int add(const struct request *request, struct perf_event_attr attr, const char *pmu,
+	       const char *alias)
+{
+	const char *sysfs = request->set->sysfs;
+	struct sampled_event *made = calloc(1, sizeof(*made));
+	bool shows_terms = pmu && !alias;
+	auto_buf struct buf name = {};
+	int err;
+
+	if (!made)
+		return -ENOMEM;
+	buf_printf(&name, shows_terms ? "%s/%s/" : "%s", request->base, request->terms);
+	buf_printf(&name, "%s%s", *request->modifiers && !shows_terms ? ":" : "",
+		   request->modifiers);
+	escape_text(&made->name, name.data, name.size);
+	made->attr = attr;
+	err = alias ? pmu_apply_terms(sysfs, pmu, alias, &made->attr) : 0;
+	err = err ?: pmu_apply_terms(sysfs, pmu, request->terms ?: "", &made->attr);
+	err = err ?: complete(request, buf_string(&made->name), &made->attr);
+	if (!err && pmu)
+		err = pmu_read_cpus(sysfs, pmu, &made->cpus);
+	if (err) {
+		sampled_event_free(made);
+		return err;
+	}
+	describe(made);
+	made = keep_once(request->set, made);
+	if (!made)
+		return -ENOMEM;
+	return vec_push(request->events,
+			(struct kernel_event){ made->attr, &made->event,
+					       made->cpus.nr ? &made->cpus : NULL });
+}
+
+/* mem:ADDRESS[/LENGTH][:rwx] */
+static int add_breakpoint(const struct request *request)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_BREAKPOINT };
+	const char *access = "rw";
+	char *at;
+
+	attr.bp_addr = strtoull(request->base + strlen("mem:"), &at, 0);
+	attr.bp_len = *at == '/' ? strtoull(at + 1, &at, 10) : 0;
+	if (*at == ':')
+		access = at + 1, at += 1 + strspn(access, "rwx");
+	attr.bp_type = (strchr(access, 'r') ? HW_BREAKPOINT_R : 0) |
+		       (strchr(access, 'w') ? HW_BREAKPOINT_W : 0) |
+		       (strchr(access, 'x') ? HW_BREAKPOINT_X : 0);
+	if (*at || !attr.bp_type || attr.bp_type > HW_BREAKPOINT_X)
+		return mp_usage_error("write '%s' as mem:ADDRESS[/LENGTH][:r, :w, :rw or :x]",
+				      request->base);
+	attr.bp_len = attr.bp_len ?: attr.bp_type == HW_BREAKPOINT_X ? sizeof(long) : 4;
+	if (attr.bp_len > 8 || !powerof2(attr.bp_len) ||
+	    (attr.bp_type != HW_BREAKPOINT_X && attr.bp_addr % attr.bp_len))
+		return mp_usage_error(
+			"%s: the length must be 1, 2, 4 or 8, and the address a multiple of it",
+			request->base);
+#ifdef __x86_64__
+	if (attr.bp_type == HW_BREAKPOINT_R)
+		return mp_usage_error("%s: x86 cannot watch reads alone; use :rw", request->base);
+#endif
+	return add(request, attr, NULL, NULL);
+}
+
+/* A raw code goes to each kind of core. */
+static int add_raw(const struct request *request, struct perf_event_attr attr)
+{
+	guarded(core_pmus_fini) core_pmu_vec pmus = {};
+	int err = core_pmus_read(&pmus, request->set->sysfs);
+
+	attr.type = PERF_TYPE_RAW;
+	vec_for_each(pmu, &pmus)
+		err = err ?: add(request, attr, pmu->type ? pmu->name : NULL, request->base);
+	return err;
+}
+
+static int add_aliases(const struct request *request)
+{
+	auto_strings string_vec names = {};
+	int err = pmu_list_aliases(request->set->sysfs, &names);
+
+	vec_for_each(name, &names) {
+		char *rest = *name, *pmu = strsep(&rest, "/"), *alias = strsep(&rest, "/");
+
+		if (!err && strcasecmp(alias, request->base) == 0)
+			err = add(request, (struct perf_event_attr){}, pmu, alias);
+	}
+	return err;
+}
+
+int sampled_find(struct sampled_events *set, const char *name, const char *terms,
+		 kernel_event_vec *events)
+{
+	struct request request = { set, .terms = terms, .events = events };
+	struct perf_event_attr attr = {};
+
+	split_modifiers(&request, name);
+	if (is_breakpoint(name))
+		return add_breakpoint(&request);
+	if (!sampled_may_be(name))
+		return 0;
+	if (generic_event_find(request.base, &attr))
+		return add(&request, attr, NULL, NULL);
+	if (terms && sampled_is_pmu(set->sysfs, name))
+		return add(&request, attr, request.base, NULL);
+	return pmu_parse_raw(request.base, &attr) ? add_raw(&request, attr) : add_aliases(&request);
+}
+
+static bool is_absent(const char *name)
+{
+	struct perf_event_attr attr = perf_dummy_attr();
+
+	generic_event_find(name, &attr);
+	/* A user who may open nothing cannot tell. */
+	return !perf_features()->open_err && perf_probe(&attr, 0, -1);
+}
+
+int sampled_list(const char *sysfs, bool usable, string_vec *names)
+{
+	auto_strings string_vec generic = {};
+	int err = generic_events_list(&generic);
+
+	vec_for_each(name, &generic) {
+		if (!err && !(usable && is_absent(*name)))
+			err = strings_addf(names, "%s", *name);
+	}
+	return err ?: pmu_list_aliases(sysfs, names);
+}
+
+void sampled_fini(struct sampled_events *set)
+{
+	vec_for_each(made, &set->made)
+		sampled_event_free(*made);
+	vec_fini(&set->made);
+}
