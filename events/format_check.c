@@ -183,7 +183,8 @@ static bool record_part(struct checker *checker)
 		       is_next(checker, ",") && value_names(checker);
 	if (token(checker, "__print_symbolic("))
 		return expression(checker) && is_next(checker, ",") && value_names(checker);
-	if (token(checker, "__print_hex(") || token(checker, "__print_hex_str("))
+	if (token(checker, "__print_hex(") || token(checker, "__print_hex_str(") ||
+	    token(checker, "__builtin_expect("))
 		return expression(checker) && token(checker, ",") && expression(checker) &&
 		       token(checker, ")");
 	return false;
@@ -202,7 +203,7 @@ static bool bare_operand(struct checker *checker)
 		return !checker->constant &&
 		       (*checker->at == '"' ? string(checker) : quoted(checker, '\''));
 	if (starts_with(checker->at, "REC") || starts_with(checker->at, "__get") ||
-	    starts_with(checker->at, "__print"))
+	    starts_with(checker->at, "__print") || starts_with(checker->at, "__builtin"))
 		return !checker->constant && record_part(checker);
 	return !starts_with(checker->at, "sizeof") && word(checker);
 }

@@ -56,6 +56,16 @@ static struct term *field_term(struct compiler *compiler, enum term_kind kind, c
 	return term;
 }
 
+static struct term *dynamic_length(struct compiler *compiler, const struct tep_format_field *from)
+{
+	const struct mp_field *field =
+		from ? mp_event_field(&compiler->tracepoint->event, from->name) : NULL;
+
+	if (!field)
+		return unsupported(compiler);
+	return new_term(compiler, (struct term){ TERM_LENGTH, .field = *field });
+}
+
 static u64 cast_mask(const char *type)
 {
 	static const struct {
@@ -137,6 +147,8 @@ static struct term *compile_number(struct compiler *compiler, const struct tep_p
 		return constant(compiler, strtoull(arg->atom.atom, NULL, 0));
 	case TEP_PRINT_FIELD:
 		return field_term(compiler, TERM_FIELD, arg->field.name);
+	case TEP_PRINT_DYNAMIC_ARRAY_LEN:
+		return dynamic_length(compiler, arg->dynarray.field);
 	case TEP_PRINT_TYPE:
 		term = compile_number(compiler, arg->typecast.item);
 		mask = cast_mask(arg->typecast.type);
@@ -159,14 +171,45 @@ static struct term *compile_names(struct compiler *compiler, enum term_kind kind
 						  .left = compile_number(compiler, value) });
 
 	for (; names && !compiler->err; names = names->next) {
-		/* An enumerator that the kernel left as a name. */
+		/* An enumerator that the kernel left as a name matches no value. */
 		if (!isdigit((u8)names->value[0]) && names->value[0] != '-')
-			return unsupported(compiler);
+			continue;
 		compiler->err =
 			vec_push(&term->names, (struct value_name){ strtoull(names->value, NULL, 0),
 								    names->str });
 	}
 	return term;
+}
+
+/* A field that is not a string is taken for the address of one. */
+static struct term *compile_string_field(struct compiler *compiler, const char *name)
+{
+	const struct mp_field *field = mp_event_field(&compiler->tracepoint->event, name);
+
+	if (!field || field->type == MP_STRING ||
+	    (int)field->size != tep_get_long_size(compiler->format->event->tep))
+		return field_term(compiler, TERM_STRING, name);
+	return new_term(compiler, (struct term){ TERM_KERNEL_STRING,
+						 .left = field_term(compiler, TERM_FIELD, name) });
+}
+
+static struct term *compile_hex(struct compiler *compiler, const struct tep_print_arg_hex *hex,
+				const char *delimiter)
+{
+	const struct mp_event *event = &compiler->tracepoint->event;
+	const struct mp_field *field = NULL;
+	struct term term = { TERM_HEX, .text = delimiter };
+
+	if (hex->field->type == TEP_PRINT_FIELD)
+		field = mp_event_field(event, hex->field->field.name);
+	else if (hex->field->type == TEP_PRINT_DYNAMIC_ARRAY && hex->field->dynarray.field)
+		field = mp_event_field(event, hex->field->dynarray.field->name);
+	if (!field)
+		return unsupported(compiler);
+	term.field = *field;
+	term.field.type = MP_UNSIGNED;
+	term.left = compile_number(compiler, hex->size);
+	return new_term(compiler, term);
 }
 
 static struct term *compile_string(struct compiler *compiler, const struct tep_print_arg *arg)
@@ -175,7 +218,11 @@ static struct term *compile_string(struct compiler *compiler, const struct tep_p
 	case TEP_PRINT_ATOM:
 		return new_term(compiler, (struct term){ TERM_LITERAL, .text = arg->atom.atom });
 	case TEP_PRINT_FIELD:
-		return field_term(compiler, TERM_STRING, arg->field.name);
+		return compile_string_field(compiler, arg->field.name);
+	case TEP_PRINT_HEX:
+		return compile_hex(compiler, &arg->hex, " ");
+	case TEP_PRINT_HEX_STR:
+		return compile_hex(compiler, &arg->hex, "");
 	case TEP_PRINT_STRING:
 		return field_term(compiler, TERM_STRING, arg->string.string);
 	case TEP_PRINT_FLAGS:
@@ -201,7 +248,7 @@ static int read_count(const char **at)
 }
 
 /* Reads what follows a '%'. Leaves step->conversion 0 if it is not one of ours. */
-static const char *read_conversion(const char *at, struct step *step)
+static const char *read_conversion(const char *at, int long_bits, struct step *step)
 {
 	for (; *at && strchr("-0#", *at); at++) {
 		step->left_aligned |= *at == '-';
@@ -215,7 +262,9 @@ static const char *read_conversion(const char *at, struct step *step)
 		step->precision = read_count(&at);
 	}
 	for (step->bits = 32; *at && strchr("hlLzZ", *at); at++)
-		step->bits = *at == 'h' ? step->bits / 2 : 64;
+		step->bits = *at == 'h'			 ? step->bits / 2 :
+			     *at == 'L' || at[-1] == 'l' ? 64 :
+							   long_bits;
 
 	if (*at == 'p' && at[1] && strchr("sSfF", at[1])) {
 		step->conversion = isupper((u8)at[1]) ? 'F' : 'f';
@@ -278,7 +327,8 @@ static void compile_steps(struct compiler *compiler)
 			compiler->err = -ENOMEM;
 		if (compiler->err || !*at)
 			return;
-		at = read_conversion(at + 1, step);
+		at = read_conversion(at + 1, 8 * tep_get_long_size(compiler->format->event->tep),
+				     step);
 		if (!step->conversion || !arg) {
 			unsupported(compiler);
 			return;
@@ -315,6 +365,7 @@ int print_format_compile(const struct mp_tracepoint *tracepoint, struct print_fo
 	if (!*out)
 		return -ENOMEM;
 	compiler.format->event = event;
+	compiler.format->set = tracepoint->set;
 	compile_steps(&compiler);
 	if (compiler.err) {
 		drop_steps(compiler.format);
@@ -347,5 +398,9 @@ bool print_format_needs_symbols(const struct print_format *format)
 
 bool print_format_needs_strings(const struct print_format *format)
 {
+	vec_for_each(term, &format->terms) {
+		if ((*term)->kind == TERM_KERNEL_STRING)
+			return true;
+	}
 	return !print_format_is_compiled(format) && strstr(format->event->print_fmt.format, "%s");
 }

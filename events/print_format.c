@@ -66,6 +66,8 @@ u64 term_number(const struct term *term, const struct mp_record *record)
 		return field_integer(&term->field, record);
 	case TERM_ELEMENT:
 		return mp_field_element(&term->field, record, term_number(term->left, record));
+	case TERM_LENGTH:
+		return field_integer(&term->field, record) >> 16;
 	case TERM_OPERATOR:
 		return operate(term->value, term_number(term->left, record),
 			       term_number(term->right, record));
@@ -109,7 +111,29 @@ static void put_symbol(struct buf *out, const struct term *term, u64 value)
 	put_address(out, value);
 }
 
-static void put_string(struct buf *out, const struct step *step, const struct mp_record *record)
+static void put_kernel_string(struct buf *out, const struct tracepoints *set, u64 address)
+{
+	const char *text = tracepoints_string_at(set, address);
+
+	if (text)
+		buf_puts(out, text);
+	else
+		buf_put_hex(out, address, 0);
+}
+
+static void put_bytes(struct buf *out, const struct term *term, const struct mp_record *record)
+{
+	struct mp_bytes bytes = mp_field_bytes(&term->field, record);
+	u64 count = term_number(term->left, record);
+
+	for (size_t i = 0; i < MIN(count, bytes.size); i++) {
+		buf_puts(out, i ? term->text : "");
+		buf_put_hex(out, ((const u8 *)bytes.data)[i], 2);
+	}
+}
+
+static void put_string(struct buf *out, const struct print_format *format, const struct step *step,
+		       const struct mp_record *record)
 {
 	const struct term *term = choose(step->argument, record);
 	struct mp_bytes text;
@@ -120,6 +144,12 @@ static void put_string(struct buf *out, const struct step *step, const struct mp
 		return;
 	case TERM_SYMBOL:
 		put_symbol(out, term, term_number(term->left, record));
+		return;
+	case TERM_KERNEL_STRING:
+		put_kernel_string(out, format->set, term_number(term->left, record));
+		return;
+	case TERM_HEX:
+		put_bytes(out, term, record);
 		return;
 	case TERM_STRING:
 		text = mp_field_bytes(&term->field, record);
@@ -224,7 +254,7 @@ static noinline void run_step(const struct print_format *format, const struct st
 		return;
 	start = out->size;
 	if (step->conversion == 's')
-		put_string(out, step, record);
+		put_string(out, format, step, record);
 	else
 		put_number(out, format, step, term_number(step->argument, record));
 	if (step->width > (int)(out->size - start))

@@ -12,12 +12,15 @@ enum term_kind {
 	TERM_CONSTANT,
 	TERM_FIELD,
 	TERM_ELEMENT, /* field[left] */
+	TERM_LENGTH,  /* of a dynamic field, in bytes */
 	TERM_OPERATOR,
 	/* Strings */
 	TERM_LITERAL,
 	TERM_STRING,
-	TERM_FLAGS,  /* the names of the bits of left */
-	TERM_SYMBOL, /* the name of the value of left */
+	TERM_FLAGS,	    /* the names of the bits of left */
+	TERM_SYMBOL,	    /* the name of the value of left */
+	TERM_KERNEL_STRING, /* the constant string at the address left */
+	TERM_HEX,	    /* the first left bytes of field, with text between them */
 	/* Either */
 	TERM_CHOICE, /* condition ? left : right */
 };
@@ -59,6 +62,7 @@ struct step {
 
 struct print_format {
 	struct tep_event *event;
+	const struct tracepoints *set;
 	VEC(struct step) steps; /* none if libtraceevent prints it */
 	VEC(struct term *) terms;
 	struct trace_seq scratch;

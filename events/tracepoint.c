@@ -4,6 +4,7 @@
 #include <tracefs.h>
 
 #include "core/base/error.h"
+#include "core/base/escape.h"
 #include "core/base/file.h"
 #include "core/base/map.h"
 #include "events/format_check.h"
@@ -232,17 +233,18 @@ static int add_string(struct tracepoints *set, const char *line)
 {
 	const char *start = strchr(line, '"'), *end = strrchr(line, '"');
 	u64 address = strtoull(line, NULL, 16);
-	char *text;
+	auto_buf struct buf text = {};
 
 	if (start == end || map_get(&set->strings, address) || set->strings.nr == MAX_STRINGS)
 		return 0;
 	if (end - start > 2 && starts_with(end - 2, "\\n"))
 		end -= 2;
-	text = strndup(start + 1, end - start - 1);
-	if (text && !map_put(&set->strings, address, text))
-		return 0;
-	free(text);
-	return -ENOMEM;
+	escape_text(&text, start + 1, end - start - 1);
+	buf_putc(&text, '\0');
+	if (text.failed || map_put(&set->strings, address, text.data))
+		return -ENOMEM;
+	text.data = NULL;
+	return 0;
 }
 
 int tracepoints_add_strings(struct tracepoints *set, const char *text, size_t size)

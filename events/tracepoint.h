@@ -37,6 +37,7 @@ struct mp_tracepoint *tracepoints_find(const struct tracepoints *set, u64 id);
 /* The kernel's constant strings, as its printk_formats lists them. */
 int tracepoints_add_strings(struct tracepoints *set, const char *text, size_t size);
 const char *tracepoints_strings(struct tracepoints *set);
+/* Escaped for a terminal; or NULL. */
 const char *tracepoints_string_at(const struct tracepoints *set, u64 address);
 
 /* Lets a foreign set name kernel functions. Right only if it was recorded in this very boot. */

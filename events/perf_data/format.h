@@ -8,6 +8,7 @@
 #include "core/base/util.h"
 
 #define PERF_DATA_MAGIC "PERFILE2"
+#define KERNEL_PATH "[kernel.kallsyms]" /* of its build id, and how that of its mapping starts */
 #define TRACING_DATA_MAGIC "\027\010Dtracing"
 
 /* The records that the kernel does not write. */
@@ -84,6 +85,28 @@ struct field_note {
 	u8 type, element_size;
 	u16 flags;
 	u32 padding;
+};
+
+/* The raw data of an encoded sample is the payload, its strings, the frames, padding, and this. */
+struct encoded_tail {
+	u16 payload_size, frames_at, nr_frames, flags;
+	char comm[16];
+};
+
+enum {
+	TAIL_HAS_COMM = 1 << 0,
+	TAIL_HAS_STACK = 1 << 1,
+	TAIL_STACK_CUT = 1 << 2,
+	COMMON_SIZE = 8, /* before a payload that is no tracepoint's, to make it look like one */
+	NULL_LOCATION =
+		1 << 16 | 2, /* a zero among those bytes, where perf finds an empty string */
+	MAX_ENCODED_SIZE = 63 << 10,
+};
+
+/* Then the function, the module and the file. */
+struct encoded_frame {
+	u64 address, offset;
+	u32 line, flags;
 };
 
 #define FORMAT_VERSION_KEY "format_version"

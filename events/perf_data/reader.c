@@ -98,6 +98,32 @@ static void window_compact(struct window *window)
 	window->start = 0;
 }
 
+struct perf_reader *perf_reader_renew(struct perf_reader *reader)
+{
+	struct perf_reader *next = perf_reader_new(reader->fd, reader->name);
+	const struct window *input = &reader->input;
+
+	if (next) {
+		next->input.end = window_size(input);
+		next->input_offset = reader->input_offset;
+		memcpy(next->input.data, input->data + input->start, next->input.end);
+	}
+	perf_reader_free(reader);
+	return next;
+}
+
+static noinline int refuse_record(struct perf_reader *reader, struct perf_event_header header)
+{
+	if (memcmp(&header, PERF_DATA_MAGIC, sizeof(header)) == 0 && reader->in_pipe_mode &&
+	    !reader->inflating) {
+		mp_error(EALREADY, "another recording starts at byte %" PRIu64,
+			 reader->record_offset);
+		return -EALREADY;
+	}
+	mp_error(EBADMSG, "no record has the type %u and the size %u", header.type, header.size);
+	return -EBADMSG;
+}
+
 /* Returns 1 with a record, 0 if none is whole yet, or an error. */
 static __always_inline int take_record(struct perf_reader *reader, struct window *window,
 				       const struct perf_event_header **record)
@@ -109,11 +135,8 @@ static __always_inline int take_record(struct perf_reader *reader, struct window
 		return 0;
 	at = window->data + window->start;
 	memcpy(&header, at, sizeof(header));
-	if (unlikely(header.size < sizeof(header) || header.type - 1 >= RECORD_TYPE_LIMIT)) {
-		mp_error(EBADMSG, "no record has the type %u and the size %u", header.type,
-			 header.size);
-		return -EBADMSG;
-	}
+	if (unlikely(header.size < sizeof(header) || header.type - 1 >= RECORD_TYPE_LIMIT))
+		return refuse_record(reader, header);
 	if (window_size(window) < header.size)
 		return 0;
 	*record = window->start % sizeof(u64) ? memcpy(reader->aligned, at, header.size) :

@@ -29,6 +29,12 @@ struct perf_item {
 struct perf_reader *perf_reader_new(int fd, const char *name);
 void perf_reader_free(struct perf_reader *reader);
 
+/*
+ * After -EALREADY, which says that another recording follows, as when a sender on a serial line is
+ * started again: frees @reader, and returns one for what follows, or NULL without memory.
+ */
+struct perf_reader *perf_reader_renew(struct perf_reader *reader);
+
 /* Reads all that precedes the records. Returns 0 or an error, -ENODATA if the input is empty. */
 int perf_reader_start(struct perf_reader *reader);
 

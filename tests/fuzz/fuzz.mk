@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 #
 # make fuzz runs each libFuzzer target of this folder for FUZZ_SECONDS. The corpus grows in
-# build/fuzz, where an input that fails is kept too.
+# build/fuzz, where an input that fails is kept too. A target's seeds are the lines of its .seeds
+# file, or else what it writes into the folder that FUZZ_SEEDS names.
 
 FUZZ_SECONDS ?= 30
 FUZZERS := $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/*.c))
@@ -14,7 +15,9 @@ fuzz:
 	@$(MAKE) $(FUZZED) $(FUZZERS:%=build/fuzz/fuzzers/%)
 	@for name in $(FUZZERS); do \
 		mkdir -p build/fuzz/corpus/$$name && \
-		split -l 1 tests/fuzz/$$name.seeds build/fuzz/corpus/$$name/seed- && \
+		{ [ ! -f tests/fuzz/$$name.seeds ] || \
+			split -l 1 tests/fuzz/$$name.seeds build/fuzz/corpus/$$name/seed-; } && \
+		FUZZ_SEEDS=build/fuzz/corpus/$$name \
 		build/fuzz/fuzzers/$$name -max_total_time=$(FUZZ_SECONDS) -timeout=5 -verbosity=0 -print_funcs=0 \
 			-print_final_stats=1 -artifact_prefix=build/fuzz/ build/fuzz/corpus/$$name || exit 1; \
 	done

@@ -68,7 +68,8 @@ TEST(conversions_follow_c)
 TEST(strings_are_escaped_on_both_paths)
 {
 	assert_prints("\"%s %s\", REC->comm, __get_str(path)", "a\\x1bb /x\\n");
-	assert_prints("\"%s %s\", REC->comm, __print_hex(REC->pair, 2)", "a\\x1bb 07 00");
+	assert_prints("\"%s %s\", REC->comm, __print_hex(REC->pair, 99)", "a\\x1bb 07 00 08 00");
+	assert_prints("\"%s %s\", REC->comm, __print_array(REC->pair, 1, 2)", "a\\x1bb 7");
 }
 
 static void fill_payload(const struct mp_tracepoint *tracepoint, char *payload, u64 *seed)
@@ -129,7 +130,9 @@ static bool has_flag_in_bit_63(const struct print_format *format)
 static bool pads_a_symbol(const struct print_format *format)
 {
 	vec_for_each(step, &format->steps) {
-		if (step->width > 0 && step->argument && step->argument->kind == TERM_SYMBOL)
+		if (step->width > 0 && step->argument &&
+		    (step->argument->kind == TERM_SYMBOL ||
+		     step->argument->kind == TERM_KERNEL_STRING))
 			return true;
 	}
 	return false;
@@ -137,7 +140,8 @@ static bool pads_a_symbol(const struct print_format *format)
 
 /*
  * Where memprof follows the kernel and the library does not: it prints %c as a character, pads a
- * value that has no name, and takes bit 63 for a flag like any other. It also keeps to one line.
+ * value that has no name, and takes bit 63 for a flag like any other. It also keeps to one line,
+ * and ends a hexadecimal dump where its field ends.
  */
 static bool is_comparable(const struct mp_tracepoint *tracepoint)
 {
@@ -145,7 +149,7 @@ static bool is_comparable(const struct mp_tracepoint *tracepoint)
 
 	return !has_flag_in_bit_63(tracepoint->print) && !pads_a_symbol(tracepoint->print) &&
 	       !strstr(format, "%c") && !strstr(format, "\\n") && !strstr(format, "\\t") &&
-	       !strchr(format, '\n');
+	       !strchr(format, '\n') && !strstr(tracepoint->text, "__print_hex");
 }
 
 TEST(the_kernels_formats_print_as_libtraceevent_does)

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The transport of push= and pull=. An address is one of:
+ *
+ *   HOST:PORT  TCP, with IPv6 in brackets. 0.0.0.0, [::], * or no host listens; any other connects.
+ *   PORT       loopback, where the sender listens and the receiver connects
+ *   a path     a file, a FIFO, or a character device; a terminal is raw meanwhile
+ *   -          standard output or input
+ *
+ * Only opening and finishing may wait. Whatever connects or opens tries again until it has a peer.
+ */
+#ifndef MEMPROF_EVENTS_LINK_H
+#define MEMPROF_EVENTS_LINK_H
+
+#include "core/base/buf.h"
+
+/* The receiving side, and the source of the sending side's peers. */
+struct link;
+
+int link_open(const char *address, bool sending, struct link **out);
+void link_close(struct link *link);
+
+/* Readable when link_take_peer() has work to do, or the peer that it gave has data. */
+int link_fd(const struct link *link);
+
+/*
+ * Returns a non-blocking descriptor; -EAGAIN if there is no peer yet; or -ESHUTDOWN if there will
+ * be no other, as after a file. A receiver has one at a time, and gives it back at its end, or when
+ * it has sent nonsense. A peer that sent nothing at all (-ENODATA from the reader) is no news.
+ */
+int link_take_peer(struct link *link);
+void link_drop_peer(struct link *link, int fd);
+
+/* Whether a peer that is dropped cannot be followed by another. */
+bool link_is_single(const struct link *link);
+
+/* The sending side. */
+struct link_sender;
+
+enum {
+	LINK_MAX_PEERS = 8,
+	LINK_QUEUE_SIZE = 8 << 20, /* for each */
+};
+
+/* What a stream holds beside the caller's records. They append to @out. */
+struct link_stream {
+	int (*put_preamble)(void *context, struct buf *out); /* 0 or an error */
+	void (*put_lost)(void *context, struct buf *out, u64 count);
+	void *context;
+};
+
+/* It calls none of @stream yet; the first link_sender_work() greets a peer that is there. */
+int link_sender_open(const char *address, const struct link_stream *stream,
+		     struct link_sender **out);
+void link_sender_close(struct link_sender *sender);
+
+/* Readable when link_sender_work() should be called. */
+int link_sender_fd(const struct link_sender *sender);
+
+/*
+ * Queues whole records for each peer, or drops them all. @counted says whether that is the loss of
+ * an event, which it is not for a round or a fact. Call link_sender_work() after a batch.
+ */
+void link_send(struct link_sender *sender, const void *data, size_t size, bool counted);
+
+/* Takes new peers, and writes what it can. A peer's death is no error, but a full disk is. */
+int link_sender_work(struct link_sender *sender);
+
+/* Writes for at most @timeout_ms, and counts what is left as dropped. */
+int link_sender_finish(struct link_sender *sender, int timeout_ms);
+
+/* One for each event and each peer that missed it, or for an event that had no peer. */
+u64 link_sender_dropped(const struct link_sender *sender);
+size_t link_sender_nr_peers(const struct link_sender *sender);
+
+#endif

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What push= and pull= name. */
+#ifndef MEMPROF_EVENTS_LINK_ADDRESS_H
+#define MEMPROF_EVENTS_LINK_ADDRESS_H
+
+#include <netdb.h>
+
+#include "core/base/util.h"
+
+enum link_kind {
+	LINK_LISTEN,
+	LINK_CONNECT,
+	LINK_STANDARD,
+	LINK_FILE,
+	LINK_FIFO,
+	LINK_DEVICE,
+};
+
+/*
+ * Returns the kind, or an error with a message. For TCP, *@found is a list for freeaddrinfo(), and
+ * resolving a name may take a while.
+ */
+int link_address_parse(const char *address, bool sending, struct addrinfo **found);
+
+#endif
