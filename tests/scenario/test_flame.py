@@ -1,0 +1,86 @@
+"""--flame-graph on real programs."""
+
+import re
+
+import pytest
+
+from flames import pprof, read_folded, read_pprof, read_svg
+from machines import TESTS
+
+FAULTS = "memprof trace -e exceptions:page_fault_user -g"
+# Threads that each seek ten times, with names as printf(1) reads them and as they are shown.
+NAMES = {"a;b": "a;b", "x\\ny": "x\\ny", "\\377": "\\xff", "</script>": "</script>", "]]>": "]]>"}
+
+
+def under(function, weights):
+    return sum(weight for stack, weight in weights.items() if function in stack)
+
+
+def test_folded(sanitized):
+    result = sanitized.run(f"{FAULTS} --flame-graph f -- workload faults 5000 >/dev/null\n"
+                           "cat f.folded")
+    weights = read_folded(result.out)
+    assert under("touch_pages", weights) == 5000
+    assert {stack[0] for stack in weights} == {"workload"}
+
+
+def test_svg_keeps_thread_names(sanitized):
+    names = " ".join(f"\"$(printf '{name}')\"" for name in NAMES)
+    result = sanitized.run("memprof trace -e syscalls:sys_enter_lseek -g --flame-graph f.svg -- "
+                           f"threads named 10 {names} >/dev/null; cat f.svg")
+    weights = read_svg(result.out)
+    for name in NAMES.values():
+        assert sum(weight for stack, weight in weights.items() if stack[0] == name) == 10
+
+
+def test_pprof_blames_the_line(sanitized, tmp_path):
+    path = tmp_path / "f.pb.gz"
+    sanitized.run(f"{FAULTS} --user-callchain=dwarf,1024 --flame-graph {path} -- "
+                  "workload faults 2000")
+    assert under("touch_pages", read_pprof(path)) == 2000
+    top = pprof(path, "-top", "-lines")
+    file, line = re.search(r" 2000 +\S+%  touch_pages \S*/(\S+):(\d+)$", top, re.M).groups()
+    assert "] = " in (TESTS / "workloads" / file).read_text().splitlines()[int(line) - 1]
+    assert top.startswith("File: workload\n")
+
+
+@pytest.mark.parametrize("ending", ["folded", "pb.gz"])
+def test_slices_outlast_a_kill(host, tmp_path, ending):
+    """fault_pages() unmaps once, and again when that slice has been written."""
+    host.run(f"""
+        has_slices() {{ [ "$(zcat -f {tmp_path}/*.{ending} | grep -ac fault_pages)" -ge "$1" ]; }}
+        mkfifo go
+        memprof trace -e syscalls:sys_enter_munmap --user-callchain=dwarf -i 50 \
+            --flame-graph {tmp_path}/f.{ending} -- \
+            sh -c 'for round in 1 2; do workload faults 1000; read -r _ <go; done' &
+        eventually has_slices 1
+        echo >go
+        eventually has_slices 2
+        kill -KILL $!""")
+    slices = []
+    for path in tmp_path.glob(f"*.{ending}"):
+        weights = read_pprof(path) if ending == "pb.gz" else read_folded(path.read_text())
+        slices += [((path, stack[0]), weight) for stack, weight in weights.items()
+                   if "fault_pages" in stack]
+    assert list(dict(slices).values()) == [1, 1]
+
+
+def test_mistakes_leave_the_earlier_result(sanitized):
+    result = sanitized.run(f"""
+        echo earlier >f.svg
+        {FAULTS} --flame-graph f.png -- touch ran; echo $?
+        {FAULTS} --flame-graph missing/f.svg -- touch ran; echo $?
+        {FAULTS} --flame-graph f.svg -- ./no-such-program 2>/dev/null
+        ls; cat f.svg""")
+    assert result.out.split() == ["2", "1", "f.svg", "earlier"]
+    assert ".folded, .svg or .pb.gz" in result.notes[0] and "'missing/f.svg'" in result.notes[1]
+
+
+def test_a_full_disk_leaves_the_earlier_result(sanitized):
+    result = sanitized.run(f"""
+        mkdir small
+        unshare -m sh -c 'mount -t tmpfs -o size=8k none small && echo earlier >small/f.svg
+            {FAULTS} --flame-graph small/f.svg -- true >/dev/null; echo $?; ls small; cat small/*'
+        """)
+    assert result.out.split() == ["1", "f.svg", "earlier"]
+    assert "small/f.svg: No space left on device; free some room" in result.notes[-1]
