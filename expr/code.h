@@ -29,6 +29,7 @@ enum opcode {
 	CODE_IN_RANGE,	   /* any comparison of an integer to a constant */
 	CODE_COMPARE,	   /* the integer in @slot to the current one */
 	CODE_COMPARE_TEXT, /* the current string, == or !=, @constant */
+	CODE_COMPARE_COMM, /* the same for _comm, without measuring it first */
 	CODE_LOGIC, /* between the operands of && or ||; jumps if the left one is @decisive */
 	CODE_LOGIC_END,
 	CODE_REQUIRE,	    /* after a term of a filter; returns unless it is true */

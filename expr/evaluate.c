@@ -106,6 +106,7 @@ static struct value run(struct expr *expr, const struct mp_record *record)
 		[CODE_IN_RANGE] = &&in_range,
 		[CODE_COMPARE] = &&compare,
 		[CODE_COMPARE_TEXT] = &&compare_text,
+		[CODE_COMPARE_COMM] = &&compare_comm,
 		[CODE_LOGIC] = &&logic,
 		[CODE_LOGIC_END] = &&logic_end,
 		[CODE_REQUIRE] = &&require,
@@ -167,6 +168,12 @@ in_range:
 compare:
 	value.bits = in_order(at, slots[at->slot].bits, value.bits);
 	value.missing |= slots[at->slot].missing;
+	TRY_NEXT(CODE_REQUIRE, require);
+	NEXT();
+compare_comm:
+	value.missing = !record->comm;
+	value.bits = record->comm &&
+		     !strcmp(record->comm, value_text(at->constant)) == (at->op == OP_EQ);
 	TRY_NEXT(CODE_REQUIRE, require);
 	NEXT();
 compare_text:

@@ -96,6 +96,10 @@ static void generate_binary(struct generator *generator, const struct expr_node 
 {
 	const struct expr_node *a = node->operand[0], *b = node->operand[1];
 
+	if (a->op == OP_COMM && b->op == OP_CONSTANT && op_is_comparison(node->op)) {
+		EMIT(generator, CODE_COMPARE_COMM, .op = node->op, .constant = b->value);
+		return;
+	}
 	generate(generator, a, slot);
 	if (b->op == OP_CONSTANT) {
 		generate_with_constant(generator, node->op, a->type, b->value);

@@ -193,6 +193,7 @@ TEST(strings_compare_as_typed)
 		"\"\" ~ \"**\"",
 		"!(comm ~ \"bash?\")",
 		"_comm == worker",
+		"_comm != work && _comm != workers && !(_comm != worker)",
 		"\"\\x41\\102\\n\"[1] == 'B'",
 		"comm ~ bash",
 		"_cpu == 3 && _pid == 40 && _tid == 41 && _time == 5e9",
@@ -205,6 +206,15 @@ TEST(strings_compare_as_typed)
 	refused("comm == my-app", "text needs quotes: \"my-app\"");
 	refused("comm == pth", "did you mean 'path'?");
 	refused("comm < \"b\"", "compare it to a string with");
+}
+
+TEST(an_unknown_name_is_neither_equal_nor_unequal)
+{
+	struct mp_record record = sample_record(&usual_sample, sizeof(usual_sample));
+
+	record.comm = NULL;
+	assert_writes(describe(out, "_comm == worker || _comm != worker", &record), "missing");
+	GIVES("comm_get(2) == \"\" || comm_get(2) != \"\"", "missing");
 }
 
 TEST(functions_give_known_answers)
@@ -350,6 +360,6 @@ TEST(limits_are_as_stated)
 
 RUN_TESTS(T(what_c_leaves_undefined_is_defined), T(a_missing_value_is_no_number),
 	  T(nothing_outside_the_record_is_read), T(strings_compare_as_typed),
-	  T(functions_give_known_answers), T(printf_is_checked_and_escapes),
-	  T(system_passes_text_as_data), T(mistakes_are_located_and_explained),
-	  T(limits_are_as_stated))
+	  T(an_unknown_name_is_neither_equal_nor_unequal), T(functions_give_known_answers),
+	  T(printf_is_checked_and_escapes), T(system_passes_text_as_data),
+	  T(mistakes_are_located_and_explained), T(limits_are_as_stated))
