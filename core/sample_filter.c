@@ -89,7 +89,7 @@ static void put_kernel_read(struct bpf_code *code, int base, int offset)
 
 /*
  * Linux 6.1 does not store an address of 0, such as that of a null pointer's fault, until it writes
- * the record. BPF would see stale stack in its place, and only the sample's flags tell.
+ * the record. Unless the kernel zeroes its stack, BPF sees a stale value; only the flags tell.
  */
 static const char *put_address(struct bpf_code *code)
 {
