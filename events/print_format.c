@@ -16,6 +16,8 @@ static u64 operate(u64 code, u64 left, u64 right)
 		return ~right;
 	case '|':
 		return left | right;
+	case '^':
+		return left ^ right;
 	case '&':
 		return left & right;
 	case '<':
@@ -146,7 +148,7 @@ static void put_string(struct buf *out, const struct print_format *format, const
 		put_symbol(out, term, term_number(term->left, record));
 		return;
 	case TERM_KERNEL_STRING:
-		put_kernel_string(out, format->set, term_number(term->left, record));
+		put_kernel_string(out, format->set, field_integer(&term->field, record));
 		return;
 	case TERM_HEX:
 		put_bytes(out, term, record);

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Prints a tracepoint's payload as its format says. libtraceevent parses the format, but its
- * printer works out casts, constants and conversions anew for each record. So the parsed form is
- * compiled once into steps, and only formats with rare conversions are left to that printer.
+ * Prints a tracepoint's payload as its format says. libtraceevent's printer works out casts,
+ * constants and conversions anew for each record, and neither it nor its parser is safe on a
+ * recording. So a format is compiled once into steps, and only this kernel's formats with rare
+ * conversions are left to that printer.
  */
 #ifndef MEMPROF_EVENTS_PRINT_FORMAT_H
 #define MEMPROF_EVENTS_PRINT_FORMAT_H
@@ -10,7 +11,8 @@
 #include "events/tracepoint.h"
 
 /* *@out is NULL if the format cannot be printed at all. Returns 0 or -ENOMEM. */
-int print_format_compile(const struct mp_tracepoint *tracepoint, struct print_format **out);
+int print_format_compile(const struct mp_tracepoint *tracepoint, bool trusted,
+			 struct print_format **out);
 void print_format_free(struct print_format *format);
 
 bool print_format_is_compiled(const struct print_format *format);

@@ -19,8 +19,10 @@ enum term_kind {
 	TERM_STRING,
 	TERM_FLAGS,	    /* the names of the bits of left */
 	TERM_SYMBOL,	    /* the name of the value of left */
-	TERM_KERNEL_STRING, /* the constant string at the address left */
+	TERM_KERNEL_STRING, /* the constant string at the address in field */
 	TERM_HEX,	    /* the first left bytes of field, with text between them */
+	/* Neither, until it is indexed or dumped */
+	TERM_ARRAY,
 	/* Either */
 	TERM_CHOICE, /* condition ? left : right */
 };
@@ -32,7 +34,7 @@ struct value_name {
 	const char *name;
 };
 
-/* Strings belong to libtraceevent's parse tree. */
+/* Strings lie in the format's source. */
 struct term {
 	enum term_kind kind;
 	u64 value;	       /* a constant, or an OPERATOR() */
@@ -40,6 +42,9 @@ struct term {
 	const char *text;      /* a literal, or the delimiter of flags */
 	struct term *condition, *left, *right;
 	VEC(struct value_name) names;
+	unsigned int depth;
+	bool is_unknown; /* an enumerator that the kernel left as a name: 0, but it names no value
+			  */
 };
 
 enum {
@@ -63,6 +68,7 @@ struct step {
 struct print_format {
 	struct tep_event *event;
 	const struct tracepoints *set;
+	char *source;
 	VEC(struct step) steps; /* none if libtraceevent prints it */
 	VEC(struct term *) terms;
 	struct trace_seq scratch;

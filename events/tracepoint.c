@@ -182,18 +182,18 @@ int tracepoints_parse(struct tracepoints *set, const char *system, const char *t
 {
 	struct mp_tracepoint *tracepoint;
 	struct tep_event *format = NULL;
+	auto_free char *copy = strndup(text, size);
 	auto_buf struct buf checked = {};
-	bool printable = true;
+	int err = copy ? 0 : -ENOMEM;
 	char *name;
-	int err;
 
-	if (set->is_foreign) {
-		err = format_check(system, text, size, &checked, &printable);
-		if (err)
-			return err;
+	if (!err && set->is_foreign) {
+		err = format_check(copy, &checked);
 		text = checked.data;
 		size = checked.size;
 	}
+	if (err)
+		return err;
 
 	if (vec_reserve(&set->loaded, set->loaded.nr + 1))
 		return -ENOMEM;
@@ -212,14 +212,10 @@ int tracepoints_parse(struct tracepoints *set, const char *system, const char *t
 	tracepoint->format = format;
 	tracepoint->reported_twice = is_reported_twice(name);
 	tracepoint->set = set;
-	tracepoint->text = strndup(text, size);
+	tracepoint->text = take(copy);
 	*out = tracepoint;
-	err = tracepoint->text ? convert_fields(tracepoint) : -ENOMEM;
-	if (!err && printable)
-		err = print_format_compile(tracepoint, &tracepoint->print);
-	/* libtraceevent's printer reads wherever a format or a record tells it to. */
-	if (set->is_foreign && tracepoint->print && !print_format_is_compiled(tracepoint->print))
-		print_format_free(take(tracepoint->print));
+	err = convert_fields(tracepoint);
+	err = err ?: print_format_compile(tracepoint, !set->is_foreign, &tracepoint->print);
 	return err ?: map_put(&set->by_id, tracepoint_id(tracepoint), tracepoint);
 }
 

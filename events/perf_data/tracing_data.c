@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <limits.h>
+
 #include "core/base/error.h"
 #include "events/perf_data/format.h"
 #include "events/perf_data/tracing_data.h"
@@ -22,6 +24,8 @@ static int read_system(struct cursor *body, const char *system, struct tracepoin
 		if (++*total > (size_t)2 * MAX_EVENTS)
 			return mp_error(EBADMSG, "it exceeds the limit of %d tracepoint formats",
 					2 * MAX_EVENTS);
+		if (strnlen(system, NAME_MAX + 1) > NAME_MAX)
+			return mp_error(EBADMSG, "the name of a system of tracepoints is too long");
 		if (tracepoints_parse(set, system, text.at, text.left, &tracepoint) == -ENOMEM)
 			return -ENOMEM;
 		error_clear();

@@ -15,13 +15,6 @@ enum {
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 
-/* libtraceevent leaks some tokens of a format that it gives up on. */
-MP_API const char *__lsan_default_suppressions(void);
-const char *__lsan_default_suppressions(void)
-{
-	return "leak:libtraceevent.so";
-}
-
 static void save_seed(const char *folder, const char *name, struct buf *bytes)
 {
 	char path[PATH_MAX];

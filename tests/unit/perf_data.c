@@ -359,7 +359,8 @@ TEST(a_hostile_print_format_leaves_the_fields)
 {
 	auto_buf struct buf deep = {};
 
-	assert_not_printed("\"%s\", __print_symbolic(REC->number, { 1 / 0, \"x\" })");
+	assert_not_printed("\"%s\", __print_symbolic(REC->nothing, { 1 / 0, \"x\" })");
+	assert_not_printed("\"\033[2J\"");
 	assert_not_printed("\"%s\", __print_array(REC->key, REC->number, 8)");
 	assert_not_printed("\"%pI6 %n\", REC->key, REC->why");
 	assert_not_printed("\"%d\", REC->number ? 1");
@@ -412,8 +413,49 @@ TEST(perf_reads_what_is_written_even_if_it_is_cut)
 	assert_perf_shows("report --stdio --sort comm", &bytes, "renamed");
 }
 
-RUN_TESTS(T(what_is_written_is_read_back), T(a_record_can_take_another_id),
-	  T(a_cut_anywhere_gives_what_precedes_it), T(file_mode_is_read_whole_cut_and_unfinished),
+TEST(the_corpus_gives_its_sample_counts)
+{
+	static const struct {
+		const char *name;
+		size_t count;
+	} files[] = {
+		{ "branch-4.14", 13 },
+		{ "cache-misses", 1805 },
+		{ "callgraph-3.8", 1768 },
+		{ "ctx_switch_namespaces-4.14", 2 },
+		{ "group_desc-4.14", 13 },
+		{ "hybrid_topology", 7 },
+		{ "i686-3.4", 703 },
+		{ "intel_pt-4.14", 15 },
+		{ "lost_samples-4.4", 191 },
+		{ "piped.header_features_aligned-6.12", 9 },
+		{ "piped.lost_samples-4.4", 191 },
+		{ "remmap-3.2", 198 },
+		{ "weight_struct", 14 },
+	};
+	const char *corpus = getenv("MEMPROF_CORPUS");
+
+	if (!corpus) {
+		print_message("skipped: MEMPROF_CORPUS is not set\n");
+		skip();
+	}
+	array_for_each(file, files) {
+		auto_reading struct reading reading;
+		char path[4096];
+		int got;
+
+		snprintf(path, sizeof(path), "%s/perf-data/perf.data.%s", corpus, file->name);
+		reading = reading_from(open(path, O_RDONLY));
+		while ((got = next_of_type(&reading, PERF_RECORD_SAMPLE)) > 0)
+			reading.nr_samples++;
+		assert_int_equal(got, 0);
+		assert_int_equal(reading.nr_samples, file->count);
+	}
+}
+
+RUN_TESTS(T(the_corpus_gives_its_sample_counts), T(what_is_written_is_read_back),
+	  T(a_record_can_take_another_id), T(a_cut_anywhere_gives_what_precedes_it),
+	  T(file_mode_is_read_whole_cut_and_unfinished),
 	  T(compressed_records_span_their_containers), T(a_socket_is_read_as_its_bytes_come),
 	  T(a_payload_of_trace_is_stepped_over), T(other_inputs_are_named),
 	  T(encoded_records_come_back_equal), T(a_deep_stack_is_cut_and_a_huge_field_refused),

@@ -63,6 +63,9 @@ TEST(conversions_follow_c)
 		"\"%s|%s\", REC->small < 0 || REC->large ? \"yes\" : \"no\", __print_flags(REC->large & 15, \"+\", { 1, \"A\" }, { 2, \"B\" }, { 4, \"C\" })",
 		"yes|A+C+0x8");
 	assert_prints("\"%lu\", REC->large / REC->zero", "0");
+	assert_prints(
+		"\"%d %d %d\", REC->pair[1] & (1 | 2), 1 + 2 * 3 - (u8)0x104, REC->zero ? 1 : REC->small ? 2 : 3",
+		"0 3 2");
 }
 
 TEST(strings_are_escaped_on_both_paths)
@@ -138,6 +141,58 @@ static bool pads_a_symbol(const struct print_format *format)
 	return false;
 }
 
+/* How tightly the operator that starts @text binds, or -1. */
+static int level_at(const char *text)
+{
+	static const char *const levels[][4] = { { " ? " },
+						 { " || " },
+						 { " && " },
+						 { " | " },
+						 { " & " },
+						 { " == ", " != " },
+						 { " < ", " > ", " <= ", " >= " },
+						 { " << ", " >> " },
+						 { " + ", " - " },
+						 { " * ", " / ", " % " } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(levels); i++) {
+		array_for_each(name, levels[i]) {
+			if (*name && starts_with(text, *name))
+				return (int)i;
+		}
+	}
+	return -1;
+}
+
+/* That of the outermost operator in the brackets that start @text. */
+static int level_within(const char *text)
+{
+	int depth = 1, outermost = INT32_MAX, level = INT32_MAX;
+
+	for (text++; *text && depth; text++) {
+		int found = level_at(text);
+
+		depth += (*text == '(') - (*text == ')');
+		if (found >= 0 && (depth < outermost || (depth == outermost && found < level))) {
+			outermost = depth;
+			level = found;
+		}
+	}
+	return level;
+}
+
+/* libtraceevent takes a & (b | c) for (a & b) | c. */
+static bool needs_its_brackets(const char *text)
+{
+	for (; *text; text++) {
+		const char *right = level_at(text) >= 0 ? strchr(text + 1, ' ') + 1 : "";
+
+		if (*right == '(' && level_within(right) < level_at(text))
+			return true;
+	}
+	return false;
+}
+
 /*
  * Where memprof follows the kernel and the library does not: it prints %c as a character, pads a
  * value that has no name, and takes bit 63 for a flag like any other. It also keeps to one line,
@@ -147,9 +202,11 @@ static bool is_comparable(const struct mp_tracepoint *tracepoint)
 {
 	const char *format = tracepoint->format->print_fmt.format;
 
-	return !has_flag_in_bit_63(tracepoint->print) && !pads_a_symbol(tracepoint->print) &&
+	return !(tracepoint->format->flags & TEP_EVENT_FL_FAILED) &&
+	       !has_flag_in_bit_63(tracepoint->print) && !pads_a_symbol(tracepoint->print) &&
 	       !strstr(format, "%c") && !strstr(format, "\\n") && !strstr(format, "\\t") &&
-	       !strchr(format, '\n') && !strstr(tracepoint->text, "__print_hex");
+	       !strchr(format, '\n') && !strstr(tracepoint->text, "__print_hex") &&
+	       !needs_its_brackets(tracepoint->text);
 }
 
 TEST(the_kernels_formats_print_as_libtraceevent_does)
