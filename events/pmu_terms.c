@@ -13,7 +13,8 @@ struct encoder {
 	const char *sysfs, *pmu;
 	struct perf_event_attr *attr;
 	bool in_alias;
-	char missing[64]; /* a term that an alias leaves to the user, as in "core=?" */
+	struct perf_event_attr typed; /* the bits that the user set, which an alias leaves alone */
+	char missing[64];	      /* a term that an alias leaves to the user, as in "core=?" */
 };
 
 static bool is_file_name(const char *name)
@@ -54,7 +55,8 @@ static u64 parse_bits(char *at)
 /* The bits of the value go, from the lowest up, into those of the format. */
 static int set_bits(struct encoder *encoder, const char *term, char *format, u64 value)
 {
-	__u64 *word = config_word(encoder->attr, strsep(&format, ":"));
+	const char *name = strsep(&format, ":");
+	__u64 *word = config_word(encoder->attr, name), *typed = config_word(&encoder->typed, name);
 	u64 mask = word && format ? parse_bits(format) : 0;
 	int width = __builtin_popcountll(mask);
 
@@ -64,6 +66,9 @@ static int set_bits(struct encoder *encoder, const char *term, char *format, u64
 	if (width < 64 && value >> width)
 		return mp_usage_error("%s of %s is at most 0x%" PRIx64, term, encoder->pmu,
 				      UINT64_MAX >> (64 - width));
+	if (encoder->in_alias && (*typed & mask) == mask)
+		return 0;
+	*typed |= encoder->in_alias ? 0 : mask;
 	*word &= ~mask;
 	for (; mask; mask &= mask - 1, value >>= 1)
 		*word |= value & 1 ? mask & -mask : 0;

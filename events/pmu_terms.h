@@ -13,8 +13,8 @@
 bool pmu_exists(const char *sysfs, const char *pmu);
 
 /*
- * Applies @terms, such as "mem-loads,ldlat=30,period=1000", and the PMU's type to @attr. A later
- * term replaces an earlier one. With no @pmu there are only period=, freq= and config[12]=.
+ * Applies @terms, such as "mem-loads,ldlat=30,period=1000", and the PMU's type to @attr. A term
+ * overrides what a named event sets. With no @pmu there are only period=, freq= and config[12]=.
  */
 int pmu_apply_terms(const char *sysfs, const char *pmu, const char *terms,
 		    struct perf_event_attr *attr);

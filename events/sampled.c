@@ -203,6 +203,7 @@ static int add(const struct request *request, struct perf_event_attr attr, const
 	const char *sysfs = request->set->sysfs;
 	struct sampled_event *made = calloc(1, sizeof(*made));
 	bool shows_terms = pmu && !alias;
+	auto_buf struct buf terms = {};
 	auto_buf struct buf name = {};
 	int err;
 
@@ -213,8 +214,8 @@ static int add(const struct request *request, struct perf_event_attr attr, const
 		   request->modifiers);
 	escape_text(&made->name, name.data, name.size);
 	made->attr = attr;
-	err = alias ? pmu_apply_terms(sysfs, pmu, alias, &made->attr) : 0;
-	err = err ?: pmu_apply_terms(sysfs, pmu, request->terms ?: "", &made->attr);
+	buf_printf(&terms, "%s,%s", alias ?: "", request->terms ?: "");
+	err = pmu_apply_terms(sysfs, pmu, buf_string(&terms), &made->attr);
 	err = err ?: complete(request, buf_string(&made->name), &made->attr);
 	if (!err && pmu)
 		err = pmu_read_cpus(sysfs, pmu, &made->cpus);

@@ -239,9 +239,8 @@ static bool try_name(struct hit *hit, binary_vec *cache, const char *program, in
 		return program && try_program(hit, program);
 	if (strchr(name, '/'))
 		return try_path(hit, name);
-	if (program && is_file_called(program, name) && strchr(program, '/'))
-		return try_path(hit, program);
-	return try_libraries(hit, cache, program, name) || try_program(hit, name);
+	return try_libraries(hit, cache, program, name) ||
+	       try_program(hit, program && is_file_called(program, name) ? program : name);
 }
 
 static int not_found(const char *name, int pid)

@@ -38,7 +38,7 @@ int probe_skip(struct probe_request *request, int err);
 
 void probe_request_fini(struct probe_request *request);
 
-/* Each adds the sites that match, and returns -ENOENT with a message if none does. */
+/* Each adds the sites that match, and fails if none does. */
 int kprobe_plan(struct probe_request *request);
 int uprobe_plan(struct probe_request *request, const struct binary *binary);
 int usdt_plan(struct probe_request *request, const struct binary *binary);

@@ -44,6 +44,13 @@ static bool is_among(const struct binary *binary, const struct function *functio
 	return false;
 }
 
+static bool never_throws(const struct binary *binary, const struct function *function)
+{
+	/* The mangled names of operator delete and delete[]. */
+	return starts_with(function->name, "_Zdl") || starts_with(function->name, "_Zda") ||
+	       is_among(binary, function, allocators);
+}
+
 static bool is_c_library(const struct binary *binary)
 {
 	return has_word("libc.so.6 libm.so.6 libpthread.so.0",
@@ -110,7 +117,7 @@ int returns_plan(const struct binary *binary, const struct function *function, b
 	    !instructions_frame_is_bare(binary, function->code.start))
 		return mp_error(ENOTSUP, "%s is not entered by a call; probe a whole function",
 				function->name);
-	if (!uses_address && (!may_be_unwound || is_among(binary, function, allocators)))
+	if (!uses_address && (!may_be_unwound || never_throws(binary, function)))
 		return 0;
 	err = instructions_find_returns(binary, function->code, returns);
 	if (err != -ENOTSUP)

@@ -145,7 +145,7 @@ static int resolve_indirect(const struct probe_spec *spec, const struct binary *
 	if (!address)
 		return mp_error(
 			ENOTSUP,
-			"%s only chooses an implementation when the program starts (an IFUNC); probe those, which debug symbols name, as in uprobe:__%s_*",
+			"%s only chooses an implementation when the program starts (an IFUNC); probe those, which debug symbols name, as in uprobe:__%s_*; one in the vDSO cannot be probed",
 			function->name, function->name);
 	mp_note("%s has several implementations; probing the one for this CPU, which other functions may share",
 		function->name);
@@ -168,7 +168,7 @@ static int add_match(struct probe_request *request, const struct binary *binary,
 	int err = function->is_indirect ? resolve_indirect(spec, binary, function) : 0;
 
 	buf_puts(&name, match->name);
-	if (spec->offset && *function->name)
+	if (spec->offset && !starts_with(function->name, "0x"))
 		buf_printf(&name, "+%" PRIu64, spec->offset);
 	if (!err && spec->offset)
 		err = instructions_check_start(binary, function->code, spec->offset);
@@ -189,21 +189,22 @@ static int add_match(struct probe_request *request, const struct binary *binary,
 static int add_by_address(struct probe_request *request, const struct binary *binary, u64 address)
 {
 	struct probe_spec *spec = &request->spec;
-	u64 typed_offset = spec->offset;
-	struct match match = { { "", binary_range_at(binary, address + typed_offset) },
+	struct match match = { { spec->function, binary_range_at(binary, address) },
 			       spec->function };
 	int err;
 
+	if (spec->offset)
+		return mp_usage_error("an address takes no offset; add it in");
 	if (!match.function.code.size)
 		return mp_usage_error("no function of %s holds that address; see objdump -d",
 				      binary->path);
 	if (spec->kind->on_return && address != match.function.code.start)
 		return mp_usage_error("a return probe needs the function's start, 0x%" PRIx64,
 				      match.function.code.start);
-	spec->offset += address - match.function.code.start;
+	spec->offset = address - match.function.code.start;
 	/* Without a name, nothing tells what the function does with its return address. */
 	err = add_match(request, binary, &match, true);
-	spec->offset = typed_offset;
+	spec->offset = 0;
 	return err;
 }
 
