@@ -2,6 +2,7 @@
 #include "events/field.h"
 #include "events/perf_data/encoded.h"
 #include "events/perf_data/format.h"
+#include "events/perf_data/made_up_format.h"
 #include "events/perf_data/writer.h"
 
 enum {
@@ -48,63 +49,6 @@ void perf_encoder_fini(struct perf_encoder *encoder)
 	map_fini(&encoder->ids, free);
 }
 
-/* Declares a field for perf, and returns its conversion; or NULL if perf cannot show it. */
-static const char *declare(struct buf *out, const struct mp_field *field)
-{
-	bool is_signed = field->type == MP_SIGNED;
-	u32 size = field->size;
-
-	if (field->flags & (MP_FIELD_ARRAY | MP_FIELD_DYNAMIC) || !size ||
-	    field->name[strspn(field->name, "abcdefghijklmnopqrstuvwxyz_0123456789")])
-		return NULL;
-	if (field->flags & MP_FIELD_POINTER) {
-		buf_printf(out, "\tfield:__data_loc char[] %s", field->name);
-		size = sizeof(u32);
-	} else if (field->type == MP_STRING) {
-		buf_printf(out, "\tfield:char %s[%u]", field->name, size);
-	} else {
-		buf_printf(out, "\tfield:%c%u %s", is_signed ? 's' : 'u', size * 8, field->name);
-	}
-	buf_printf(out, ";\toffset:%u;\tsize:%u;\tsigned:%d;\n", COMMON_SIZE + field->offset, size,
-		   is_signed);
-	if (field->type == MP_STRING)
-		return "%s";
-	/* A format has no doubles, so perf shows their bits. */
-	if (field->type == MP_DOUBLE || field->flags & MP_FIELD_HEX)
-		return "0x%llx";
-	return !is_signed ? "%llu" :
-	       size == 8  ? "%lld" :
-	       size == 4  ? "%d" :
-	       size == 2  ? "%hd" :
-			    "%hhd";
-}
-
-static int make_up_format(string_vec *formats, const struct mp_event *event, u64 id)
-{
-	auto_buf struct buf fields = {}, text = {}, arguments = {};
-
-	for (size_t i = 0; i < event->nr_fields; i++) {
-		const struct mp_field *field = &event->fields[i];
-		const char *conversion = declare(&fields, field);
-
-		if (!conversion)
-			continue;
-		buf_printf(&text, "%s%s=%s", text.size ? " " : "", field->name, conversion);
-		buf_printf(&arguments,
-			   field->flags & MP_FIELD_POINTER ? ", __get_str(%s)" : ", REC->%s",
-			   field->name);
-	}
-	if (fields.failed || text.failed || arguments.failed)
-		return -ENOMEM;
-	return strings_addf(formats,
-			    "name: event%" PRIu64 "\nID: %" PRIu64 "\nformat:\n"
-			    "\tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;\n"
-			    "\tfield:int common_pid;\toffset:4;\tsize:4;\tsigned:1;\n"
-			    "\n%s\nprint fmt: \"%s\"%s\n",
-			    id, FIRST_MADE_UP_ID + id, buf_string(&fields), buf_string(&text),
-			    buf_string(&arguments));
-}
-
 static void write_notes(struct buf *out, const struct mp_event *event, u64 id)
 {
 	struct event_note note = { id, event->tracepoint != NULL,
@@ -143,7 +87,7 @@ int perf_encode_header(struct perf_encoder *encoder, struct buf *out)
 						    map_get(&encoder->ids, (uintptr_t)event), 1 };
 		if (event->tracepoint)
 			continue;
-		err = make_up_format(&formats, event, i + 1);
+		err = format_make_up(&formats, event, attrs[i].config);
 		events[i].format = err ? NULL : formats.items[formats.nr - 1];
 	}
 	err = err ?: perf_write_header(out, events, count);

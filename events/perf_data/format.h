@@ -70,6 +70,7 @@ enum {
 	NOTE_FACT = 1,
 	NOTE_EVENT = 2,
 	NOTE_FIELD = 3,
+	NOTE_PLAIN = 4, /* an event's id, and for each field a byte: 1 if it is hexadecimal */
 };
 
 struct event_note {
@@ -118,6 +119,7 @@ enum {
 	MAX_FIELDS = 512, /* of an event */
 	MAX_IDS = 4 << 20,
 	MAX_FACTS = 1024,
+	MAX_FORMATS_SIZE = 8 << 20, /* several times that of all the kernel's tracepoints */
 	MAX_SECTION_SIZE = 64 << 20,
 	MAX_KEPT_SIZE = 64 << 20, /* of names, paths and facts together */
 };

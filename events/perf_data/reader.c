@@ -274,9 +274,11 @@ static __always_inline int next_record(struct perf_reader *reader,
 	for (;;) {
 		int got = 0;
 
+		*record = NULL;
+
 		if (reader->inflating) {
-			got = take_record(reader, &reader->inflated, record) ?:
-									       inflate_more(reader);
+			got = take_record(reader, &reader->inflated, record);
+			got = got ?: inflate_more(reader);
 		} else if (unlikely(reader->payload_left) && window_size(&reader->input)) {
 			got = take_payload(reader);
 		} else {
@@ -292,9 +294,9 @@ static __always_inline int next_record(struct perf_reader *reader,
 				continue;
 			}
 		}
-		if (got < 0 || (got && likely((*record)->type < RECORD_ATTR)))
+		if (got < 0 || (*record && likely((*record)->type < RECORD_ATTR)))
 			return got;
-		if (got && (got = absorb(reader, *record)) <= 0)
+		if (*record && (got = absorb(reader, *record)) <= 0)
 			return got ?: 1;
 	}
 }

@@ -3,6 +3,7 @@
 #include "events/perf_data/format.h"
 #include "events/perf_data/recording.h"
 #include "events/perf_data/tracing_data.h"
+#include "events/print_format.h"
 
 static int charge(struct recording *recording, size_t size)
 {
@@ -343,6 +344,28 @@ static int read_field_note(struct recording *recording, struct cursor *body)
 	return vec_push(&event->fields, field);
 }
 
+static struct mp_tracepoint *tracepoint_of(const struct recording *recording,
+					   const struct recorded_event *event)
+{
+	if (!event || event->attr.type != PERF_TYPE_TRACEPOINT || !recording->tracepoints)
+		return NULL;
+	return tracepoints_find(recording->tracepoints, event->attr.config);
+}
+
+static void read_plain_note(struct recording *recording, struct cursor *body)
+{
+	struct mp_tracepoint *tracepoint =
+		tracepoint_of(recording, map_get(&recording->ids, cursor_u64(body)));
+	struct mp_field *fields;
+
+	if (!tracepoint || recording->described)
+		return;
+	print_format_free(take(tracepoint->print));
+	fields = (struct mp_field *)tracepoint->event.fields;
+	for (size_t i = 0; i < MIN(tracepoint->event.nr_fields, body->left); i++)
+		fields[i].flags |= body->at[i] ? MP_FIELD_HEX : 0;
+}
+
 static int read_note(struct recording *recording, struct cursor *body)
 {
 	const void *magic = cursor_take(body, sizeof(NOTE_MAGIC));
@@ -356,6 +379,9 @@ static int read_note(struct recording *recording, struct cursor *body)
 		return read_event_note(recording, body);
 	case NOTE_FIELD:
 		return read_field_note(recording, body);
+	case NOTE_PLAIN:
+		read_plain_note(recording, body);
+		return 0;
 	default:
 		return 0;
 	}
@@ -425,6 +451,25 @@ static int name_by_number(struct recording *recording, struct recorded_event *ev
 	return keep(recording, name, sizeof(name), &event->event.name);
 }
 
+/* As a live event with these attributes has them. */
+static void use_sample_fields(struct recorded_event *recorded)
+{
+	const struct perf_event_attr *attr = &recorded->attr;
+	bool is_clock =
+		attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
+	struct mp_event *event = &recorded->event;
+
+	event->fields = recorded->sampled;
+	array_for_each(field, sample_fields) {
+		if (field->offset != offsetof(struct mp_sample, addr) ||
+		    attr->sample_type & PERF_SAMPLE_ADDR)
+			recorded->sampled[event->nr_fields++] = *field;
+	}
+	if (attr->freq && !is_clock)
+		event->weight = mp_event_field(event, "period");
+	recorded->layout.ignores_raw = true;
+}
+
 static void choose_fields(struct recorded_event *recorded, struct mp_tracepoint *tracepoint)
 {
 	static const struct mp_field raw = { "raw", .flags = MP_FIELD_ARRAY, .element_size = 1 };
@@ -436,9 +481,7 @@ static void choose_fields(struct recorded_event *recorded, struct mp_tracepoint 
 		event->nr_fields = recorded->fields.nr;
 	} else if (!recorded->is_encoded &&
 		   (attr->type != PERF_TYPE_TRACEPOINT || !(attr->sample_type & PERF_SAMPLE_RAW))) {
-		event->fields = sample_fields;
-		event->nr_fields = ARRAY_SIZE(sample_fields);
-		recorded->layout.ignores_raw = true;
+		use_sample_fields(recorded);
 	} else if (tracepoint) {
 		event->fields = tracepoint->event.fields;
 		event->nr_fields = tracepoint->event.nr_fields;
@@ -454,12 +497,10 @@ static void choose_fields(struct recorded_event *recorded, struct mp_tracepoint 
 
 static int complete_event(struct recording *recording, struct recorded_event *recorded)
 {
-	struct mp_tracepoint *tracepoint = NULL;
+	struct mp_tracepoint *tracepoint = tracepoint_of(recording, recorded);
 	const char **name = &recorded->event.name;
 	int err = 0;
 
-	if (recorded->attr.type == PERF_TYPE_TRACEPOINT && recording->tracepoints)
-		tracepoint = tracepoints_find(recording->tracepoints, recorded->attr.config);
 	choose_fields(recorded, tracepoint);
 	if (!*name || !**name)
 		err = tracepoint ? keep(recording, tracepoint->event.name, RECORD_MAX_SIZE, name) :

@@ -17,6 +17,8 @@ struct recorded_event {
 	bool is_encoded;   /* its samples need perf_restore(); see encoded.h */
 	void *owner;	   /* the caller's */
 
+	struct mp_field sampled[ARRAY_SIZE(sample_fields)];
+
 	/* As its notes describe it. */
 	bool has_own_fields;
 	int weight;

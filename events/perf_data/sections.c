@@ -63,9 +63,12 @@ int sections_read_events(struct sections *file, struct recording *recording)
 
 	err = err ?: load(file, file->header.attrs, "its list of events", &table);
 	for (size_t at = 0; !err && size <= table.size - at; at += size) {
+		struct cursor end =
+			cursor_over(buf_string(&table) + at + size - sizeof(struct file_section),
+				    sizeof(struct file_section));
 		struct file_section section;
 
-		memcpy(&section, table.data + at + size - sizeof(section), sizeof(section));
+		cursor_copy(&end, &section, sizeof(section));
 		err = load(file, section, "an event's ids", &ids);
 		/* Counted here too, since a list of equal ids costs time but takes no room. */
 		nr_ids += ids.size / sizeof(u64);
@@ -96,7 +99,7 @@ int sections_read_features(struct sections *file, struct recording *recording)
 		if (err)
 			return err;
 		entry.offset += entry.size;
-		memcpy(&section, bytes.data, sizeof(section));
+		memcpy(&section, buf_string(&bytes), sizeof(section));
 		/* Of the others, only the last byte is read, to see that they are there. */
 		if (!recording_uses_feature(feature) && section.size)
 			section = (struct file_section){ section.offset + section.size - 1, 1 };

@@ -21,9 +21,11 @@ static int read_system(struct cursor *body, const char *system, struct tracepoin
 		struct cursor text = take_block(body, cursor_u64(body));
 		struct mp_tracepoint *tracepoint;
 
-		if (++*total > (size_t)2 * MAX_EVENTS)
-			return mp_error(EBADMSG, "it exceeds the limit of %d tracepoint formats",
-					2 * MAX_EVENTS);
+		*total += MAX(text.left, 512);
+		if (*total > MAX_FORMATS_SIZE)
+			return mp_error(EBADMSG,
+					"its tracepoint formats exceed the limit of %d MiB",
+					MAX_FORMATS_SIZE >> 20);
 		if (strnlen(system, NAME_MAX + 1) > NAME_MAX)
 			return mp_error(EBADMSG, "the name of a system of tracepoints is too long");
 		if (tracepoints_parse(set, system, text.at, text.left, &tracepoint) == -ENOMEM)

@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 
 #include "events/perf_data/format.h"
+#include "events/perf_data/made_up_format.h"
 #include "events/perf_data/tracing_data.h"
 #include "events/perf_data/writer.h"
 
@@ -126,6 +127,21 @@ static void write_event(struct buf *out, const struct written_event *event)
 	perf_end_record(out, start);
 }
 
+/* A tracepoint that prints as name=value here is to do so on replay. */
+static void write_plain_note(struct buf *out, const struct written_event *written)
+{
+	const struct mp_tracepoint *tracepoint = written->event->tracepoint;
+	size_t start;
+
+	if (!tracepoint || tracepoint->print)
+		return;
+	start = perf_begin_note(out, NOTE_PLAIN);
+	put_u64(out, written->ids[0]);
+	for (size_t i = 0; i < MIN(tracepoint->event.nr_fields, MAX_FIELDS); i++)
+		buf_putc(out, tracepoint->event.fields[i].flags & MP_FIELD_HEX ? 1 : 0);
+	perf_end_record(out, start);
+}
+
 static bool repeats_tracepoint(const struct written_event *events, size_t index)
 {
 	for (size_t i = 0; i < index; i++) {
@@ -139,6 +155,7 @@ static int write_formats(struct buf *out, const struct written_event *events, si
 {
 	auto_free struct format_text *formats = calloc(count, sizeof(*formats));
 	auto_buf struct buf data = {};
+	auto_strings string_vec texts = {};
 	const char *strings = "";
 	size_t nr = 0, start;
 
@@ -148,8 +165,10 @@ static int write_formats(struct buf *out, const struct written_event *events, si
 		if (events[i].format) {
 			formats[nr++] = (struct format_text){ "memprof", events[i].format };
 		} else if (tracepoint && !repeats_tracepoint(events, i)) {
+			if (format_complete(&texts, tracepoint))
+				return -ENOMEM;
 			formats[nr++] = (struct format_text){ tracepoint_system(tracepoint),
-							      tracepoint->text };
+							      texts.items[texts.nr - 1] };
 			strings = *strings ? strings : tracepoints_strings(tracepoint->set);
 		}
 	}
@@ -184,6 +203,8 @@ int perf_write_header(struct buf *out, const struct written_event *events, size_
 	}
 	write_host(out);
 	err = write_formats(out, events, count);
+	for (size_t i = 0; i < count; i++)
+		write_plain_note(out, &events[i]);
 	return out->failed ? -ENOMEM : err;
 }
 

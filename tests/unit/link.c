@@ -245,11 +245,11 @@ TEST(a_peer_that_never_reads_costs_counted_loss)
 	link_sender_close(sender);
 }
 
-static char folder[] = "/tmp/memprof-link-XXXXXX", path[64];
+static char folder[32], path[64];
 
 static int make_folder(void **state)
 {
-	strcpy(strrchr(folder, '-'), "-XXXXXX");
+	copy_string(folder, "/tmp/memprof-link-XXXXXX");
 	snprintf(path, sizeof(path), "%s/stream", mkdtemp(folder));
 	return 0;
 }

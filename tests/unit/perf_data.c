@@ -91,7 +91,8 @@ TEST(what_is_written_is_read_back)
 	recording = perf_reader_recording(reading.reader);
 	assert_int_equal(perf_reader_start(reading.reader), 0);
 	assert_int_equal(recording->events.nr, 2);
-	assert_ptr_equal(recording->events.items[0]->event.fields, sample_fields);
+	assert_non_null(mp_event_field(&recording->events.items[0]->event, "ip"));
+	assert_null(mp_event_field(&recording->events.items[0]->event, "addr"));
 	assert_string_equal(recording_fact(recording, "selector"), "a,b");
 	assert_int_equal(recording_build_id(recording, "/no/such/program")->size, 8);
 	assert_null(recording_build_id(recording, "/other"));
@@ -413,6 +414,32 @@ TEST(perf_reads_what_is_written_even_if_it_is_cut)
 	assert_perf_shows("report --stdio --sort comm", &bytes, "renamed");
 }
 
+TEST(a_probe_prints_as_it_did_live)
+{
+	static const char format[] = FORMAT_HEAD "\"\"\n";
+	struct tracepoints *set = tracepoints_new();
+	struct mp_tracepoint *probe;
+	auto_buf struct buf bytes = {};
+	auto_reading struct reading reading;
+
+	assert_int_equal(tracepoints_parse(set, "test", format, strlen(format), &probe), 0);
+	print_format_free(take(probe->print));
+	((struct mp_field *)probe->event.fields)->flags |= MP_FIELD_HEX;
+	assert_int_equal(perf_write_header(&bytes,
+					   &(struct written_event){ &sample_attr, &probe->event,
+								    (u64[]){ 5 }, 1 },
+					   1),
+			 0);
+	tracepoints_free(set);
+	put_samples(&bytes, 1);
+	reading = reading_of(&bytes);
+	assert_int_equal(next_of_type(&reading, PERF_RECORD_SAMPLE), 1);
+	assert_null(reading.item.event->event.tracepoint->print);
+	assert_writes(fields_put_text(out, &reading.decoded.record),
+		      "number=0x0 why=0xffffffff81000010 path=/x key=[1,2,3,4]");
+	assert_perf_shows("script", &bytes, "number=0x0 why=0xffffffff81000010 path=/x");
+}
+
 TEST(the_corpus_gives_its_sample_counts)
 {
 	static const struct {
@@ -453,9 +480,9 @@ TEST(the_corpus_gives_its_sample_counts)
 	}
 }
 
-RUN_TESTS(T(the_corpus_gives_its_sample_counts), T(what_is_written_is_read_back),
-	  T(a_record_can_take_another_id), T(a_cut_anywhere_gives_what_precedes_it),
-	  T(file_mode_is_read_whole_cut_and_unfinished),
+RUN_TESTS(T(a_probe_prints_as_it_did_live), T(the_corpus_gives_its_sample_counts),
+	  T(what_is_written_is_read_back), T(a_record_can_take_another_id),
+	  T(a_cut_anywhere_gives_what_precedes_it), T(file_mode_is_read_whole_cut_and_unfinished),
 	  T(compressed_records_span_their_containers), T(a_socket_is_read_as_its_bytes_come),
 	  T(a_payload_of_trace_is_stepped_over), T(other_inputs_are_named),
 	  T(encoded_records_come_back_equal), T(a_deep_stack_is_cut_and_a_huge_field_refused),
