@@ -42,6 +42,8 @@ int kprobe_explain(const struct probe_spec *spec, int err)
 	if (err == -EILSEQ)
 		return mp_usage_error("+%" PRIu64 " is inside an instruction; use another offset",
 				      spec->offset);
+	if (err == -EINVAL && strstr(error_message(err), "Failed to register"))
+		return mp_error(EINVAL, "the kernel does not allow a probe there; try its caller");
 	if (err != -ENOENT ||
 	    kprobe_list(&(struct probe_spec){ .function = "*", .is_glob = true }, &all))
 		return err;

@@ -149,6 +149,21 @@ static bool site_matches(const struct probe_spec *spec, const struct site *site)
 	return probe_spec_matches(spec, colon ? colon + 1 : site->name);
 }
 
+/* The kernel raises a semaphore in the first writable mapping of its page, and lld makes two. */
+static bool is_mapped_twice(const struct binary *binary, u64 semaphore)
+{
+	u64 page = binary_file_offset(binary, semaphore, PF_W) & -(u64)getpagesize();
+	GElf_Phdr segment;
+
+	for (int i = 0; gelf_getphdr(binary->elf, i, &segment); i++) {
+		if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) &&
+		    segment.p_vaddr + segment.p_memsz <= semaphore &&
+		    segment.p_offset + segment.p_filesz > page)
+			return true;
+	}
+	return false;
+}
+
 static int add_site(struct probe_request *request, const struct binary *binary,
 		    const struct site *site)
 {
@@ -167,7 +182,7 @@ static int add_site(struct probe_request *request, const struct binary *binary,
 int usdt_plan(struct probe_request *request, const struct binary *binary)
 {
 	struct suggestion suggestion = { .typed = request->spec.function };
-	bool any = false, found = false;
+	bool any = false, found = false, misses_semaphore = false;
 	struct site site;
 	int err = 0;
 
@@ -177,8 +192,12 @@ int usdt_plan(struct probe_request *request, const struct binary *binary)
 		if (!site.address || !site_matches(&request->spec, &site))
 			continue;
 		found = true;
+		misses_semaphore |= site.semaphore && is_mapped_twice(binary, site.semaphore);
 		err = add_site(request, binary, &site);
 	}
+	if (misses_semaphore && !(request->scope->pids && request->scope->pids->nr))
+		mp_note("the kernel can raise the semaphores of %s only in a process that has already loaded it, so others may give no records; use -p, or link it with -z separate-loadable-segments",
+			binary->path);
 	if (found)
 		return err;
 	if (!any)

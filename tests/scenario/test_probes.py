@@ -40,6 +40,16 @@ def test_usdt_operands_sites_and_semaphore(any_architecture):
                              ("usdt:probed:tick", 1 << 40, 0, 6, "last", 0)]
 
 
+def test_a_semaphore_that_lld_maps_twice(host):
+    result = host.run(f"""
+        build="gcc -O1 -D_GNU_SOURCE -I{TESTS.parent} {TESTS}/workloads/probed.c -fuse-ld=lld"
+        $build -o twice; $build -Wl,-z,separate-loadable-segments -o once
+        {trace("usdt:tick", "./twice statics 2", "-o /dev/null")}
+        {trace("usdt:tick", "./once statics 2")}""")
+    assert len(result.notes) == 1 and "semaphores of ./twice" in result.notes[0]
+    assert len(result.records()) == 3
+
+
 def test_usdt_of_python(host):
     # Python 3.11 reports calls only while its line probe is on.
     result = host.run(trace(
