@@ -475,7 +475,7 @@ int perf_reader_next(struct perf_reader *reader, struct perf_item *item)
 	}
 	*item = (struct perf_item){ take(reader->first) };
 	got = item->header ? 1 : next_record(reader, &item->header);
-	if (unlikely(got <= 0)) {
+	if (unlikely(got <= 0 || !item->header)) {
 		if (!got)
 			got = reader->err = reader->later_err;
 		return got ? fail(reader, got) : 0;
