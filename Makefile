@@ -46,7 +46,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wundef -Wv
 	-Wstrict-prototypes -Wmissing-prototypes -Wno-unused-parameter \
 	-Wno-missing-field-initializers $(if $(WERROR),-Werror)
 system_includes = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1) 2>/dev/null))
-COMPILE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DMEMPROF_VERSION='"$(VERSION)"' -iquote . -Iinclude \
+COMPILE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DMEMPROF_BUILT_IN -DMEMPROF_VERSION='"$(VERSION)"' -iquote . -Iinclude \
 	-isystem $(O)/generated $(LIBPERF_INCLUDE) $(call system_includes,$(LIBRARIES)) \
 	-pthread -fvisibility=hidden $(WARNINGS) $(CPPFLAGS)
 LINK_LIBRARIES = $(LIBPERF_LIBS) $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -liberty -lunistring \
@@ -68,7 +68,7 @@ program: $(O)/memprof
 
 $(O)/memprof: $(OBJECTS) $(LIBPERF)
 	@echo "  LINK    $@"
-	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(OBJECTS) $(LINK_LIBRARIES)
+	@$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--export-dynamic-symbol='mp_*' -o $@ $(OBJECTS) $(LINK_LIBRARIES)
 
 $(O)/objects/%.o: %.c Makefile | $(GENERATED_HEADERS) $(LIBPERF_HEADERS)
 	@echo "  CC      $<"

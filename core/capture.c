@@ -137,14 +137,16 @@ static int add_task_source(struct capture *capture, const struct stream *stream)
 	return err;
 }
 
-int capture_open(struct capture *capture, struct stream *stream, const struct settings *settings)
+int capture_open(struct capture *capture, struct stream *stream, const struct settings *settings,
+		 size_t other_lanes)
 {
 	int err;
 
 	vec_for_each(source, &capture->sources.list)
 		capture->nr_ring_sources += (*source)->bpf_fd < 0;
 	if (!capture->nr_ring_sources && !stream->watchers.nr)
-		return sources_attach(&capture->sources, stream->target);
+		return sources_attach(&capture->sources, stream->target) ?:
+			       stream_open(stream, other_lanes, false);
 
 	/* A file in a container can be opened only while a process of it lives. */
 	capture->wakes_for_tasks = stream->names_addresses && stream->detail == TASK_DETAIL_CODE;
@@ -152,9 +154,17 @@ int capture_open(struct capture *capture, struct stream *stream, const struct se
 	/* Rings first, so that the count of descriptors that the attach asks for is complete. */
 	err = err ?: open_rings(capture, stream->target, settings);
 	err = err ?: sources_attach(&capture->sources, stream->target);
-	err = err ?: stream_open(stream, capture->rings.nr, capture->sources.overlap);
+	return err   ?:
+		       stream_open(stream, capture->rings.nr + other_lanes,
+				   capture->sources.overlap);
+}
+
+int capture_learn_tasks(struct capture *capture, struct stream *stream)
+{
+	if (!capture->task_source)
+		return 0;
 	/* Changes are reported before /proc is read, so that none falls between the two. */
-	return err ?: route_to_rings(capture, capture->task_source) ?: stream_learn_tasks(stream);
+	return route_to_rings(capture, capture->task_source) ?: stream_learn_tasks(stream);
 }
 
 int capture_start(struct capture *capture)

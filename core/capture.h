@@ -17,8 +17,12 @@ struct capture {
 	bool rings_reduced;	/* below the default, to fit the limit on locked memory */
 };
 
-/* Opens the rings and all sources, and tells @stream of the tasks that exist. */
-int capture_open(struct capture *capture, struct stream *stream, const struct settings *settings);
+/* Opens the rings, all sources, and @stream, with a lane for each ring and @other_lanes more. */
+int capture_open(struct capture *capture, struct stream *stream, const struct settings *settings,
+		 size_t other_lanes);
+
+/* Tells @stream of the tasks that exist. */
+int capture_learn_tasks(struct capture *capture, struct stream *stream);
 
 /* Samples reach the rings from now on. */
 int capture_start(struct capture *capture);

@@ -72,9 +72,9 @@ static const char *comm_get(void *context, int32_t tid)
 {
 	struct tasks *tasks = &((struct run *)context)->stream.tasks;
 	const struct task *task = map_get(&tasks->threads, tid);
-	int pid = task || tid <= 0 ? 0 : proc_process_of(tid);
+	int pid = task || tid <= 0 || tasks->is_recorded ? 0 : proc_process_of(tid);
 
-	if (!task && tid >= 0 && pid >= 0)
+	if (!task && pid >= 0 && (tasks->is_recorded ? tid == 0 : tid >= 0))
 		task = tasks_get(tasks, pid, tid);
 	return task && task->comm[0] ? task->comm : NULL;
 }

@@ -13,13 +13,14 @@ void help_put_overview(struct buf *out)
 		      "Commands:\n");
 	while ((profiler = registry_next(profiler)))
 		buf_printf(out, "  %-14s%s\n", profiler->name, profiler->summary);
-	buf_puts(out, "\n'memprof COMMAND --help' gives a command's options and examples.\n");
+	buf_puts(out, "\n'memprof COMMAND --help' gives a command's options and examples.\n"
+		      "'--plugin FILE.so' adds a command.\n");
 }
 
 void help_put_profiler(struct buf *out, const struct mp_profiler *profiler)
 {
-	buf_printf(out, "Usage: memprof %s %s\n\n%s.\n", profiler->name, profiler->usage,
-		   profiler->summary);
+	buf_printf(out, "Usage: memprof %s %s\n\n%s.\n", profiler->name,
+		   profiler->usage ?: "[options] [-- PROGRAM ARGS]", profiler->summary);
 	if (profiler->help)
 		buf_printf(out, "\n%s", profiler->help);
 	if (profiler->options) {

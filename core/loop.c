@@ -2,9 +2,12 @@
 #include <sys/epoll.h>
 
 #include "core/base/error.h"
-#include "core/graph.h"
 #include "core/loop.h"
+#include "core/pull.h"
+#include "core/push.h"
+#include "core/recorder.h"
 #include "core/signals.h"
+#include "core/timeline.h"
 
 /* Rings below their watermark are read, and the output is flushed, at least this often. */
 #define POLL_NS (50 * NS_PER_MS)
@@ -14,6 +17,8 @@
  * hypervisor takes the CPU away in between.
  */
 #define ORDER_SLACK_NS (30 * NS_PER_MS)
+/* And from a peer, which has its own slack and polling. */
+#define REMOTE_SLACK_NS (250 * NS_PER_MS)
 
 /* Exact loss is read from each descriptor, and there may be very many. */
 #define LOSS_POLL_NS NS_PER_SEC
@@ -28,22 +33,19 @@
 
 /* Epoll keys from here on are indices of run->watches. */
 enum {
-	KEY_RING,
+	KEY_BATCH,
 	KEY_SIGNAL,
 	KEY_FIRST_WATCH
 };
 
 struct loop {
+	struct record_feed feed;
 	struct run *run;
 	int epoll_fd;
 	u64 slack_ns, deadline_ns;
 	u64 target_checked_ns, loss_counted_ns;
 	bool loss_noted, stopped;
 };
-
-#define for_each_node_upward(node, run)             \
-	for (size_t node##_index = (run)->nodes.nr; \
-	     node##_index && ((node) = (run)->nodes.items[node##_index - 1]); node##_index--)
 
 static int add_to_epoll(const struct loop *loop, int fd, u64 key)
 {
@@ -61,8 +63,12 @@ static int watch_inputs(const struct loop *loop)
 
 	vec_for_each(ring, &run->capture.rings) {
 		if (!ring->backward)
-			err = err ?: add_to_epoll(loop, ring->fd, KEY_RING);
+			err = err ?: add_to_epoll(loop, ring->fd, KEY_BATCH);
 	}
+	vec_for_each(pusher, &run->pushers)
+		err = err ?: add_to_epoll(loop, pusher_fd(*pusher), KEY_BATCH);
+	vec_for_each(pull, &run->pulls)
+		err = err ?: add_to_epoll(loop, pull_fd(*pull), KEY_BATCH);
 	for (size_t i = 0; !err && i < run->watches.nr; i++)
 		err = add_to_epoll(loop, run->watches.items[i].fd, KEY_FIRST_WATCH + i);
 	return err;
@@ -71,22 +77,32 @@ static int watch_inputs(const struct loop *loop)
 static int start(struct loop *loop)
 {
 	struct run *run = loop->run;
-	u64 duration_ns = run->root->settings.duration_ns;
-	struct mp_node *node;
-	int err = 0;
+	u64 duration_ns = run->root->settings.duration_ns, start_ns = now_ns();
+	int err;
 
-	run->start_ns = now_ns();
-	loop->deadline_ns = duration_ns ? run->start_ns + duration_ns : UINT64_MAX;
-	loop->slack_ns = run->ordered && run->capture.rings.nr ? ORDER_SLACK_NS : 0;
-	for_each_node_upward(node, run) {
-		node->interval_start_ns = run->start_ns;
-		node->interval_due_ns =
-			node->interval_ns ? run->start_ns + node->interval_ns : UINT64_MAX;
-		err = err ?: node_call(node, start, run->start_ns);
-	}
+	loop->deadline_ns = duration_ns ? start_ns + duration_ns : UINT64_MAX;
+	if (run->ordered && run->pulls.nr)
+		loop->slack_ns = REMOTE_SLACK_NS;
+	else if (run->ordered && run->capture.rings.nr)
+		loop->slack_ns = ORDER_SLACK_NS;
+	recorder_note_time(run->stream.recorder, FACT_START, start_ns);
+	err = timeline_start(run, start_ns);
 	/* A header must precede whatever the program prints, and a full disk must stop it. */
-	err = err ?: sink_flush(&run->writer.sink) ?: capture_start(&run->capture);
+	err = err ?: sink_flush(&run->writer.sink);
+	err = err ?: recorder_flush(run->stream.recorder);
+	err = err ?: pushers_work(run);
+	err = err ?: capture_start(&run->capture);
 	return err || !run->target.program.pid ? err : program_release(&run->target.program);
+}
+
+/* One whose queue is full would wake the loop without end. */
+static void watch_pulls(const struct loop *loop)
+{
+	vec_for_each(pull, &loop->run->pulls) {
+		struct epoll_event event = { .events = pull_is_reading(*pull) ? EPOLLIN : 0 };
+
+		epoll_ctl(loop->epoll_fd, EPOLL_CTL_MOD, pull_fd(*pull), &event);
+	}
 }
 
 static int wait_for_input(const struct loop *loop)
@@ -94,15 +110,10 @@ static int wait_for_input(const struct loop *loop)
 	struct run *run = loop->run;
 	u64 now = now_ns(), wake_ns = MIN(now + POLL_NS, loop->deadline_ns);
 	struct epoll_event events[64];
-	const struct mp_node *node;
 	int count, err = 0;
 
-	for_each_node_upward(node, run) {
-		if (!node->done)
-			wake_ns = MIN(wake_ns, node->measured_ns ?
-						       node->measured_ns + loop->slack_ns :
-						       node->interval_due_ns);
-	}
+	wake_ns = MIN(wake_ns, timeline_next_ns(run, loop->slack_ns));
+	watch_pulls(loop);
 	count = epoll_wait(loop->epoll_fd, events, ARRAY_SIZE(events),
 			   (int)howmany(wake_ns - MIN(now, wake_ns), NS_PER_MS));
 	if (count < 0 && errno != EINTR)
@@ -115,7 +126,10 @@ static int wait_for_input(const struct loop *loop)
 		} else if (key >= KEY_FIRST_WATCH) {
 			const struct watch *watch = &run->watches.items[key - KEY_FIRST_WATCH];
 
-			err = watch->ready(watch->node);
+			if (watch->node->finished)
+				epoll_ctl(loop->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
+			else
+				err = watch->ready(watch->node);
 		}
 	}
 	return err;
@@ -125,7 +139,7 @@ static bool should_end(struct loop *loop, u64 now)
 {
 	const struct run *run = loop->run;
 
-	if (run->root->done || run->writer.sink.reader_gone || signals_want_stop() ||
+	if (run->root->done || run_has_no_reader(run) || signals_want_stop() ||
 	    now >= loop->deadline_ns)
 		return true;
 	/* That takes a read of /proc, and the loop may turn thousands of times a second. */
@@ -144,39 +158,12 @@ static void count_lost(struct loop *loop, u64 now)
 	capture_count_lost(&run->capture, &run->stream);
 }
 
-static int measure_node(struct mp_node *node, u64 now)
+static void count_reported_loss(struct record_feed *feed, u64 time_ns)
 {
-	node->measured_ns = now;
-	/* Intervals keep to their grid. If some were missed, this one is longer. */
-	if (node->interval_due_ns <= now)
-		node->interval_due_ns +=
-			roundup(now + 1 - node->interval_due_ns, node->interval_ns);
-	return node_call(node, measure, now);
-}
+	struct loop *loop = (struct loop *)feed;
 
-static int measure_due_nodes(struct run *run, u64 now)
-{
-	struct mp_node *node;
-	int err = 0;
-
-	for_each_node_upward(node, run) {
-		if (!err && !node->done && !node->measured_ns && node->interval_due_ns <= now)
-			err = measure_node(node, now);
-	}
-	return err;
-}
-
-/* Of equal times, a child's comes first, so that its rows fall in its parent's interval. */
-static struct mp_node *earliest_measured(const struct run *run, u64 horizon_ns)
-{
-	struct mp_node *node, *earliest = NULL;
-
-	for_each_node_upward(node, run) {
-		if (node->measured_ns && node->measured_ns <= horizon_ns &&
-		    (!earliest || node->measured_ns < earliest->measured_ns))
-			earliest = node;
-	}
-	return earliest;
+	if (loop->run->stream.loss_reported)
+		count_lost(loop, time_ns);
 }
 
 /* The run ends when it is asked to, however long its backlog then takes to write. */
@@ -188,8 +175,9 @@ static void stop_if_asked(struct loop *loop)
 	}
 }
 
-static int deliver_records(struct loop *loop, u64 horizon_ns)
+static int deliver_records(struct record_feed *feed, u64 horizon_ns)
 {
+	struct loop *loop = (struct loop *)feed;
 	struct run *run = loop->run;
 	const struct order *order = &run->stream.order;
 	int more;
@@ -199,6 +187,7 @@ static int deliver_records(struct loop *loop, u64 horizon_ns)
 		int err = run->effect_err ?: sink_flush_if_full(&run->writer.sink);
 
 		stop_if_asked(loop);
+		err = err ?: pushers_work(run);
 		if (!err && horizon_ns != UINT64_MAX && order->waiting_bytes < MAX_BACKLOG_BYTES &&
 		    (!run->writer.sink.is_terminal ||
 		     now_ns() - order->delivered_ns < MAX_BACKLOG_NS))
@@ -209,62 +198,7 @@ static int deliver_records(struct loop *loop, u64 horizon_ns)
 	return more ?: run->effect_err;
 }
 
-/* Delivers records and the ends of intervals, as one sequence in time. */
-static int deliver(struct loop *loop, u64 horizon_ns)
-{
-	struct run *run = loop->run;
-	struct mp_node *node;
-
-	while ((node = earliest_measured(run, horizon_ns))) {
-		u64 start_ns = node->interval_start_ns, end_ns = node->measured_ns;
-		int err = deliver_records(loop, end_ns);
-
-		if (run->stream.loss_reported)
-			count_lost(loop, end_ns);
-		node->interval_start_ns = end_ns;
-		node->measured_ns = 0;
-		if (!err && !node->done)
-			err = node_call(node, interval, start_ns, end_ns) ?:
-				      graph_end_interval(node, end_ns);
-		if (err)
-			return err;
-	}
-	return deliver_records(loop, horizon_ns);
-}
-
-static int finish_node(struct loop *loop, struct mp_node *node)
-{
-	struct run *run = loop->run;
-
-	node->done = node->finished = true;
-	capture_stop(&run->capture, node);
-	vec_for_each(watch, &run->watches) {
-		if (watch->node == node)
-			epoll_ctl(loop->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
-	}
-	return node_call(node, finish) ?: graph_close(node, run->end_ns ?: now_ns());
-}
-
-static bool is_ending(const struct mp_node *node)
-{
-	while (node && !node->done)
-		node = node->parent;
-	return node;
-}
-
-static int reap_nodes(struct loop *loop, bool all)
-{
-	struct mp_node *node;
-	int err = 0;
-
-	for_each_node_upward(node, loop->run) {
-		if (!err && !node->finished && (all || is_ending(node)))
-			err = finish_node(loop, node);
-	}
-	return err;
-}
-
-static int dump_recorder(struct loop *loop)
+static int dump_overwritten_rings(struct loop *loop)
 {
 	struct run *run = loop->run;
 	int err;
@@ -272,9 +206,10 @@ static int dump_recorder(struct loop *loop)
 	if (!run->root->settings.overwrite)
 		return 0;
 	/* The task events that went before were of no concern to the order of the samples. */
-	err = deliver_records(loop, UINT64_MAX);
+	err = deliver_records(&loop->feed, UINT64_MAX);
 	run->stream.order.delivered_ns = 0;
-	err = err ?: capture_dump(&run->capture, &run->stream) ?: deliver_records(loop, UINT64_MAX);
+	err = err ?: capture_dump(&run->capture, &run->stream);
+	err = err ?: deliver_records(&loop->feed, UINT64_MAX);
 	run->stream.order.delivered_ns = 0;
 	return err;
 }
@@ -292,53 +227,55 @@ static void watch_loss(struct loop *loop, u64 now)
 	}
 }
 
-/* @now was taken before the rings are read, so all records up to the horizon are in them. */
+/*
+ * @now was taken before the rings are read, so all records up to the horizon are in them. Even with
+ * no slack, a mapping is thus delivered before the samples that fall in it.
+ */
 static int run_batch(struct loop *loop, u64 now)
 {
 	struct run *run = loop->run;
-	int err = measure_due_nodes(run, now) ?: capture_drain(&run->capture, &run->stream);
+	u64 horizon_ns = now - loop->slack_ns;
+	int err = timeline_measure(run, now);
 
-	err = err ?: deliver(loop, now - loop->slack_ns);
+	err = err ?: capture_drain(&run->capture, &run->stream);
+	err = err ?: pulls_read(run, now, &horizon_ns);
+	err = err ?: timeline_advance(run, &loop->feed, horizon_ns);
 	if (!err && signals_take_dump())
-		err = dump_recorder(loop);
+		err = dump_overwritten_rings(loop);
 	watch_loss(loop, now);
-	return err ?: reap_nodes(loop, false) ?: sink_flush(&run->writer.sink);
+	err = err ?: pushers_work(run);
+	err = err ?: recorder_flush(run->stream.recorder);
+	return err ?: sink_flush(&run->writer.sink);
 }
 
 static int finish(struct loop *loop)
 {
 	struct run *run = loop->run;
-	struct mp_node *node;
+	u64 unused_ns;
 	int err;
 
 	capture_stop(&run->capture, NULL);
-	run->end_ns = now_ns();
+	run->end_ns = unused_ns = now_ns();
 	/* What the kernel dropped after the last record that -N wanted is no loss. */
 	if (!run->root->done || run->stream.loss_reported)
 		count_lost(loop, run->end_ns);
 	err = capture_drain(&run->capture, &run->stream);
-	/* An interval that was awaiting its records closes before the last one is measured. */
-	for_each_node_upward(node, run) {
-		if (!err && node->measured_ns)
-			err = deliver(loop, node->measured_ns);
-	}
-	err = err ?: dump_recorder(loop);
-	for_each_node_upward(node, run) {
-		if (!err && !node->done)
-			err = measure_node(node, run->end_ns);
-	}
-	err = err ?: deliver(loop, UINT64_MAX) ?: reap_nodes(loop, true);
-	return err ?: sink_settle(&run->writer.sink);
+	err = err ?: pulls_read(run, run->end_ns, &unused_ns);
+	err = err ?: dump_overwritten_rings(loop);
+	err = err ?: timeline_finish(run, &loop->feed);
+	recorder_note_time(run->stream.recorder, FACT_END, run->end_ns);
+	return err;
 }
 
 int loop_run(struct run *run)
 {
 	auto_close int epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	struct loop loop = { .run = run, .epoll_fd = epoll_fd };
+	struct loop loop = { { deliver_records, count_reported_loss }, run, epoll_fd };
 	int err = epoll_fd < 0 ? mp_error(errno, "cannot create an epoll instance: %m") : 0;
 
-	err = err ?: watch_inputs(&loop) ?: start(&loop);
-	while (!err && !run->root->done && !run->writer.sink.reader_gone) {
+	err = err ?: watch_inputs(&loop);
+	err = err ?: start(&loop);
+	while (!err && !run->root->done && !run_has_no_reader(run)) {
 		u64 now;
 
 		err = wait_for_input(&loop);

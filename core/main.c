@@ -6,6 +6,7 @@
 #include "core/base/suggest.h"
 #include "core/help.h"
 #include "core/output/sink.h"
+#include "core/plugins.h"
 #include "core/registry.h"
 #include "core/run.h"
 
@@ -65,7 +66,10 @@ static int run_main(char **argv)
 			return -errno;
 	}
 	sink_init(&out);
-	result = dispatch(&out.buf, argv);
+	result = plugins_load_named(argv);
+	if (!result)
+		plugins_load_installed();
+	result = result ?: dispatch(&out.buf, argv);
 	err = sink_close(&out);
 	return err ?: result;
 }

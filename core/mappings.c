@@ -2,8 +2,13 @@
 /* The part of the stream that follows address spaces, and turns addresses into stacks. */
 #include <sys/mman.h>
 
-#include "core/output/text.h"
+#include "core/wall_clock.h"
 #include "core/stream.h"
+#include "events/perf_data/format.h"
+
+/* A peer could otherwise fill memory with names. Frames beyond that stay unnamed. */
+#define MAX_NAMED_SITES (1 << 20)
+#define MAX_NAME_BYTES (256 << 20)
 
 static bool is_jit_memory(const struct mapping *mapping)
 {
@@ -17,15 +22,22 @@ static struct module *module_of(struct stream *stream, const struct mp_record *r
 				struct address_space *space, bool is_new)
 {
 	struct modules *modules = &stream->unwinder.modules;
-	const struct mapping *mapping = record->data;
+	struct mapping mapping = *(const struct mapping *)record->data;
 	struct mapping_origin origin = { .symfs = modules->symfs };
+	const struct recorded_build_id *listed = NULL;
 
-	if (!modules->is_recording) {
+	if (!stream->recording) {
 		origin.tid = record->tid;
 		origin.wall_ns = is_new ? wall_time_ns(record->time_ns) : 0;
+	} else if (!mapping.build_id_size) {
+		listed = recording_build_id(stream->recording, mapping.path);
 	}
-	if (!is_jit_memory(mapping))
-		return modules_for_mapping(modules, mapping, &origin);
+	if (listed) {
+		mapping.build_id_size = listed->size;
+		memcpy(mapping.build_id, listed->id, listed->size);
+	}
+	if (!is_jit_memory(&mapping))
+		return modules_for_mapping(modules, &mapping, &origin);
 	if (!space->jit)
 		space->jit = modules_new_jit(modules, record->pid, &origin);
 	return space->jit;
@@ -51,6 +63,51 @@ int stream_map(struct stream *stream, const struct mp_record *record, struct add
 			region.offset = region.start;
 	}
 	return address_space_map(space, &region, record->time_ns);
+}
+
+int stream_map_kernel(struct stream *stream, const struct mapping *mapping)
+{
+	struct modules *modules = &stream->unwinder.modules;
+	struct region region = { .start = mapping->start, .end = mapping->end };
+
+	if (!stream->names_addresses || !modules->is_foreign_kernel)
+		return 0;
+	/* Its path ends in the name of a symbol, and its offset is where that symbol was. */
+	if (starts_with(mapping->path, KERNEL_PATH)) {
+		if (!modules->has_other_vdso && mapping->offset)
+			modules->is_foreign_kernel =
+				mapping->offset !=
+				kallsyms_address_of(&modules->kallsyms,
+						    mapping->path + strlen(KERNEL_PATH));
+		return 0;
+	}
+	region.module = modules_bare(modules, mapping->path);
+	return region.module ? address_space_map(&stream->unwinder.kernel_space, &region, 0) :
+			       -ENOMEM;
+}
+
+int stream_restore(struct stream *stream, const struct recorded_event *event,
+		   struct mp_record *record)
+{
+	struct unwinder *unwinder = &stream->unwinder;
+	struct modules *modules = &unwinder->modules;
+	const struct mp_frames *frames = &stream->restored.frames;
+	int err = perf_restore(&stream->restored, event, record);
+	bool has_room =
+		modules->named_sites.nr < MAX_NAMED_SITES && modules->names.size < MAX_NAME_BYTES;
+	u16 count = MIN(frames->nr, MAX_STACK_DEPTH);
+
+	if (err || !stream->restored.has_stack)
+		return err;
+	unwinder->stack = (struct mp_stack){ unwinder->entries, .nr = count,
+					     .cut = frames->cut || count < frames->nr };
+	for (size_t i = 0; i < count; i++)
+		unwinder->entries[i] = (struct stack_entry){
+			frames->items[i].address,
+			has_room ? modules_named_site(modules, &frames->items[i]) : NULL
+		};
+	record->stack = &unwinder->stack;
+	return 0;
 }
 
 static void add_script_frames(struct unwinder *unwinder, const struct task *task)

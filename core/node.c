@@ -4,6 +4,9 @@
 #include "core/base/error.h"
 #include "core/expressions.h"
 #include "core/graph.h"
+#include "core/input.h"
+#include "core/nesting.h"
+#include "core/replay.h"
 #include "core/run.h"
 #include "core/stacks.h"
 
@@ -43,11 +46,6 @@ int node_new(struct run *run, struct mp_node *parent, const struct mp_profiler *
 	struct mp_node *node;
 	int err;
 
-	if (profiler->version != MP_INTERFACE_VERSION)
-		return mp_error(
-			ENOEXEC,
-			"%s was built for version %u of the profiler interface, not %u; rebuild it",
-			profiler->name, profiler->version, MP_INTERFACE_VERSION);
 	node = calloc(1, sizeof(*node));
 	if (node)
 		node->state = calloc(1, profiler->state_size + 1);
@@ -79,10 +77,18 @@ int node_setup(struct mp_node *node)
 	const struct mp_profiler *profiler = node->profiler;
 	int err = profiler->emits ? mp_declare(node, profiler->emits) : 0;
 
+	if (node->run->replay && (profiler->flags & MP_LIVE_ONLY))
+		return mp_usage_error("%s needs a live run, so it does not go with --input",
+				      profiler->name);
 	node->run->ordered |= node->settings.order || (profiler->flags & MP_ORDERED);
 	err = err ?: stacks_read_options(node);
 	err = err ?: node_call(node, setup);
 	err = err ?: node_compile_filters(node);
+	vec_for_each(event, &node->outputs) {
+		if (!err && node->parent)
+			err = nesting_connect(node, *event);
+	}
+	node->is_set_up = true;
 	return err ?: graph_new(node);
 }
 
@@ -93,9 +99,14 @@ void node_free(struct mp_node *node)
 	graph_free(node->graph);
 	options_fini(&node->line);
 	map_fini(&node->filters, expression_release);
-	vec_for_each(event, &node->renamed_events)
-		free((void *)*event);
-	vec_fini(&node->renamed_events);
+	map_fini(&node->inputs_by_event, input_free);
+	map_fini(&node->parent_inputs, NULL);
+	vec_for_each(attributes, &node->attributes) {
+		attributes_fini(*attributes);
+		free(*attributes);
+	}
+	vec_fini(&node->attributes);
+	strings_fini(&node->words);
 	vec_fini(&node->inputs);
 	vec_fini(&node->outputs);
 	free(node->state);
@@ -126,11 +137,24 @@ static int add_event(event_vec *events, const struct mp_event *event)
 	return vec_push(events, event);
 }
 
+int node_add_input(struct mp_node *node, const struct mp_event *event)
+{
+	return add_event(&node->inputs, event);
+}
+
+bool mp_is_replay(const struct mp_node *node)
+{
+	return node->run->replay;
+}
+
 static int add_source(struct mp_node *node, const struct perf_event_attr *attr,
 		      const struct mp_event *event, int bpf_fd)
 {
 	struct run *run = node->run;
 
+	node->has_own_input = true;
+	if (run->replay)
+		return replay_bind(run->replay, node, attr, event);
 	return sources_add(&run->capture.sources, &run->target,
 			   &(struct source_request){ node, event, attr, bpf_fd,
 						     run->root->settings.overwrite });
@@ -150,7 +174,9 @@ int node_open_bpf_event(struct mp_node *node, const struct perf_event_attr *attr
 
 int mp_probe_event(struct mp_node *node, const struct perf_event_attr *attr)
 {
-	return sources_probe(&node->run->target, attr);
+	struct run *run = node->run;
+
+	return run->replay ? replay_probe(run->replay, attr) : sources_probe(&run->target, attr);
 }
 
 int node_watch_tasks(struct mp_node *node, enum task_detail detail)
@@ -184,7 +210,8 @@ const struct region *node_find_region(struct mp_node *node, const struct mp_reco
 		return NULL;
 	region = address_space_find(&task->process->space, sample->addr);
 	/* The kernel sends no record for mremap(). */
-	if (!region && now_ns() - task->process->maps_read_ns > MAPS_RETRY_NS &&
+	if (!region && !node->run->replay &&
+	    now_ns() - task->process->maps_read_ns > MAPS_RETRY_NS &&
 	    !stream_learn_mappings(stream, task))
 		region = address_space_find(&task->process->space, sample->addr);
 	return region;
@@ -192,6 +219,7 @@ const struct region *node_find_region(struct mp_node *node, const struct mp_reco
 
 int mp_watch_fd(struct mp_node *node, int fd, int (*ready)(struct mp_node *node))
 {
+	node->has_own_input = true;
 	return vec_push(&node->run->watches, (struct watch){ node, fd, ready });
 }
 
@@ -212,9 +240,7 @@ void mp_set_interval_ns(struct mp_node *node, uint64_t interval_ns)
 
 int mp_declare(struct mp_node *node, const struct mp_event *event)
 {
-	int err = add_event(&node->outputs, event);
-
-	return err || !node->parent ? err : add_event(&node->parent->inputs, event);
+	return add_event(&node->outputs, event);
 }
 
 static int write_record(struct mp_node *node, const struct mp_record *record)
@@ -226,12 +252,24 @@ static int write_record(struct mp_node *node, const struct mp_record *record)
 	if ((node->profiler->flags & MP_OWN_TEXT) && mp_prints_text(node))
 		return 0;
 	/* Whoever asks for a graph wants lines too only if they say where or how. */
-	if (node->graph && !settings->output && !settings->format)
+	if (!settings->output && (node->run->stdout_user || (node->graph && !settings->format)))
 		return 0;
 	if (!record->stack)
 		return writer_put(&node->run->writer, record, NULL);
 	err = mp_stack_frames(node, record->stack, &frames);
 	return err ?: writer_put(&node->run->writer, record, &frames);
+}
+
+static int pass_upward(struct mp_node *node, const struct mp_record *record)
+{
+	const struct input *input = map_get(&node->parent_inputs, (uintptr_t)record->event);
+	struct mp_record renamed = *record;
+
+	if (unlikely(!input))
+		return mp_error(EINVAL, "%s emits '%s', which it did not declare",
+				node->profiler->name, record->event->name);
+	renamed.event = &input->event;
+	return input_deliver(input, &renamed);
 }
 
 int mp_emit(struct mp_node *node, const struct mp_record *record)
@@ -251,14 +289,14 @@ int mp_emit(struct mp_node *node, const struct mp_record *record)
 	if (node->graph)
 		err = mp_add_to_graph(node, record);
 	if (!err)
-		err = node->parent ? node_receive(node->parent, record) :
-				     write_record(node, record);
+		err = node->parent ? pass_upward(node, record) : write_record(node, record);
 	return err ?: 1;
 }
 
 bool mp_prints_text(const struct mp_node *node)
 {
-	return !node->parent && node->run->writer.format == FORMAT_TEXT;
+	return !node->parent && node->run->writer.format == FORMAT_TEXT &&
+	       (node->settings.output || !node->run->stdout_user);
 }
 
 int mp_print(struct mp_node *node, const char *text, size_t size)

@@ -5,6 +5,7 @@
 
 #include <memprof/profiler.h>
 
+#include "core/attributes.h"
 #include "core/options.h"
 #include "core/settings.h"
 #include "core/stream.h"
@@ -20,8 +21,15 @@ struct mp_node {
 	struct settings settings;
 	struct command_line line;
 	event_vec inputs, outputs;
-	event_vec renamed_events; /* which it owns */
-	struct map filters;	  /* --filter, compiled for each of the outputs */
+	VEC(struct attributes *) attributes; /* of each of its selections */
+	struct map inputs_by_event;	     /* a struct input for each that a selector gave it */
+	bool has_own_input;		     /* beside that from its children */
+	struct map filters;		     /* --filter, compiled for each of the outputs */
+
+	/* Of a child */
+	const struct attributes *selected; /* NULL for one that no selector named */
+	string_vec words;		   /* of its options */
+	struct map parent_inputs;	   /* what each of its outputs is to its parent */
 
 	struct stack_options stacks;
 	bool chooses_stacks; /* some of its inputs have the attribute "stack" */
@@ -33,8 +41,10 @@ struct mp_node {
 	u64 interval_due_ns; /* when the present one is to end */
 	u64 measured_ns;     /* the end of one that awaits its last records, or 0 */
 
+	u64 end_ns; /* of its last interval, once that is known */
+
 	u64 emitted, lost;
-	bool done, finished;
+	bool is_set_up, done, finished;
 };
 
 /*
@@ -45,6 +55,8 @@ int node_new(struct run *run, struct mp_node *parent, const struct mp_profiler *
 	     char **argv, struct mp_node **out);
 int node_setup(struct mp_node *node);
 int node_compile_filters(struct mp_node *node);
+int node_compile_filter(struct mp_node *node, const struct mp_event *event);
+int node_add_input(struct mp_node *node, const struct mp_event *event);
 void node_free(struct mp_node *node);
 
 /* Calls a callback that the profiler may have left out. */

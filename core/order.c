@@ -17,8 +17,8 @@ struct order_chunk {
 int order_init(struct order *order, size_t nr_lanes)
 {
 	*order = (struct order){
-		.lanes = calloc(nr_lanes, sizeof(struct order_lane)),
-		.heap = calloc(nr_lanes, sizeof(struct order_lane *)),
+		.lanes = calloc(nr_lanes + 1, sizeof(struct order_lane)),
+		.heap = calloc(nr_lanes + 1, sizeof(struct order_lane *)),
 	};
 	if (!order->lanes || !order->heap)
 		return -ENOMEM;
@@ -78,6 +78,7 @@ int order_push(struct order *order, size_t lane_index, u64 time_ns,
 	if (unlikely(!chunk || vec_reserve(&lane->entries, lane->entries.nr + 1)))
 		return -ENOMEM;
 
+	order->nr_used = MAX(order->nr_used, lane_index + 1);
 	entries = lane->entries.items;
 	for (at = lane->entries.nr++; at > lane->next && entries[at - 1].time_ns > time_ns; at--)
 		entries[at] = entries[at - 1];
@@ -87,6 +88,20 @@ int order_push(struct order *order, size_t lane_index, u64 time_ns,
 	chunk->used += roundup(record->size, sizeof(u64));
 	chunk->latest_ns = MAX(chunk->latest_ns, time_ns);
 	return 0;
+}
+
+size_t order_fitting_lane(const struct order *order, u64 time_ns)
+{
+	size_t index = 0;
+
+	for (; index < order->nr_used; index++) {
+		const struct order_lane *lane = &order->lanes[index];
+
+		if (lane->next == lane->entries.nr ||
+		    lane->entries.items[lane->entries.nr - 1].time_ns <= time_ns)
+			break;
+	}
+	return index;
 }
 
 static u64 next_time(const struct order_lane *lane)
@@ -126,8 +141,7 @@ static void reclaim(struct order *order, u64 horizon_ns)
 	if (!order->oldest)
 		order->newest = NULL;
 
-	for (struct order_lane *lane = order->lanes; lane < order->lanes + order->nr_lanes;
-	     lane++) {
+	for (struct order_lane *lane = order->lanes; lane < order->lanes + order->nr_used; lane++) {
 		size_t waiting = lane->entries.nr - lane->next;
 
 		/* Only when that frees half of the lane, so that an entry moves once on average. */
@@ -146,7 +160,7 @@ int order_deliver(struct order *order, u64 horizon_ns, size_t limit, order_deliv
 	struct order_lane **heap = order->heap;
 	size_t size = 0;
 
-	for (size_t i = 0; i < order->nr_lanes; i++) {
+	for (size_t i = 0; i < order->nr_used; i++) {
 		if (has_due(&order->lanes[i], horizon_ns))
 			heap[size++] = &order->lanes[i];
 	}

@@ -26,6 +26,7 @@ struct order {
 	struct order_lane *lanes;
 	struct order_lane **heap;
 	size_t nr_lanes;
+	size_t nr_used; /* no later lane has ever had a record */
 	struct order_chunk *oldest, *newest, *spare;
 	size_t waiting_bytes;
 	u64 delivered_ns; /* the latest time that has been delivered */
@@ -39,6 +40,9 @@ void order_fini(struct order *order);
 
 int order_push(struct order *order, size_t lane, u64 time_ns,
 	       const struct perf_event_header *record, void *owner);
+
+/* The first lane that a record of that time can be appended to, or the number of lanes. */
+size_t order_fitting_lane(const struct order *order, u64 time_ns);
 
 /*
  * Delivers the records up to and including @horizon_ns, but at most @limit. A lane's equal times

@@ -9,9 +9,12 @@
 
 #define PROBE_ARGUMENTS "(file=arg1:string,function=arg2:string,line=arg3:s32)"
 
+#define CALL "python-call"
+#define LINE "python-line"
+#define RETURN "python-return"
+
 struct python {
 	struct buf interpreter;
-	size_t nr_entry_events; /* the first of the node's inputs; the rest are returns */
 	u64 lost;
 };
 
@@ -71,13 +74,13 @@ static void find_interpreter(struct buf *path, const struct target *target)
 		buf_puts(path, "python3");
 }
 
-static int open_probe(struct mp_node *node, const char *name)
+static int open_probe(struct mp_node *node, const char *name, const char *alias)
 {
 	struct python *python = mp_state(node);
 	auto_buf struct buf selector = {};
 
-	buf_printf(&selector, "usdt:python:%s" PROBE_ARGUMENTS "@\"%s\"", name,
-		   buf_string(&python->interpreter));
+	buf_printf(&selector, "usdt:python:%s" PROBE_ARGUMENTS "@\"%s\"//alias=%s/", name,
+		   buf_string(&python->interpreter), alias);
 	return mp_open_selector(node, buf_string(&selector));
 }
 
@@ -90,16 +93,17 @@ static int python_setup(struct mp_node *node)
 		return mp_usage_error(
 			"--python-callchain must see every call, which --overwrite does not keep; drop one");
 	find_interpreter(&python->interpreter, node_target(node));
-	err = open_probe(node, "function__entry");
-	python->nr_entry_events = node->inputs.nr;
-	err = err ?: open_probe(node, "function__return");
+	err = open_probe(node, "function__entry", CALL);
+	err = err ?: open_probe(node, "function__return", RETURN);
+	/* Python 3.11 reports calls only while lines are traced too. */
+	err = err ?: open_probe(node, "line", LINE);
 	if (err)
 		return error_context(
 			err, "--python-callchain needs a CPython that was built --with-dtrace");
 	/* Their own stacks are of no use. */
 	vec_for_each(source, &node->run->capture.sources.list) {
 		if ((*source)->node == node)
-			source_drop_stack(*source);
+			(*source)->may_have_stack = false;
 	}
 	return 0;
 }
@@ -109,17 +113,6 @@ static const char *text_of(struct interns *names, const struct mp_record *record
 	struct mp_bytes text = mp_field_bytes(mp_event_field(record->event, field), record);
 
 	return intern_bytes(names, text.data, text.size);
-}
-
-static bool is_entry(struct mp_node *node, const struct mp_event *event)
-{
-	const struct python *python = mp_state(node);
-
-	for (size_t i = 0; i < python->nr_entry_events; i++) {
-		if (mp_input(node, i) == event)
-			return true;
-	}
-	return false;
 }
 
 /* With a call or a return unseen, no thread's stack can be trusted. */
@@ -135,6 +128,18 @@ static void forget_after_loss(struct mp_node *node)
 		task->script.nr = 0;
 		task->script_is_whole = false;
 	}
+}
+
+/* A call from before the run is not there, and then neither are its callers. */
+static void leave_frame(struct task *task, const struct mp_frame *frame)
+{
+	while (task->script.nr) {
+		const struct mp_frame *call = task->script.items[--task->script.nr]->frames;
+
+		if (call->function == frame->function && call->file == frame->file)
+			return;
+	}
+	task->script_is_whole = false;
 }
 
 static int python_record(struct mp_node *node, const struct mp_record *record)
@@ -154,20 +159,13 @@ static int python_record(struct mp_node *node, const struct mp_record *record)
 	if (!task)
 		return -ENOMEM;
 	forget_after_loss(node);
-	if (is_entry(node, record->event)) {
-		site = modules_named_site(modules, &frame);
-		return site ? vec_push(&task->script, site) : -ENOMEM;
-	}
-	/* The return of a call from before the run matches nothing. */
-	for (size_t i = task->script.nr; i--;) {
-		const struct mp_frame *call = task->script.items[i]->frames;
-
-		if (call->function == frame.function && call->file == frame.file) {
-			task->script.nr = i;
-			break;
-		}
-	}
-	return 0;
+	if (strcmp(record->event->name, CALL) != 0)
+		leave_frame(task, &frame);
+	if (strcmp(record->event->name, RETURN) == 0)
+		return 0;
+	/* A new line takes the place of the frame's last. */
+	site = modules_named_site(modules, &frame);
+	return site ? vec_push(&task->script, site) : -ENOMEM;
 }
 
 static void python_destroy(struct mp_node *node)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The profilers that MP_REGISTER() has linked in. */
+/* The profilers that MP_REGISTER() has linked in, and those of plugins. */
 #ifndef MEMPROF_CORE_REGISTRY_H
 #define MEMPROF_CORE_REGISTRY_H
 
@@ -10,5 +10,8 @@ const struct mp_profiler *registry_next(const struct mp_profiler *previous);
 
 /* By name or alias. Returns NULL, and leaves no message, if there is none. */
 const struct mp_profiler *registry_find(const char *name);
+
+/* @origin names it in messages. It must last. */
+int registry_add(const struct mp_profiler *profiler, const char *origin);
 
 #endif

@@ -4,6 +4,10 @@
 #include "core/graph.h"
 #include "core/loop.h"
 #include "core/stacks.h"
+#include "core/pull.h"
+#include "core/push.h"
+#include "core/recorder.h"
+#include "core/replay.h"
 #include "core/signals.h"
 #include "core/stats.h"
 
@@ -16,17 +20,47 @@ int run_init(struct run *run, const struct mp_profiler *profiler, char **argv)
 	return run->catalog ? node_new(run, NULL, profiler, argv, &run->root) : -ENOMEM;
 }
 
+int run_claim_stdout(struct run *run, const char *option)
+{
+	if (run->stdout_user)
+		return mp_usage_error(
+			"%s and %s both need standard output; send one of them elsewhere",
+			run->stdout_user, option);
+	run->stdout_user = option;
+	return 0;
+}
+
+bool run_has_no_reader(const struct run *run)
+{
+	return run->writer.sink.reader_gone || recorder_has_no_reader(run->stream.recorder);
+}
+
+static int choose_input(struct run *run)
+{
+	const struct mp_node *root = run->root;
+	const struct settings *settings = &root->settings;
+	int err;
+
+	if (settings->symfs && !settings->input)
+		return mp_usage_error("--symfs is for a recording; give --input too");
+	err = target_init(&run->target, settings, root->line.program);
+	if (!err && settings->record && strcmp(settings->record, "-") == 0)
+		err = run_claim_stdout(run, "--record -");
+	return err || !settings->input ? err : replay_open(run);
+}
+
 static int set_up(struct run *run)
 {
 	struct mp_node *root = run->root;
 	int err = writer_choose_format(&run->writer, root->settings.format ?: "text");
 
 	if (!err && !(root->profiler->flags & MP_STANDALONE))
-		err = target_init(&run->target, &root->settings, root->line.program);
+		err = choose_input(run);
 	/* Whether a record is the target's depends on the renames before it. */
 	run->ordered = run->target.comm[0];
 	err = err ?: node_setup(root);
-	return err ?: stacks_configure(run);
+	err = err ?: stacks_configure(run);
+	return err ?: recorder_prepare(run);
 }
 
 /* Files are opened last, so that a mistake in the command does not empty an earlier result. */
@@ -43,9 +77,12 @@ static int open_outputs(struct run *run, struct sink *stats)
 	/* The files must keep pace even while the terminal is stopped. */
 	if (!path && root->settings.output)
 		sink_spool(&run->writer.sink);
-	return err   ?:
-		       writer_begin(&run->writer, root->outputs.items, root->outputs.nr,
-				    run->has_stacks);
+	err = err ?: recorder_open(run);
+	err = err ?: pushers_open(run);
+	if (err || (run->stdout_user && !path))
+		return err;
+	return writer_begin(&run->writer, root->outputs.items, root->outputs.nr,
+			    run->has_stacks || run->pulls.nr);
 }
 
 static int measure(struct run *run)
@@ -57,11 +94,18 @@ static int measure(struct run *run)
 	/* It may wait for a guest, and Ctrl-C must end that. */
 	err = shown_clock_new(&run->root->settings.clock, &run->writer.clock);
 	err = err ?: signals_catch();
-	err = err ?: capture_open(&run->capture, &run->stream, &run->root->settings);
+	if (!err && !run->replay)
+		err = capture_open(&run->capture, &run->stream, &run->root->settings,
+				   run->pulls.nr);
 	err = err ?: open_outputs(run, &stats);
-	if (!err)
+	if (!err && !run->replay) {
+		err = capture_learn_tasks(&run->capture, &run->stream);
 		target_note_if_empty(&run->target);
-	err = err ?: loop_run(run);
+	}
+	err = err ?: (run->replay ? replay_run : loop_run)(run);
+	err = err ?: sink_settle(&run->writer.sink);
+	err = err ?: recorder_close(run->stream.recorder);
+	err = err ?: pushers_close(run);
 	if (err)
 		return err;
 	stats_report_quality(run);
@@ -85,7 +129,7 @@ int run_execute(struct run *run)
 	err = measure(run) ?: sink_close(&run->writer.sink);
 	/* The program must not wait on our events, nor they run on while it ends. */
 	capture_stop(&run->capture, NULL);
-	return err ?: program_end(&run->target.program);
+	return err ?: program_end(&run->target.program) ?: run->is_incomplete;
 }
 
 void run_fini(struct run *run)
@@ -98,7 +142,11 @@ void run_fini(struct run *run)
 	vec_fini(&run->watches);
 	stack_set_clear(&run->kept_stacks);
 	vec_fini(&run->frames);
+	recorder_free(run->stream.recorder);
 	stream_fini(&run->stream);
+	pushers_free(run);
+	pulls_free(run);
+	replay_free(run->replay);
 	writer_fini(&run->writer);
 	catalog_free(run->catalog);
 	tracepoints_free(run->tracepoints);

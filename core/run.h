@@ -18,11 +18,16 @@ struct run {
 	struct mp_node *root;
 	VEC(struct mp_node *) nodes; /* each parent before its children */
 	VEC(struct watch) watches;
+	VEC(struct pusher *) pushers;
+	VEC(struct pull *) pulls;
 	bool ordered, has_stacks;
+	bool is_incomplete;	 /* its input was damaged, which has been said, and fails the run */
+	const char *stdout_user; /* the option that sends a stream there, or NULL */
 
 	struct target target;
 	struct tracepoints *tracepoints;
 	struct catalog *catalog;
+	struct replay *replay; /* with --input */
 	struct capture capture;
 	struct stream stream;
 	struct writer writer;
@@ -44,5 +49,11 @@ int run_init(struct run *run, const struct mp_profiler *profiler, char **argv);
 int run_execute(struct run *run);
 
 void run_fini(struct run *run);
+
+/* Takes standard output for a stream, away from the results and from a PROGRAM. */
+int run_claim_stdout(struct run *run, const char *option);
+
+/* Whether the pipe that it writes to has been closed. */
+bool run_has_no_reader(const struct run *run);
 
 #endif

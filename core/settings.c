@@ -48,6 +48,11 @@ const struct mp_option settings_options[] = {
 	{ "explain", 0, MP_OPTION_FLAG, AT(explain), NULL,
 	  "Show what would be opened and where each filter term runs, and stop" },
 	{ "no-pushdown", 0, MP_OPTION_FLAG, AT(no_pushdown), NULL, "Run no filter in the kernel" },
+	{ "record", 0, MP_OPTION_STRING, AT(record), "FILE", "Save the samples as perf.data" },
+	{ "input", 0, MP_OPTION_STRING, AT(input), "FILE",
+	  "Read perf.data, or with - standard input, in place of the kernel" },
+	{ "symfs", 0, MP_OPTION_STRING, AT(symfs), "FOLDER",
+	  "With --input, look for the recorded machine's files under this folder" },
 	{ "output", 'o', MP_OPTION_STRING, AT(output), "PATH", "Where the results go" },
 	{ "format", 0, MP_OPTION_STRING, AT(format), "FORMAT", "text, json (JSON Lines) or csv" },
 	{ "stats", 0, MP_OPTION_STRING, AT(stats), "FILE",
@@ -66,4 +71,33 @@ struct settings settings_defaults(void)
 {
 	/* That much is read while it is still in the cache, and leaves the rest for a stall. */
 	return (struct settings){ .watermark_percent = 6 };
+}
+
+static bool is_given(const struct mp_option *option, const struct settings *settings)
+{
+	const void *value = (const char *)settings + option->offset;
+
+	if (option->type == MP_OPTION_FLAG)
+		return *(const bool *)value;
+	if (option->type == MP_OPTION_LIST)
+		return ((const struct mp_strings *)value)->nr;
+	return *(const char *const *)value;
+}
+
+const struct mp_option *settings_find_run_option(const struct settings *settings)
+{
+	static const size_t of_run[] = { AT(pids),	AT(tids),	    AT(cpus),
+					 AT(cgroups),	AT(comm),	    AT(inherit),
+					 AT(overwrite), AT(explain),	    AT(no_pushdown),
+					 AT(record),	AT(input),	    AT(symfs),
+					 AT(output),	AT(format),	    AT(stats),
+					 AT(clock.tsc), AT(clock.kvmclock), AT(clock.offset) };
+
+	for (const struct mp_option *option = settings_options; option->name; option++) {
+		array_for_each(offset, of_run) {
+			if (option->offset == *offset && is_given(option, settings))
+				return option;
+		}
+	}
+	return NULL;
 }

@@ -31,6 +31,9 @@ struct settings {
 	const char *filter;
 	bool explain, no_pushdown;
 
+	/* Recordings */
+	const char *record, *input, *symfs;
+
 	/* Results */
 	const char *output, *format, *stats;
 	struct clock_options clock;
@@ -40,5 +43,8 @@ extern const struct mp_option settings_options[];
 
 /* The values before the command line is read. */
 struct settings settings_defaults(void);
+
+/* One of those that were given and that only a run's outermost profiler may have; or NULL. */
+const struct mp_option *settings_find_run_option(const struct settings *settings);
 
 #endif

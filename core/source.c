@@ -52,6 +52,8 @@ static int add_for_pmu(struct sources *sources, const struct target *target,
 	source->event = request->event;
 	source->bpf_fd = request->bpf_fd;
 	source->attr = core_pmu_event(pmu, request->attr);
+	source->may_have_stack = source->attr.sample_type & PERF_SAMPLE_CALLCHAIN;
+	source->attr.sample_type &= ~(u64)PERF_SAMPLE_CALLCHAIN;
 	adapt_to_target(&source->attr, target);
 
 	if (source->bpf_fd < 0)
@@ -231,24 +233,48 @@ void sources_fini(struct sources *sources)
 {
 	vec_for_each(source, &sources->list) {
 		vec_for_each(binding, &(*source)->bindings) {
-			close((*binding)->fd);
+			close_fd(&(*binding)->fd);
 			free(*binding);
 		}
 		vec_fini(&(*source)->bindings);
 		ints_fini(&(*source)->cpus);
 		kernel_filter_fini(&(*source)->kernel_filter);
 		expr_free((*source)->filter);
-		expr_free((*source)->exec);
 		free(*source);
 	}
 	vec_fini(&sources->list);
 	map_fini(&sources->bindings, NULL);
 }
 
+void source_keep_cpus(struct source *source, const int_vec *wanted)
+{
+	size_t kept = 0;
+
+	vec_for_each(cpu, &source->cpus) {
+		if (ints_contain(wanted, *cpu))
+			source->cpus.items[kept++] = *cpu;
+	}
+	source->cpus.nr = kept;
+}
+
+int source_narrow_cpus(struct source *source, const char *list)
+{
+	auto_ints int_vec wanted = {};
+
+	if (cpus_parse(source->recorded ? &source->cpus : &wanted, list))
+		return mp_usage_error("cpus= takes CPUs such as 0-3,8, each once, not '%s'", list);
+	if (!source->recorded)
+		source_keep_cpus(source, &wanted);
+	return source->cpus.nr ? 0 :
+				 mp_usage_error("none of cpus=%s is online and within -C", list);
+}
+
 void source_disable(struct source *source)
 {
-	vec_for_each(binding, &source->bindings)
-		ioctl((*binding)->fd, PERF_EVENT_IOC_DISABLE, 0);
+	vec_for_each(binding, &source->bindings) {
+		if ((*binding)->fd >= 0)
+			ioctl((*binding)->fd, PERF_EVENT_IOC_DISABLE, 0);
+	}
 }
 
 u64 source_read_lost(const struct source *source)

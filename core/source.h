@@ -16,6 +16,8 @@ struct binding {
 	struct source *source;
 	int fd, cpu;
 	u64 id; /* in its records, and in those of the threads that inherit it */
+	/* For records that are not the stream's to decode, such as a peer's; else NULL. */
+	int (*deliver)(struct binding *binding, const struct perf_event_header *header);
 };
 
 struct source {
@@ -28,11 +30,15 @@ struct source {
 	VEC(struct binding *) bindings;
 	u64 lost; /* so far reported to the node */
 
+	const struct recorded_event *recorded; /* with --input */
+	u64 recorded_id;		       /* with --record */
+
+	bool may_have_stack; /* its profiler has a use for one */
 	bool has_stack;
 	struct stack_options stack;
 
-	/* From its selector. It owns the expressions, which may be NULL. */
-	bool is_plain;
+	/* From its selector, or NULL. It owns the filter. */
+	const struct input *input;
 	struct expr *filter, *exec;
 	struct kernel_filter kernel_filter;
 };
@@ -63,11 +69,10 @@ int sources_attach(struct sources *sources, const struct target *target);
 
 void sources_fini(struct sources *sources);
 
-static inline void source_drop_stack(struct source *source)
-{
-	source->attr.sample_type &= ~(u64)PERF_SAMPLE_CALLCHAIN;
-	source->layout = layout_of(&source->attr);
-}
+void source_keep_cpus(struct source *source, const int_vec *wanted);
+
+/* For cpus=. */
+int source_narrow_cpus(struct source *source, const char *list);
 
 void source_disable(struct source *source);
 

@@ -37,6 +37,8 @@ int stacks_read_options(struct mp_node *node)
 
 	*options = node->parent ? node->parent->stacks :
 				  (struct stack_options){ true, true, false, SHORT_COPY_SIZE };
+	if (node->selected && node->selected->max_stack)
+		options->max_frames = node->selected->max_stack;
 	options->user = (options->user || settings->user_callchain) && !settings->no_user_callchain;
 	options->kernel =
 		(options->kernel || settings->kernel_callchain) && !settings->no_kernel_callchain;
@@ -63,40 +65,53 @@ bool mp_wants_stacks(const struct mp_node *node)
 	return false;
 }
 
+/* What was recorded is shown without being asked for. With no chain, -g gives the one address. */
+static void configure_recorded(struct source *source)
+{
+	bool has_chain = source->attr.sample_type & PERF_SAMPLE_CALLCHAIN;
+
+	source->has_stack |= has_chain;
+	source->stack.is_dwarf = true;
+	source->stack.is_packed = has_chain && source->node->run->stream.is_in_order;
+}
+
 static bool configure_source(struct source *source)
 {
 	const struct mp_node *node = source->node;
 	u16 max_frames = source->stack.max_frames;
 
-	/* A profiler sets this bit on the events whose stacks would be of use. */
-	if (!(source->attr.sample_type & PERF_SAMPLE_CALLCHAIN))
+	if (!source->may_have_stack)
 		return false;
 	source->has_stack |= mp_wants_stacks(node);
-	if (!source->has_stack) {
-		source_drop_stack(source);
-		return false;
-	}
 	source->stack = node->stacks;
 	source->stack.max_frames = max_frames ?: node->stacks.max_frames;
-	unwind_configure(&source->attr, &source->stack);
-	source->layout = layout_of(&source->attr);
-	return true;
+	if (source->recorded) {
+		configure_recorded(source);
+	} else if (source->has_stack) {
+		unwind_configure(&source->attr, &source->stack);
+		source->layout = layout_of(&source->attr);
+	}
+	return source->has_stack;
 }
 
 int stacks_configure(struct run *run)
 {
 	bool python = false;
+	int err;
 
-	vec_for_each(source, &run->capture.sources.list)
-		run->has_stacks |= configure_source(*source);
 	vec_for_each(node, &run->nodes)
 		python |= (*node)->settings.python_callchain;
-	if (!run->has_stacks && mp_wants_stacks(run->root))
+	err = python ? python_follow(run) : 0;
+	if (err)
+		return err;
+	vec_for_each(source, &run->capture.sources.list)
+		run->has_stacks |= configure_source(*source);
+	if (!run->has_stacks && !run->pulls.nr && mp_wants_stacks(run->root))
 		return mp_usage_error("%s records no stacks; 'memprof trace -g' does",
 				      run->root->profiler->name);
 	if (run->has_stacks)
 		mp_need_symbols(run->root);
-	return python ? python_follow(run) : 0;
+	return 0;
 }
 
 void mp_need_symbols(struct mp_node *node)

@@ -2,17 +2,34 @@
 #include "core/base/file.h"
 #include "core/output/json.h"
 #include "core/procfs.h"
+#include "core/push.h"
 #include "core/stats.h"
 #include "events/perf_open.h"
 
 /* Without --order, no order was promised. */
 static u64 late_records(const struct run *run)
 {
-	return run->ordered ? run->stream.order.late : 0;
+	return run->ordered || (run->replay && !run->stream.is_in_order) ? run->stream.order.late :
+									   0;
+}
+
+static bool is_loss_exact(const struct run *run)
+{
+	if (!run->replay)
+		return !run->capture.nr_ring_sources || perf_features()->lost_count;
+	vec_for_each(source, &run->capture.sources.list) {
+		if (!((*source)->attr.read_format & PERF_FORMAT_LOST))
+			return false;
+	}
+	return true;
 }
 
 static const char *remedy_for_loss(const struct run *run)
 {
+	if (run->replay)
+		return "that was when they were recorded";
+	if (run->pulls.nr && !run->capture.nr_ring_sources)
+		return "the peer dropped them: filter more there, or read faster here";
 	if (run->capture.rings_reduced)
 		return "raise 'ulimit -l' or run as root, for larger rings";
 	if (!run->capture.nr_ring_sources)
@@ -29,9 +46,8 @@ void stats_report_quality(const struct run *run)
 	if (run->writer.sink.reader_gone)
 		return;
 	if (lost)
-		mp_note("lost %s%" PRIu64 " event%s; %s",
-			perf_features()->lost_count ? "" : "at least ", lost, plural(lost),
-			remedy_for_loss(run));
+		mp_note("lost %s%" PRIu64 " event%s; %s", is_loss_exact(run) ? "" : "at least ",
+			lost, plural(lost), remedy_for_loss(run));
 	else if (stream->lost_task_events)
 		mp_note("lost %" PRIu64 " task events, so some names may be missing; %s",
 			stream->lost_task_events, remedy_for_loss(run));
@@ -54,8 +70,9 @@ void stats_put_json(struct buf *out, const struct run *run)
 	json_uint(out, "filtered", run->stream.filtered);
 	json_uint(out, "lost", run->root->lost);
 	json_uint(out, "late", late_records(run));
-	json_bool(out, "lost_is_exact",
-		  !run->capture.nr_ring_sources || perf_features()->lost_count);
+	json_bool(out, "lost_is_exact", is_loss_exact(run));
+	if (run->pushers.nr)
+		json_uint(out, "not_pushed", pushers_dropped(run));
 	json_uint(out, "lost_task_events", run->stream.lost_task_events);
 	json_uint(out, "throttled", run->stream.throttled);
 	json_uint(out, "samples", run->stream.samples);

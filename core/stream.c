@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <sys/mman.h>
 
+#include "core/input.h"
 #include "core/node.h"
+#include "core/recorder.h"
 #include "core/procfs.h"
 #include "core/stream.h"
 
 int stream_open(struct stream *stream, size_t nr_lanes, bool overlap)
 {
 	stream->overlap = overlap;
-	stream->echoes = calloc(nr_lanes, sizeof(*stream->echoes));
+	stream->echoes = calloc(nr_lanes + 1, sizeof(*stream->echoes));
 	return stream->echoes ? order_init(&stream->order, nr_lanes) : -ENOMEM;
 }
 
@@ -17,16 +19,19 @@ void stream_fini(struct stream *stream)
 	order_fini(&stream->order);
 	tasks_fini(&stream->tasks);
 	unwinder_fini(&stream->unwinder);
+	perf_restored_fini(&stream->restored);
 	vec_fini(&stream->watchers);
 	free(stream->echoes);
 }
 
-/* The kernel applies every other kind of target itself. */
+/* In a live run, the kernel applies every other kind of target itself. */
 static bool is_chosen(const struct stream *stream, const struct process *process)
 {
-	const char *comm = stream->target->comm;
+	const struct target *target = stream->target;
 
-	return !comm[0] || process->adopted || strcmp(comm, process->comm) == 0;
+	if (unlikely(target->is_recorded && target->tasks.nr))
+		return process->adopted || target_names_process(target, process->pid);
+	return !target->comm[0] || process->adopted || strcmp(target->comm, process->comm) == 0;
 }
 
 static int tell_watchers(struct stream *stream, struct mp_record *record, const struct task *task)
@@ -60,6 +65,7 @@ static int learn_mapping(void *context, const struct mapping *mapping)
 
 	if (learner->stream->detail < TASK_DETAIL_DATA && !(mapping->prot & PROT_EXEC))
 		return 0;
+	recorder_put_mapping(learner->stream->recorder, &record);
 	return stream_map(learner->stream, &record, &process->space, false) ?:
 		       tell_watchers(learner->stream, &record, learner->task);
 }
@@ -102,6 +108,7 @@ int stream_learn_tasks(struct stream *stream)
 
 void stream_add_lost(struct stream *stream, const struct source *source, u64 count)
 {
+	recorder_put_lost(stream->recorder, source, count);
 	if (source->node)
 		mp_add_lost(source->node, count);
 	else
@@ -139,25 +146,53 @@ static int damaged(const struct source *source)
 	return mp_error(EBADMSG, "a record of %s is shorter than its parts", source->event->name);
 }
 
+static void take_loss(struct stream *stream, const struct source *source, u32 type, u64 count)
+{
+	/* PERF_RECORD_LOST lumps together all events of a ring, so each event's own count is
+	 * better. */
+	if (type == PERF_RECORD_LOST_SAMPLES || !(source->attr.read_format & PERF_FORMAT_LOST) ||
+	    stream->is_in_order)
+		stream_add_lost(stream, source, count);
+	else
+		stream->loss_reported = true;
+}
+
 static noinline int deliver_sideband(struct stream *stream, const struct source *source,
 				     const struct perf_event_header *header)
 {
 	struct decoded decoded;
+	struct mp_record *record = &decoded.record;
 
 	if (decode_sideband(&source->layout, header, &decoded))
 		return damaged(source);
-	if (decoded.record.event)
-		return deliver_task_event(stream, &decoded.record);
+	if (header->type == PERF_RECORD_LOST || header->type == PERF_RECORD_LOST_SAMPLES) {
+		take_loss(stream, source, header->type, decoded.lost);
+		return 0;
+	}
+	stream->throttled += header->type == PERF_RECORD_THROTTLE;
+	if (record->event == &task_mmap_event && record->in_kernel)
+		return stream_map_kernel(stream, &decoded.mapping);
+	return recorder_put(stream->recorder, source, header, record->time_ns) ?:
+		       record->event ? deliver_task_event(stream, record) :
+				       0;
+}
 
-	if (header->type == PERF_RECORD_THROTTLE)
-		stream->throttled++;
-	/* Such a record lumps together all events of the ring, so the kernel's counts are better.
-	 */
-	else if (header->type == PERF_RECORD_LOST && (source->attr.read_format & PERF_FORMAT_LOST))
-		stream->loss_reported = true;
-	else if (header->type == PERF_RECORD_LOST || header->type == PERF_RECORD_LOST_SAMPLES)
-		stream_add_lost(stream, source, decoded.lost);
-	return 0;
+/* Does what the kernel would have done for a live run. */
+static noinline bool keeps_recorded(const struct stream *stream, const struct source *source,
+				    const struct mp_record *record)
+{
+	return target_has_sample(stream->target, record) &&
+	       (!source->cpus.nr || ints_contain(&source->cpus, record->cpu));
+}
+
+/* Returns 1 if it repeats another sample, 0, or an error. */
+static inline int is_duplicate(struct stream *stream, struct binding *binding, struct task *task,
+			       const struct decoded *sample, size_t lane)
+{
+	if (binding->source->attr.sample_type & PERF_SAMPLE_STREAM_ID)
+		return task->followed &&
+		       duplicate_is_echo(&stream->echoes[lane], binding->source, sample);
+	return unlikely(stream->overlap) ? duplicate_is_overlap(task, binding) : 0;
 }
 
 static int deliver(void *context, const struct order_entry *entry, size_t lane)
@@ -166,40 +201,48 @@ static int deliver(void *context, const struct order_entry *entry, size_t lane)
 	const struct source *source = binding->source;
 	struct stream *stream = context;
 	struct decoded sample;
+	struct mp_record *record = &sample.record;
 	struct task *task;
-	int duplicate = 0, err;
+	bool is_encoded;
+	int err;
 
+	if (unlikely(binding->deliver))
+		return binding->deliver(binding, entry->record);
 	if (unlikely(entry->record->type != PERF_RECORD_SAMPLE))
 		return deliver_sideband(stream, source, entry->record);
 	if (unlikely(decode_sample(&source->layout, entry->record, &sample)))
 		return damaged(source);
-	task = tasks_get(&stream->tasks, sample.record.pid, sample.record.tid);
+	task = tasks_get(&stream->tasks, record->pid, record->tid);
 	if (unlikely(!task))
 		return -ENOMEM;
+	record->comm = task->comm[0] ? task->comm : NULL;
 
-	if (source->attr.sample_type & PERF_SAMPLE_STREAM_ID)
-		duplicate =
-			task->followed && duplicate_is_echo(&stream->echoes[lane], source, &sample);
-	else if (unlikely(stream->overlap))
-		duplicate = duplicate_is_overlap(task, binding);
-	if (unlikely(duplicate))
-		return MIN(duplicate, 0);
+	is_encoded = source->recorded && source->recorded->is_encoded;
+	if (unlikely(is_encoded))
+		err = stream_restore(stream, source->recorded, record);
+	else
+		err = source->recorded ? 0 : is_duplicate(stream, binding, task, &sample, lane);
+	if (unlikely(err))
+		return err == -EBADMSG ? damaged(source) : MIN(err, 0);
 
 	stream->samples++;
-	sample.record.event = source->event;
-	sample.record.comm = task->comm[0] ? task->comm : NULL;
+	record->event = source->event;
 	if (unlikely(source->node->done))
 		return 0;
 	if (!is_chosen(stream, task->process) ||
-	    (source->filter && !expr_matches(source->filter, &sample.record))) {
+	    (source->recorded && !keeps_recorded(stream, source, record)) ||
+	    (source->filter && !expr_matches(source->filter, record))) {
 		stream->filtered++;
 		return 0;
 	}
-	err = source->has_stack ? stream_unwind(stream, source, task, &sample) : 0;
-	err = err ?: node_receive(source->node, &sample.record);
-	if (unlikely(source->exec) && !err)
-		expr_evaluate(source->exec, &sample.record);
-	return err;
+	if (source->has_stack && !is_encoded)
+		err = stream_unwind(stream, source, task, &sample);
+	if (unlikely(stream->recorder) && !err)
+		err = recorder_put_sample(stream->recorder, source, entry->record, &sample, task);
+	if (unlikely(err))
+		return err;
+	return source->input ? input_deliver(source->input, record) :
+			       node_receive(source->node, record);
 }
 
 int stream_deliver(struct stream *stream, u64 horizon_ns, size_t limit)

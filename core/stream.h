@@ -8,6 +8,7 @@
 
 #include "core/duplicates.h"
 #include "core/order.h"
+#include "events/perf_data/encoded.h"
 
 enum task_detail {
 	TASK_DETAIL_NAMES, /* forks, renames and exits */
@@ -27,6 +28,11 @@ struct stream {
 	bool names_addresses;
 	struct unwinder unwinder;
 	VEC(struct mp_node *) watchers; /* nodes that get the task events too */
+
+	struct recorder *recorder;	   /* with --record */
+	const struct recording *recording; /* with --input */
+	bool is_in_order;		   /* that stands in the order of its delivery */
+	struct perf_restored restored;
 
 	bool loss_reported; /* a ring has said that it dropped records; the reader clears it */
 	u64 samples, filtered, throttled, lost_task_events;
@@ -58,6 +64,13 @@ void stream_add_lost(struct stream *stream, const struct source *source, u64 cou
 /* Applies a record of task_mmap_event: a new one, or one that was read from /proc. */
 int stream_map(struct stream *stream, const struct mp_record *record, struct address_space *space,
 	       bool is_new);
+
+/* A recording's mapping of the kernel or of one of its modules. */
+int stream_map_kernel(struct stream *stream, const struct mapping *mapping);
+
+/* Completes a sample of an event that is_encoded, stack and all. */
+int stream_restore(struct stream *stream, const struct recorded_event *event,
+		   struct mp_record *record);
 
 /* Gives a sample its stack. */
 int stream_unwind(struct stream *stream, const struct source *source, const struct task *task,

@@ -67,6 +67,11 @@ static int add_tasks(struct target *target, const struct settings *settings)
 	return err;
 }
 
+static int bad_cpus(const char *list)
+{
+	return mp_usage_error("-C takes CPUs such as 0-3,8, each once, not '%s'", list);
+}
+
 static int choose_cpus(struct target *target, const char *list)
 {
 	auto_ints int_vec online = {};
@@ -75,7 +80,7 @@ static int choose_cpus(struct target *target, const char *list)
 	if (err || !list)
 		return err;
 	if (cpus_parse(&target->cpus, list))
-		return mp_usage_error("-C takes CPUs such as 0-3,8, each once, not '%s'", list);
+		return bad_cpus(list);
 	vec_for_each(cpu, &target->cpus) {
 		if (!ints_contain(&online, *cpu))
 			return mp_usage_error(
@@ -100,16 +105,60 @@ static int check_combination(const struct settings *settings, char **program)
 	return 0;
 }
 
+/* The ids and CPUs are those of another time, or another machine. */
+static int init_recorded(struct target *target, const struct settings *settings, char **program)
+{
+	auto_ints int_vec ids = {};
+	bool by_thread = settings->tids.nr;
+	int err = parse_ids(&ids, by_thread ? &settings->tids : &settings->pids,
+			    by_thread ? 't' : 'p');
+
+	if (program || settings->cgroups.nr)
+		return mp_usage_error("%s needs a live run, so it does not go with --input",
+				      program ? "'-- PROGRAM'" : "--cgroups");
+	vec_for_each(id, &ids)
+		err = err   ?:
+			      vec_push(&target->tasks,
+				       (struct named_task){
+					       { by_thread ? 0 : *id, by_thread ? *id : 0 } });
+	if (!err && settings->cpus && cpus_parse(&target->cpus, settings->cpus))
+		return bad_cpus(settings->cpus);
+	target->some_cpus = settings->cpus;
+	target->is_recorded = true;
+	return err;
+}
+
+bool target_names_process(const struct target *target, int pid)
+{
+	vec_for_each(task, &target->tasks) {
+		if (task->id.pid == pid || task->id.tid)
+			return true;
+	}
+	return false;
+}
+
+bool target_has_sample(const struct target *target, const struct mp_record *sample)
+{
+	bool has_thread = !target_is_threads(target);
+
+	vec_for_each(task, &target->tasks)
+		has_thread |= task->id.tid == sample->tid;
+	return has_thread && (!target->some_cpus || ints_contain(&target->cpus, sample->cpu));
+}
+
 int target_init(struct target *target, const struct settings *settings, char **program)
 {
-	int err = check_combination(settings, program) ?: proc_check();
+	int err = check_combination(settings, program);
 
-	err = err ?: add_tasks(target, settings) ?: choose_cpus(target, settings->cpus);
-	if (!err && settings->cgroups.nr)
-		err = cgroups_open(&target->cgroups, &settings->cgroups);
 	/* The kernel cuts names to this length too. */
 	copy_string(target->comm, settings->comm ?: "");
 	target->inherit = settings->inherit || program;
+	if (settings->input)
+		return err ?: init_recorded(target, settings, program);
+	err = err ?: proc_check();
+	err = err ?: add_tasks(target, settings) ?: choose_cpus(target, settings->cpus);
+	if (!err && settings->cgroups.nr)
+		err = cgroups_open(&target->cgroups, &settings->cgroups);
 	if (err || !program)
 		return err;
 	return program_fork(&target->program, program) ?:

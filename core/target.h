@@ -23,7 +23,8 @@ struct named_task {
 struct target {
 	VEC(struct named_task) tasks; /* empty for a target that is not made of tasks */
 	struct program program;
-	bool inherit; /* child processes belong to it */
+	bool inherit;	  /* child processes belong to it */
+	bool is_recorded; /* it chooses among the samples of a recording */
 
 	int_vec cpus;	/* those that are measured */
 	bool some_cpus; /* -C leaves some out */
@@ -51,6 +52,10 @@ static inline bool target_is_everything(const struct target *target)
 {
 	return !target->tasks.nr && !target->cgroups.nr && !target->comm[0];
 }
+
+/* Whether -p or -t names the process, and whether a recorded sample is within -t and -C. */
+bool target_names_process(const struct target *target, int pid);
+bool target_has_sample(const struct target *target, const struct mp_record *sample);
 
 /* Append its present processes or threads, as /proc shows them. -C is not considered. */
 int target_list_processes(const struct target *target, int_vec *pids);

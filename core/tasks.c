@@ -93,9 +93,11 @@ struct task *tasks_add(struct tasks *tasks, int pid, int tid)
 
 	if (!task)
 		return NULL;
-	if (tid == 0 && proc_in_initial_pid_namespace())
+	if (tid == 0 && (tasks->is_recorded || proc_in_initial_pid_namespace()))
 		copy_string(task->comm, "swapper");
-	else if (tid > 0 && !proc_read_stat(&stat, pid, tid))
+	if (tasks->is_recorded)
+		return task;
+	if (tid > 0 && !proc_read_stat(&stat, pid, tid))
 		copy_string(task->comm, stat.comm);
 	else if (tid > 0)
 		mark_exited(tasks, task); /* no exit record will come for it */

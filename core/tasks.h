@@ -20,6 +20,7 @@ struct task {
 	char comm[MP_COMM_SIZE]; /* empty if unknown */
 	bool followed; /* it has the run's events, and did not just wake a thread that has */
 	bool exited;
+	bool is_recorded; /* --record has written its name */
 	struct process *process;
 	struct map bindings; /* for duplicates.c */
 	struct task *next_exited;
@@ -37,6 +38,7 @@ struct tasks {
 	 */
 	struct task *oldest_exited, *newest_exited;
 	size_t nr_exited;
+	bool is_recorded; /* they are a recording's, of which /proc knows nothing */
 };
 
 void tasks_fini(struct tasks *tasks);

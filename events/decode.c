@@ -173,11 +173,13 @@ static void read_registers(u64 mask, struct cursor *body, struct decoded *out)
 
 static void read_user_stack(struct cursor *body, struct decoded *out)
 {
+	const char *start = body->at;
 	u64 room = cursor_u64(body), filled;
 
 	out->user_stack.data = cursor_take(body, room);
 	filled = room ? cursor_u64(body) : 0;
 	out->user_stack.size = MIN(filled, room);
+	out->user_stack_part = (struct mp_bytes){ start, body->at - start };
 }
 
 /* Those after the branches. What follows the data source is of no use here. */
@@ -218,7 +220,7 @@ int decode_sample(const struct layout *layout, const struct perf_event_header *h
 	record->stack = NULL;
 	record->nr_branches = 0;
 	record->branches = NULL;
-	record->weight = record->data_source = 0;
+	record->weight = record->data_source = record->reserved[0] = record->reserved[1] = 0;
 	record->registers = (struct mp_registers){};
 	out->chain_size = out->user_stack.size = 0;
 	out->is_32_bit = false;
@@ -228,6 +230,7 @@ int decode_sample(const struct layout *layout, const struct perf_event_header *h
 	if (type & PERF_SAMPLE_CALLCHAIN) {
 		out->chain_size = cursor_u64(&body);
 		out->chain = take_words(&body, out->chain_size);
+		out->last_word = ((const u64 *)header)[header->size / sizeof(u64) - 1];
 	}
 	if (type & PERF_SAMPLE_RAW) {
 		record->size = cursor_u32(&body);

@@ -53,8 +53,10 @@ struct decoded {
 	struct {
 		const u64 *chain; /* PERF_SAMPLE_CALLCHAIN, with its context markers */
 		u64 chain_size;
-		struct mp_bytes user_stack; /* from the stack pointer up */
+		struct mp_bytes user_stack;	 /* from the stack pointer up */
+		struct mp_bytes user_stack_part; /* all of PERF_SAMPLE_STACK_USER */
 		bool is_32_bit;
+		u64 last_word; /* of a sample with a chain */
 	};
 	union {
 		struct task_change change;

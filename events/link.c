@@ -265,6 +265,11 @@ bool link_is_single(const struct link *link)
 	return link->is_single;
 }
 
+bool link_connects(const struct link *link)
+{
+	return link->kind == LINK_CONNECT;
+}
+
 static size_t max_peers(const struct link *link)
 {
 	return link->sending && link->kind == LINK_LISTEN ? LINK_MAX_PEERS : 1;

@@ -34,6 +34,9 @@ void link_drop_peer(struct link *link, int fd);
 /* Whether a peer that is dropped cannot be followed by another. */
 bool link_is_single(const struct link *link);
 
+/* Whether it goes to its peer, and does not wait for one to come. */
+bool link_connects(const struct link *link);
+
 /* The sending side. */
 struct link_sender;
 

@@ -44,7 +44,9 @@ static int trace_setup(struct mp_node *node)
 
 	if (operands->nr && strcmp(operands->items[0], "help") != 0)
 		return node_reject_operand(node, operands->items[0]);
-	if (!trace->selectors.nr)
+	if (!trace->selectors.nr && mp_is_replay(node))
+		err = mp_open_selector(node, "*");
+	else if (!trace->selectors.nr)
 		return mp_usage_error(
 			"trace needs an event, such as -e syscalls:sys_enter_mmap; 'memprof list' shows them all");
 	for (size_t i = 0; !err && i < trace->selectors.nr; i++)
@@ -63,7 +65,7 @@ static int trace_record(struct mp_node *node, const struct mp_record *record)
 
 static const struct mp_option trace_options[] = {
 	{ "event", 'e', MP_OPTION_LIST, offsetof(struct trace, selectors), "EVENT,...",
-	  "Tracepoints as system:name[/filter/attribute/.../], in which * ? and [] match. Attributes: alias=NAME, cpus=LIST, exec=EXPR" },
+	  "NAME[/filter/attribute/.../]: system:name, kprobe:, uprobe:, usdt:, cycles and all else that 'memprof list' shows, or PROFILER[/options/attribute/.../]. Attributes: stack, max-stack=, alias=, cpus=, exec=, push=, pull=" },
 	{},
 };
 
@@ -78,6 +80,9 @@ static const struct mp_profiler trace_profiler = {
 		"  memprof trace -e syscalls:sys_enter_mmap -p PID\n"
 		"  memprof trace -e 'sched:sched_wak*,syscalls:sys_enter_mmap' --order -- PROGRAM\n"
 		"  memprof trace -e 'syscalls:sys_enter_mmap/len > 1<<20/' -p PID\n"
+		"  memprof trace -e 'uprobe:malloc@c/arg1 > 4096/' --flame-graph big.svg -- PROGRAM\n"
+		"  memprof trace -e 'task-state,page-faults/-N 10/' --order -p PID\n"
+		"  memprof trace --input perf.data\n"
 		"  memprof trace -e sched:sched_switch help\n",
 	.options = trace_options,
 	.max_operands = 1,

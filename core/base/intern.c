@@ -21,6 +21,7 @@ const void *intern_bytes(struct interns *set, const void *data, size_t size)
 	if (!item)
 		return NULL;
 	item->size = size;
+	set->size += size;
 	return memcpy(item->data, data, size);
 }
 

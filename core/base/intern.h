@@ -8,6 +8,7 @@
 /* All zeros is an empty one. */
 struct interns {
 	struct map items;
+	size_t size; /* of them all */
 };
 
 /* The copy is 8-byte aligned and followed by a NUL. NULL means that memory has run out. */

@@ -5,12 +5,6 @@
 #include "events/field_text.h"
 #include "events/print_format.h"
 
-u64 wall_time_ns(u64 monotonic_ns)
-{
-	/* The clocks can be set or suspended apart at any time, so the offset is not kept. */
-	return monotonic_ns + (clock_ns(CLOCK_REALTIME) - now_ns());
-}
-
 void text_put_time(struct buf *out, u64 wall_ns, const char *format)
 {
 	time_t seconds = (time_t)(wall_ns / NS_PER_SEC);
@@ -27,7 +21,9 @@ static void update_date(struct text_cache *cache, u64 time_ns)
 
 	cache->date_start_ns = time_ns - wall_ns % NS_PER_SEC;
 	cache->date.size = 0;
-	text_put_time(&cache->date, wall_ns, "%F %T.");
+	cache->has_date = wall_ns;
+	if (wall_ns)
+		text_put_time(&cache->date, wall_ns, "%F %T.");
 }
 
 static noinline void build_head(struct text_cache *cache, struct line_head *head,
@@ -36,7 +32,7 @@ static noinline void build_head(struct text_cache *cache, struct line_head *head
 	struct buf *text = &head->text;
 	size_t start;
 
-	if (!cache->date.size || record->time_ns - cache->date_start_ns >= NS_PER_SEC)
+	if (!cache->has_date || record->time_ns - cache->date_start_ns >= NS_PER_SEC)
 		update_date(cache, record->time_ns);
 	head->event = record->event;
 	head->tid = record->tid;
@@ -46,9 +42,9 @@ static noinline void build_head(struct text_cache *cache, struct line_head *head
 	memcpy(head->comm, comm, strnlen(comm, MP_COMM_SIZE - 1) + 1);
 
 	text->size = 0;
-	buf_put(text, cache->date.data, cache->date.size);
-	head->date_micros_at = text->size;
-	buf_puts(text, "...... ");
+	head->date_micros_at = cache->date.size;
+	if (cache->has_date)
+		buf_printf(text, "%s...... ", buf_string(&cache->date));
 	escape_column(text, comm, 16);
 	buf_putc(text, ' ');
 	start = text->size;
@@ -93,8 +89,9 @@ static void put_head(struct text_cache *cache, struct buf *out, const struct mp_
 		return;
 	line = memcpy(out->data + out->size, head->text.data, head->text.size);
 	out->size += head->text.size;
-	digits_decimal6(line + head->date_micros_at,
-			(u32)(record->time_ns - head->date_start_ns) / 1000);
+	if (likely(head->date_micros_at))
+		digits_decimal6(line + head->date_micros_at,
+				(u32)(record->time_ns - head->date_start_ns) / 1000);
 	digits_decimal6(line + head->micros_at, (u32)(shown_time - head->second_start_ns) / 1000);
 }
 

@@ -10,6 +10,7 @@
 #include <memprof/record.h>
 
 #include "core/base/buf.h"
+#include "core/wall_clock.h"
 
 /* A line up to its fields. Only the two counts of microseconds differ from one use to the next. */
 struct line_head {
@@ -24,6 +25,7 @@ struct line_head {
 /* All zeros is an empty one. */
 struct text_cache {
 	struct buf date;
+	bool has_date; /* not all recordings tell the time of day */
 	u64 date_start_ns;
 	struct line_head heads[256];
 };
@@ -31,9 +33,6 @@ struct text_cache {
 void text_record(struct text_cache *cache, struct buf *out, const struct mp_record *record,
 		 u64 shown_time);
 void text_fini(struct text_cache *cache);
-
-/* The time of day of a CLOCK_MONOTONIC time, in nanoseconds since 1970. */
-u64 wall_time_ns(u64 monotonic_ns);
 
 /* Appends a time of day in the local zone, with a format of strftime(). */
 void text_put_time(struct buf *out, u64 wall_ns, const char *format)

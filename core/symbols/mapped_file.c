@@ -100,3 +100,14 @@ int mapped_file_open(const struct mapping *mapping, const struct mapping_origin 
 		   mapping->end);
 	return open_if_mapped(&link, mapping, origin);
 }
+
+void mapping_complete_build_id(struct mapping *mapping, int tid)
+{
+	auto_close int fd =
+		mapping->build_id_size ?
+			-1 :
+			mapped_file_open(mapping, &(struct mapping_origin){ .tid = tid }, NULL);
+
+	if (fd >= 0)
+		mapped_file_read_build_id(fd, mapping);
+}

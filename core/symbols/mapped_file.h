@@ -23,6 +23,9 @@ int mapped_file_open(const struct mapping *mapping, const struct mapping_origin 
 /* Gives the mapping the build id of an open file, if that has one. */
 void mapped_file_read_build_id(int fd, struct mapping *mapping);
 
+/* The same for a mapping of a living thread, unless it has one. */
+void mapping_complete_build_id(struct mapping *mapping, int tid);
+
 /* Opens for reading, but only a regular file: the path is the target's choice. */
 int open_regular_file(const char *path, int path_flags);
 

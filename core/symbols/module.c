@@ -142,7 +142,7 @@ struct module *modules_for_mapping(struct modules *modules, const struct mapping
 
 	/* A 32-bit program has another vDSO, below 4 GiB. */
 	if (strcmp(mapping->path, "[vdso]") == 0 && mapping->start >> 32 &&
-	    !modules->is_foreign_kernel)
+	    !modules->has_other_vdso)
 		return find_module(modules, MODULE_VDSO, mapping->path, "", 0);
 	if (mapping_is_anonymous(mapping))
 		return modules_bare(modules, mapping->path);

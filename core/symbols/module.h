@@ -51,7 +51,7 @@ struct site {
 /* All zeros is an empty set, for a live run. */
 struct modules {
 	const char *symfs;
-	bool is_recording;
+	bool has_other_vdso;	/* the recording is of another kernel release */
 	bool is_foreign_kernel; /* the recording is not of this boot */
 
 	struct map by_identity, named_sites;

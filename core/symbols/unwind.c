@@ -3,6 +3,12 @@
 #include "core/symbols/rule.h"
 #include "core/symbols/unwind.h"
 
+/* Of the word that ends a packed sample. Its lowest 16 bits count the sound user entries. */
+enum {
+	PACKED_CUT = 1 << 16,
+	PACKED_ENDS_AT_MAIN = 1 << 17,
+};
+
 struct walk {
 	struct unwinder *unwinder;
 	const struct address_space *space;
@@ -148,20 +154,54 @@ static void unwind_user(struct walk *walk, struct unwind_state *state)
 }
 
 /* Without registers there is nothing to correct the kernel's chain with. */
-static void copy_user_chain(struct walk *walk)
+static void copy_user_chain(struct walk *walk, bool is_unwound)
 {
 	struct mp_stack *stack = &walk->unwinder->stack;
-	const struct rule *rule = NULL;
+	bool is_return = false;
 
 	for (const u64 *at = walk->chain; at < walk->chain_end; at++) {
-		struct site *site = user_site(walk, *at, at > walk->chain);
+		struct site *site = user_site(walk, *at, is_return);
+		const struct rule *rule = site ? site_rule(site) : NULL;
 
 		if (!push(walk, *at, site))
 			return;
-		rule = site ? site_rule(site) : NULL;
-		if (rule && !rule->has_record && !rule->is_outermost)
+		if (rule && !rule->has_record && !rule->is_outermost && !is_unwound &&
+		    !walk->unwinder->has_other_registers)
 			mark_gap(stack);
+		is_return = !rule || !rule->is_signal;
 	}
+}
+
+static void unpack(struct walk *walk, u64 word, const struct stack_options *options)
+{
+	struct mp_stack *stack = &walk->unwinder->stack;
+
+	if (!options->user)
+		return;
+	copy_user_chain(walk, true);
+	stack->nr_sound = MIN(stack->nr_kernel + (u16)word, stack->nr);
+	stack->cut |= !!(word & PACKED_CUT);
+	stack->ends_at_main = !!(word & PACKED_ENDS_AT_MAIN);
+}
+
+static void put_word(struct buf *out, u64 word)
+{
+	buf_put(out, &word, sizeof(word));
+}
+
+u64 unwind_pack(const struct mp_stack *stack, struct buf *out)
+{
+	size_t count = stack->nr - stack->nr_script;
+
+	put_word(out, count + (stack->nr_kernel > 0) + (count > stack->nr_kernel));
+	for (size_t i = 0; i < count; i++) {
+		if (i == 0 || i == stack->nr_kernel)
+			put_word(out,
+				 i < stack->nr_kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER);
+		put_word(out, stack->entries[i].address);
+	}
+	return (stack->nr_sound - MIN(stack->nr_sound, stack->nr_kernel)) |
+	       (stack->cut ? PACKED_CUT : 0) | (stack->ends_at_main ? PACKED_ENDS_AT_MAIN : 0);
 }
 
 static bool load_registers(struct unwind_state *state, const struct decoded *sample)
@@ -229,13 +269,25 @@ struct mp_stack *unwind_sample(struct unwinder *unwinder, const struct address_s
 				    .max_frames = options->max_frames };
 	take_kernel_chain(&walk, options->kernel);
 	stack->nr_kernel = stack->nr;
-	if (options->user && sample->user_stack.size && load_registers(&state, sample)) {
+	if (options->is_packed) {
+		unpack(&walk, sample->last_word, options);
+	} else if (!sample->chain_size && !sample->user_stack.size && sample->record.ip) {
+		/* All that was recorded is where it happened. */
+		u64 ip = sample->record.ip;
+
+		push(&walk, ip,
+		     sample->record.in_kernel ? kernel_site(&walk, ip, false) :
+						user_site(&walk, ip, false));
+		stack->nr_kernel = sample->record.in_kernel;
+		stack->cut = true;
+	} else if (options->user && sample->user_stack.size && !unwinder->has_other_registers &&
+		   load_registers(&state, sample)) {
 		/* The chain begins with the sampled address itself. */
 		walk.chain += walk.chain < walk.chain_end;
 		stack->ends_at_main = !options->is_dwarf;
 		unwind_user(&walk, &state);
 	} else if (options->user) {
-		copy_user_chain(&walk);
+		copy_user_chain(&walk, false);
 	}
 	stack->nr_sound = MIN(stack->nr_sound, stack->nr);
 	return walk.failed ? NULL : stack;

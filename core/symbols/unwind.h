@@ -12,7 +12,8 @@
 
 struct stack_options {
 	bool user, kernel;
-	bool is_dwarf; /* much of the stack is copied, and all registers */
+	bool is_dwarf;	/* much of the stack is copied, and all registers */
+	bool is_packed; /* its samples were written by unwind_pack() */
 	u32 copy_size;
 	u16 max_frames; /* 0 for the default */
 };
@@ -20,6 +21,7 @@ struct stack_options {
 struct unwinder {
 	struct modules modules;
 	struct address_space kernel_space; /* of a recording: where its kernel's modules were */
+	bool has_other_registers;	   /* the recording is of another architecture */
 	struct mp_stack stack;
 	struct stack_entry entries[2 * MAX_STACK_DEPTH];
 };
@@ -30,6 +32,12 @@ void unwind_configure(struct perf_event_attr *attr, const struct stack_options *
 /* The result lies in @unwinder, and is NULL if memory has run out. */
 struct mp_stack *unwind_sample(struct unwinder *unwinder, const struct address_space *space,
 			       const struct decoded *sample, const struct stack_options *options);
+
+/*
+ * For a recording: appends a PERF_SAMPLE_CALLCHAIN of the stack's native entries, and returns a
+ * word with what else is known of them, which must end the sample.
+ */
+u64 unwind_pack(const struct mp_stack *stack, struct buf *out);
 
 /* Gives 0 or -ENOMEM. */
 int unwind_locate(struct unwinder *unwinder, const struct address_space *space, u64 time_ns,

@@ -108,7 +108,6 @@ struct perf_reader *perf_reader_renew(struct perf_reader *reader)
 		next->input_offset = reader->input_offset;
 		memcpy(next->input.data, input->data + input->start, next->input.end);
 	}
-	perf_reader_free(reader);
 	return next;
 }
 

@@ -31,7 +31,7 @@ void perf_reader_free(struct perf_reader *reader);
 
 /*
  * After -EALREADY, which says that another recording follows, as when a sender on a serial line is
- * started again: frees @reader, and returns one for what follows, or NULL without memory.
+ * started again: returns a reader for what follows, or NULL without memory. @reader is spent.
  */
 struct perf_reader *perf_reader_renew(struct perf_reader *reader);
 

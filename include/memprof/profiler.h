@@ -33,6 +33,11 @@ enum mp_profiler_flags {
 	/* Emits its input unchanged, and does nothing else with it, so --filter can run in the
 	 * kernel. */
 	MP_FORWARDS = 1 << 4,
+	/* Reads the present machine, so that --input cannot drive it. */
+	MP_LIVE_ONLY = 1 << 5,
+	/* Emits a record for each sample, whose payload begins with the sample's struct mp_sample.
+	 */
+	MP_EXTENDS_SAMPLES = 1 << 6,
 };
 
 struct mp_profiler {
@@ -65,12 +70,20 @@ struct mp_profiler {
 	int (*finish)(struct mp_node *node);
 	/* Releases what the state owns. Also called when setup() failed, or never ran. */
 	void (*destroy)(struct mp_node *node);
+
+	/* The names of the attributes that its selectors may have, up to a NULL; or NULL. */
+	const char *const *attributes;
+	void *reserved[8]; /* zeros, so that a later version can add members */
 };
 
-/* Makes a descriptor a command of the binary that it is linked into. */
+/* Makes a descriptor a command, and a source for others. A plugin has one. */
+#ifdef MEMPROF_BUILT_IN
 #define MP_REGISTER(descriptor)                                           \
 	static const struct mp_profiler *const mp_registered_##descriptor \
 		__attribute__((used, section("mp_profilers"))) = &(descriptor)
+#else
+#define MP_REGISTER(descriptor) MP_API const struct mp_profiler *const mp_plugin = &(descriptor)
+#endif
 
 MP_API void *mp_state(struct mp_node *node);
 MP_API const struct mp_strings *mp_operands(const struct mp_node *node);
@@ -96,6 +109,20 @@ MP_API int mp_watch_fd(struct mp_node *node, int fd, int (*ready)(struct mp_node
 
 /* The kinds of record that its events and children will give it; NULL after the last. */
 MP_API const struct mp_event *mp_input(const struct mp_node *node, size_t index);
+
+/* The value of an input's name=, for a name among the descriptor's attributes; or NULL. */
+MP_API const char *mp_input_attribute(const struct mp_node *node, const struct mp_event *event,
+				      const char *name);
+
+/* How an input was sampled; NULL for one that comes from a profiler or a peer. */
+MP_API const struct perf_event_attr *mp_input_attr(const struct mp_node *node,
+						   const struct mp_event *event);
+
+/*
+ * Whether the run reads a recording. Events are then sought among the recorded ones, by name or by
+ * type and config, and the selector "*" gives them all.
+ */
+MP_API bool mp_is_replay(const struct mp_node *node);
 
 /* The length of an interval: that of -i, or 0 for none. */
 MP_API uint64_t mp_interval_ns(const struct mp_node *node);

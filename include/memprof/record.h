@@ -67,6 +67,7 @@ struct mp_event {
 	struct mp_tracepoint *tracepoint;
 	/* The field that weighs its stacks in a flame graph, or NULL to count records. */
 	const struct mp_field *weight;
+	void *reserved[4]; /* zeros, so that a later version can add members */
 };
 
 struct mp_branch {
@@ -108,6 +109,7 @@ struct mp_record {
 	};
 	uint64_t weight, data_source; /* PERF_SAMPLE_WEIGHT or _WEIGHT_STRUCT, and _DATA_SRC */
 	struct mp_registers registers;
+	uint64_t reserved[2]; /* zeros */
 };
 
 struct mp_bytes {

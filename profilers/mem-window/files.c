@@ -239,12 +239,8 @@ int files_put_event(struct files *files, const struct memory_event *event,
 static void put_mapping(struct buf *out, struct mapping mapping, int tid)
 {
 	auto_buf struct buf build_id = {};
-	auto_close int fd = -1;
 
-	if (!mapping.build_id_size)
-		fd = mapped_file_open(&mapping, &(struct mapping_origin){ .tid = tid }, NULL);
-	if (fd >= 0)
-		mapped_file_read_build_id(fd, &mapping);
+	mapping_complete_build_id(&mapping, tid);
 	for (int i = 0; i < mapping.build_id_size; i++)
 		buf_put_hex(&build_id, mapping.build_id[i], 2);
 	json_uint(out, "start", mapping.start);

@@ -257,7 +257,7 @@ static const struct mp_option window_options[] = {
 
 static const struct mp_profiler window_profiler = {
 	.version = MP_INTERFACE_VERSION,
-	.flags = MP_OWN_TEXT | MP_OUTPUT_FOLDER,
+	.flags = MP_OWN_TEXT | MP_OUTPUT_FOLDER | MP_LIVE_ONLY,
 	.name = "mem-window",
 	.summary = "Faults, memory calls, RSS and cache misses of each process, window by window",
 	.usage = "[options] [-- PROGRAM ARGS]",

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The input is an expression, and after a NUL, bytes that change the record and cut it short. */
+#include "expr/bpf.h"
 #include "tests/unit/expr_sample.h"
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
@@ -47,6 +48,22 @@ static void evaluate(struct expr *expr, enum expr_use use, struct buf *out, cons
 		buf_put(out, value.string.data, value.string.size);
 }
 
+static const char *load_field(void *context, struct bpf_code *code, const struct mp_field *field)
+{
+	code_constant(code, BPF_REG_0, field->offset);
+	return NULL;
+}
+
+static void translate_to_bpf(const struct expr *filter)
+{
+	const struct expr_bpf_options options = { .push_pids = true, .load_field = load_field };
+	guarded(expr_plan_fini) struct expr_plan plan = {};
+	guarded(code_fini) struct bpf_code code = {};
+
+	if (expr_plan_bpf(filter, &options, &code, &plan) || code.insns.nr > INT16_MAX)
+		abort();
+}
+
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 {
 	auto_free char *text = strndup((const char *)data, size);
@@ -70,6 +87,8 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 		evaluate(expr, use, &out, data + used, size - used);
 		if (use == EXPR_FILTER && expr_plan_ftrace(expr, &options, &plan))
 			abort();
+		if (use == EXPR_FILTER)
+			translate_to_bpf(expr);
 		expr_plan_fini(&plan);
 		expr_free(expr);
 	}

@@ -105,11 +105,16 @@ static void read_recording(const u8 *data, size_t size, struct buf *out)
 	for (int i = 0; i < MAX_RECORDS; i++) {
 		int got = perf_reader_next(reader, &item);
 
-		if (got == -EALREADY)
-			reader = perf_reader_renew(reader);
-		else if (got <= 0)
+		if (got == -EALREADY) {
+			struct perf_reader *spent = reader;
+
+			reader = perf_reader_renew(spent);
+			perf_reader_free(spent);
+			continue;
+		}
+		if (got <= 0)
 			break;
-		else if (item.event)
+		if (item.event)
 			(item.header->type == PERF_RECORD_SAMPLE ? use_sample : use_sideband)(&item,
 											      out);
 	}

@@ -217,7 +217,10 @@ TEST(a_socket_is_read_as_its_bytes_come)
 	assert_int_equal(file_write_all(ends[1], bytes.data, bytes.size), 0);
 	close(ends[1]);
 	assert_fails(&reading, -EALREADY, "another recording");
-	reading.reader = perf_reader_renew(reading.reader);
+	struct perf_reader *spent = reading.reader;
+
+	reading.reader = perf_reader_renew(spent);
+	perf_reader_free(spent);
 	reading.nr_samples = 0;
 	assert_int_equal(read_samples(&reading), 0);
 	assert_int_equal(reading.nr_samples, 2);

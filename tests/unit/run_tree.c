@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A tree of profilers, three deep, with the same one in it twice. */
+#include "core/registry.h"
 #include "core/run.h"
 #include "tests/unit/unit.h"
 
@@ -51,9 +52,9 @@ static int relay_setup(struct mp_node *node)
 	static char *few[] = { "--label", "few", "-i", "1", "-N", "2", NULL };
 	static char *many[] = { "--label", "many", "-i", "3", NULL };
 
-	return add_child(node, &ticker, few)	      ?:
-		       add_child(node, &ticker, many) ?:
-							mp_declare(node, mp_input(node, 0));
+	int err = add_child(node, &ticker, few) ?: add_child(node, &ticker, many);
+
+	return err ?: mp_declare(node, mp_input(node, 0)) ?: mp_declare(node, mp_input(node, 1));
 }
 
 static int relay_record(struct mp_node *node, const struct mp_record *record)
@@ -128,7 +129,8 @@ TEST(records_and_loss_travel_up_and_children_finish_first)
 	assert_int_equal(root->few, 2);
 	assert_int_equal(root->many, 5);
 	assert_int_equal(mp_lost(run.root), 70);
-	assert_ptr_equal(mp_input(run.root, 0), &tick_event);
+	assert_ptr_equal(mp_input(run.root, 0)->fields, tick_fields);
+	assert_string_equal(mp_input(run.root, 0)->name, "relay");
 	assert_string_equal(buf_string(&log_text), "few many relay root");
 	run_fini(&run);
 	buf_fini(&log_text);
@@ -137,10 +139,8 @@ TEST(records_and_loss_travel_up_and_children_finish_first)
 TEST(another_interface_version_is_refused)
 {
 	struct mp_profiler future = { .version = MP_INTERFACE_VERSION + 1, .name = "future" };
-	struct run run;
 
-	assert_int_equal(run_init(&run, &future, (char *[]){ NULL }), -ENOEXEC);
-	run_fini(&run);
+	assert_int_equal(registry_add(&future, "future.so"), -ENOEXEC);
 }
 
 RUN_TESTS(T(records_and_loss_travel_up_and_children_finish_first),

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Profilers in shared objects. They stay loaded until the process ends. */
+#ifndef MEMPROF_CORE_PLUGINS_H
+#define MEMPROF_CORE_PLUGINS_H
+
+/* Loads the file of each --plugin before "--", and takes those words out of @argv. */
+int plugins_load_named(char **argv);
+
+/* Loads lib/memprof/plugins/ beside the program's bin/. A file that fails gets only a note. */
+void plugins_load_installed(void);
+
+#endif

@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/facts.h"
+#include "core/push.h"
+#include "core/run.h"
+#include "events/link.h"
+#include "events/perf_data/encoded.h"
+#include "events/perf_data/writer.h"
+
+enum {
+	PATIENCE_MS = 2000
+};
+
+struct pusher {
+	struct run *run;
+	const char *address;
+	struct perf_encoder encoder;
+	struct link_sender *sender;
+	struct buf record;
+	bool has_sent; /* since the last round */
+	u64 too_large, lost_told;
+};
+
+int pushers_add(struct run *run, const char *address, const struct mp_event *event,
+		struct pusher **out)
+{
+	struct pusher *pusher = NULL;
+
+	vec_for_each(known, &run->pushers) {
+		if (strcmp((*known)->address, address) == 0)
+			pusher = *known;
+	}
+	if (!pusher) {
+		pusher = calloc(1, sizeof(*pusher));
+		if (!pusher || vec_push(&run->pushers, pusher)) {
+			free(pusher);
+			return -ENOMEM;
+		}
+		*pusher = (struct pusher){ run, address };
+		if (strcmp(address, "-") == 0 && run_claim_stdout(run, "push=-"))
+			return -EINVAL;
+	}
+	*out = pusher;
+	return perf_encoder_add(&pusher->encoder, event);
+}
+
+static int put_preamble(void *context, struct buf *out)
+{
+	struct pusher *pusher = context;
+	int err = perf_encode_header(&pusher->encoder, out);
+
+	facts_put_clocks(out);
+	perf_write_fact(out, FACT_DELIVERED, "1");
+	if (pusher->run->writer.clock) {
+		perf_write_fact(out, FACT_CONVERTED, "1");
+		fact_put_number(out, FACT_WALL_OFFSET, 0);
+	}
+	perf_write_round(out);
+	return err;
+}
+
+static void put_lost(void *context, struct buf *out, u64 count)
+{
+	perf_encode_lost(&((struct pusher *)context)->encoder, out, count);
+}
+
+int pushers_open(struct run *run)
+{
+	int err = 0;
+
+	vec_for_each(pusher, &run->pushers) {
+		const struct link_stream stream = { put_preamble, put_lost, *pusher };
+
+		err = err ?: link_sender_open((*pusher)->address, &stream, &(*pusher)->sender);
+	}
+	return err;
+}
+
+int pusher_fd(const struct pusher *pusher)
+{
+	return link_sender_fd(pusher->sender);
+}
+
+static int send_buffer(struct pusher *pusher, bool counted)
+{
+	struct buf *record = &pusher->record;
+
+	if (record->failed)
+		return -ENOMEM;
+	if (record->size)
+		link_send(pusher->sender, record->data, record->size, counted);
+	record->size = 0;
+	return 0;
+}
+
+int pusher_send(struct pusher *pusher, struct mp_node *node, const struct mp_record *record)
+{
+	struct shown_clock *clock = pusher->run->writer.clock;
+	struct mp_record sent = *record;
+	struct mp_frames frames;
+	int err = record->stack ? mp_stack_frames(node, record->stack, &frames) : 0;
+
+	if (clock)
+		sent.time_ns = shown_clock_convert(clock, record->time_ns);
+	err = err   ?:
+		      perf_encode(&pusher->encoder, &pusher->record, &sent,
+				  record->stack ? &frames : NULL);
+	pusher->too_large += err == -EMSGSIZE;
+	pusher->has_sent = true;
+	return err && err != -EMSGSIZE ? err : send_buffer(pusher, true);
+}
+
+/* The peer is told of what never got as far as the link, too. */
+static int end_round(struct pusher *pusher)
+{
+	u64 lost = pusher->run->root->lost + pusher->too_large;
+
+	if (lost > pusher->lost_told)
+		put_lost(pusher, &pusher->record, lost - pusher->lost_told);
+	pusher->lost_told = lost;
+	if (pusher->has_sent)
+		perf_write_round(&pusher->record);
+	pusher->has_sent = false;
+	return send_buffer(pusher, false);
+}
+
+int pushers_work(struct run *run)
+{
+	int err = 0;
+
+	vec_for_each(pusher, &run->pushers) {
+		err = err ?: end_round(*pusher);
+		err = err ?: link_sender_work((*pusher)->sender);
+	}
+	return err;
+}
+
+static u64 dropped(const struct pusher *pusher)
+{
+	return link_sender_dropped(pusher->sender) + pusher->too_large;
+}
+
+int pushers_close(struct run *run)
+{
+	int err = 0;
+
+	vec_for_each(at, &run->pushers) {
+		struct pusher *pusher = *at;
+
+		err = err ?: end_round(pusher);
+		fact_put_number(&pusher->record, FACT_END, run->writer.clock ? 1 : run->end_ns);
+		err = err ?: send_buffer(pusher, false);
+		err = err ?: link_sender_finish(pusher->sender, PATIENCE_MS);
+		if (!err && dropped(pusher))
+			mp_note("%" PRIu64
+				" record%s did not reach push=%s, whose peer was missing or slow",
+				dropped(pusher), plural(dropped(pusher)), pusher->address);
+	}
+	return err;
+}
+
+uint64_t pushers_dropped(const struct run *run)
+{
+	u64 count = 0;
+
+	vec_for_each(pusher, &run->pushers)
+		count += dropped(*pusher);
+	return count;
+}
+
+void pushers_free(struct run *run)
+{
+	vec_for_each(pusher, &run->pushers) {
+		link_sender_close((*pusher)->sender);
+		perf_encoder_fini(&(*pusher)->encoder);
+		buf_fini(&(*pusher)->record);
+		free(*pusher);
+	}
+	vec_fini(&run->pushers);
+}
