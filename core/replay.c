@@ -116,6 +116,9 @@ int replay_open(struct run *run)
 	if (err)
 		return err;
 	replay->recording = perf_reader_recording(replay->reader);
+	if (replay->recording->unfinished)
+		mp_note("perf was stopped before it completed %s, so some names may be missing",
+			replay->name);
 	describe_machine(replay);
 	return describe_events(replay);
 }

@@ -36,7 +36,9 @@ int stacks_read_options(struct mp_node *node)
 	struct stack_options *options = &node->stacks;
 
 	*options = node->parent ? node->parent->stacks :
-				  (struct stack_options){ true, true, false, SHORT_COPY_SIZE };
+				  (struct stack_options){ .user = true,
+							  .kernel = true,
+							  .copy_size = SHORT_COPY_SIZE };
 	if (node->selected && node->selected->max_stack)
 		options->max_frames = node->selected->max_stack;
 	options->user = (options->user || settings->user_callchain) && !settings->no_user_callchain;
@@ -72,6 +74,7 @@ static void configure_recorded(struct source *source)
 
 	source->has_stack |= has_chain;
 	source->stack.is_dwarf = true;
+	source->stack.copy_size = source->attr.sample_stack_user;
 	source->stack.is_packed = has_chain && source->node->run->stream.is_in_order;
 }
 

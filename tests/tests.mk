@@ -27,6 +27,10 @@ $(UNITS): $(O)/%: $(O)/objects/tests/%.o $(O)/libmemprof.a $(LIBPERF)
 	@mkdir -p $(@D)
 	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(O)/libmemprof.a $(LINK_LIBRARIES) -lcmocka
 
+$(O)/bench/%: $(O)/objects/tests/bench/%.o $(O)/libmemprof.a $(LIBPERF)
+	@mkdir -p $(@D)
+	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(O)/libmemprof.a $(LINK_LIBRARIES)
+
 # A guest runs the host's own build, or a cross build against a private root of its libraries.
 HOST_ARCH = $(shell dpkg --print-architecture 2>/dev/null)
 ARM64_ROOT := $(abspath build/guest/arm64/root)
@@ -51,7 +55,7 @@ test:
 
 bench:
 	@$(PACKAGES) install build bench
-	@$(MAKE) program workloads
+	@$(MAKE) program workloads $(O)/bench/filter_cost
 	@$(PYTHON) tests/bench/main.py $(ONLY)
 
 C_FILES = $(shell find core events expr include profilers tests -name '*.[ch]')

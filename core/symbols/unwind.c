@@ -271,7 +271,7 @@ struct mp_stack *unwind_sample(struct unwinder *unwinder, const struct address_s
 	stack->nr_kernel = stack->nr;
 	if (options->is_packed) {
 		unpack(&walk, sample->last_word, options);
-	} else if (!sample->chain_size && !sample->user_stack.size && sample->record.ip) {
+	} else if (!sample->chain_size && !options->copy_size && sample->record.ip) {
 		/* All that was recorded is where it happened. */
 		u64 ip = sample->record.ip;
 
@@ -280,7 +280,7 @@ struct mp_stack *unwind_sample(struct unwinder *unwinder, const struct address_s
 						user_site(&walk, ip, false));
 		stack->nr_kernel = sample->record.in_kernel;
 		stack->cut = true;
-	} else if (options->user && sample->user_stack.size && !unwinder->has_other_registers &&
+	} else if (options->user && options->copy_size && !unwinder->has_other_registers &&
 		   load_registers(&state, sample)) {
 		/* The chain begins with the sampled address itself. */
 		walk.chain += walk.chain < walk.chain_end;
