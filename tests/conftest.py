@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import tempfile
 
 import pytest
@@ -72,3 +73,10 @@ def machine(request):
 @pytest.fixture(params=["sanitized", "amd64", "arm64"])
 def any_architecture(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

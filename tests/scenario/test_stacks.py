@@ -1,0 +1,152 @@
+"""Every caller appears, or the stack is marked as cut."""
+
+import csv
+import re
+
+import pytest
+
+from stacks import LSEEK, build, functions, trace
+
+CHAIN = ["syscall", "inlined", "inner", "outer", "main"]
+DWARF = "--user-callchain=dwarf"
+
+
+def up_to_main(record):
+    names = functions(record)
+    return names[:names.index("main") + 1]
+
+
+def test_the_callers_of_a_library_without_frame_pointers_appear(any_architecture):
+    result = any_architecture.run(trace("stacks outer 1") + trace("stacks outer 1 wide", DWARF))
+    short, dwarf = result.records()
+    assert (functions(short), short["stack_cut"]) == (CHAIN, False)
+    assert up_to_main(dwarf) == CHAIN[:3] + ["wide"] + CHAIN[3:]
+    assert (functions(dwarf)[-1], dwarf["stack_cut"]) == ("_start", False)
+    assert [frame.get("inlined", False) for frame in short["stack"] if frame["function"] in CHAIN
+            ] == [False, True, False, False, False]
+
+
+def test_beyond_the_copy_frame_pointers_lead_on_or_the_stack_is_cut(sanitized):
+    result = sanitized.run(build("with", "-fno-omit-frame-pointer") + build("without") +
+                           trace("./with outer 1 wide") + trace("./without outer 1 wide") +
+                           trace("./with recurse 100") + trace("./without recurse 1000", DWARF) +
+                           trace("./without recurse 1000", DWARF + ",32768"))
+    kept, omitted, deep, too_deep, deepest = result.records()
+    assert (functions(kept), kept["stack_cut"]) == (CHAIN[:3] + ["wide"] + CHAIN[3:], False)
+    assert (functions(omitted), omitted["stack_cut"]) == (CHAIN[:3] + ["wide"], True)
+    assert (functions(deep).count("recurse"), deep["stack_cut"]) == (100, False)
+    assert too_deep["stack_cut"] and "main" not in functions(too_deep)
+    assert (functions(deepest).count("recurse"), deepest["stack_cut"]) == (1000, False)
+
+
+NEW = """
+#define KEEP __attribute__((noinline))
+namespace shop { namespace {
+template <class T> struct Cart { KEEP T *b() { T *p = new T[12345]; asm(""); return p; } };
+} KEEP void *a() { void *p = Cart<char>().b(); asm(""); return p; } }
+int main() { return !shop::a(); }
+"""
+
+
+@pytest.mark.parametrize("frame_pointers", ["-fno-omit-frame-pointer", "-fomit-frame-pointer"])
+def test_probes_on_entries_show_the_caller(host, frame_pointers):
+    result = host.run(f"echo '{NEW}' | g++ -xc++ -g -O1 {frame_pointers} - -o new\n" + "".join(
+        trace("./new", options, "uprobe:malloc@c/arg1==12345/") for options in ("-g", DWARF)))
+    assert [(up_to_main(record), record["stack_cut"]) for record in result.records()] == [(
+        ["malloc", "operator new", "shop::(anonymous namespace)::Cart<char>::b", "shop::a", "main"],
+        False)] * 2
+
+
+def test_stacks_lead_through_a_signal_the_vdso_and_a_thread(machine):
+    result = machine.run(trace("stacks signal 1", DWARF) + trace("stacks thread 1", DWARF) +
+                         trace("stacks vdso 1", "-g",
+                               "syscalls:sys_enter_clock_gettime/which_clock==2/"))
+    signal, thread, vdso = result.records()
+    names = up_to_main(signal)
+    assert names[:4] + names[-3:] == CHAIN[:3] + ["on_signal", "syscall", "interrupted", "main"]
+    assert (functions(thread)[:4], thread["stack_cut"]) == (CHAIN[:3] + ["thread_body"], False)
+    assert "[vdso]" in [frame["module"] for frame in vdso["stack"]]
+    assert functions(vdso)[-3:] == ["clock_gettime", "through_vdso", "main"]
+
+
+def test_options_and_attributes_choose_the_frames(sanitized):
+    fault = "exceptions:page_fault_user/error_code==6/"
+    result = sanitized.run(
+        trace("stacks outer 1", "", f"{LSEEK}//stack/max-stack=3/,{LSEEK}//alias=bare/") + "".join(
+            f"part {name}\n" + trace("workload faults 1000", options, fault)
+            for name, options in [("both", "-g"), ("user", "-g --no-kernel-callchain"),
+                                  ("kernel", "-g --no-user-callchain")]))
+    limited, bare = sorted(result.records(), key=lambda record: record["event"] == "bare")
+    assert (len(limited["stack"]), limited["stack_cut"], "stack" in bare) == (3, True, False)
+
+    both, user, kernel = (result.records(name)[-500]["stack"] for name in ("both", "user", "kernel"))
+    assert user[0]["function"] == "touch_pages" and "asm_exc_page_fault" in str(kernel[-1])
+    assert {(frame["module"], frame["kernel"]) for frame in kernel} == {("[kernel]", True)}
+    assert [frame["function"] for frame in both] == [frame["function"] for frame in kernel + user]
+
+
+def test_text_and_csv_show_the_stack(host):
+    command = f"memprof trace -e {LSEEK} -g --no-kernel-callchain"
+    result = host.run(f"{command} -- stacks outer 1; part csv\n"
+                      f"{command} --format csv -- stacks outer 1")
+    assert re.search(r"^ +[0-9a-f]+ inner\+0x[0-9a-f]+ \(/.*/stacks\) /.*/stacks\.c:\d+$",
+                     result.part(), re.M)
+    row, = csv.DictReader(result.part("csv").splitlines())
+    assert row["stack"] == "main;run_mode;outer;inner;inlined;mark;syscall"
+
+
+def test_the_flight_recorder_names_the_frames_of_a_process_that_has_gone(sanitized):
+    result = sanitized.run(trace("sh -c 'stacks outer 1; exec sleep 0.2'", "-g --overwrite"))
+    assert [functions(record) for record in result.records()] == [CHAIN]
+
+
+def test_no_fault_is_lost_with_either_kind_of_stack(host):
+    for options, count in (("-g", 500000), (DWARF, 50000)):
+        result = host.run(f"memprof trace -e exceptions:page_fault_user {options} --flame-graph "
+                          f"f.folded --stats - -- workload faults {count}; part f; cat f.folded")
+        assert result.records()[0]["lost"] == 0
+        assert sum(int(line.split()[-1]) for line in result.part("f").splitlines()
+                   if re.search(";main;.*;touch_pages;", line)) == count
+
+
+PYTHON = """
+import os, sys
+def inner():
+    print("ready", flush=True)
+    sys.stdin.readline()
+    os.getppid()
+def outer():
+    for _ in (lambda: (yield))():
+        inner()
+outer()
+"""
+
+
+def python_frames(record):
+    return [(frame["function"], frame["file"].split("/")[-1], frame["line"])
+            for frame in record["stack"] if frame["module"] == "[python]"]
+
+
+def test_python_frames_have_their_lines(host):
+    command = "memprof trace -e syscalls:sys_enter_getppid --python-callchain --format json"
+    result = host.run(f"""cat >app.py <<'END'{PYTHON}END
+        {command} -o started -- /usr/bin/python3 -S app.py >/dev/null
+        hold /usr/bin/python3 -S app.py; attach {command} -o attached -p $target; release; wait
+        cat started attached""")
+    started, attached = result.records()
+    assert python_frames(started) == [("inner", "app.py", 5), ("outer", "app.py", 8),
+                                      ("<module>", "app.py", 9)]
+    assert functions(started)[0] == "getppid" and not started["stack_cut"]
+    # The calls from before the attach were never reported.
+    assert attached["stack_cut"] and set(python_frames(attached)) <= {("inner", "app.py", 5)}
+
+
+@pytest.mark.parametrize("arguments, message", [
+    (f"trace -e {LSEEK} --user-callchain=drawf", "takes fp, dwarf"),
+    (f"trace -e {LSEEK} --user-callchain=dwarf,99999", "up to 65528 bytes"),
+    (f"trace -e {LSEEK} --no-user-callchain --no-kernel-callchain", "leave nothing"),
+    (f"trace -e {LSEEK}//max-stack=0/", "from 1 to 2048"),
+    (f"trace -e {LSEEK}//stak/", "did you mean 'stack'"),
+    ("mem-window -g", "records no stacks")])
+def test_mistakes_are_named(host, arguments, message):
+    assert message in host.run(f"memprof {arguments} -- true", status=2).err
