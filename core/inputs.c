@@ -70,7 +70,8 @@ static int find_events(struct run *run, const struct selection *selection, bool 
 		       const struct attributes *attributes, kernel_event_vec *events)
 {
 	auto_ints int_vec pids = {};
-	const struct probe_scope scope = { &pids, run->target.program.name };
+	auto_strings string_vec profilers = {};
+	const struct probe_scope scope = { &pids, run->target.program.name, &profilers };
 	int err = 0;
 
 	if (run->replay)
@@ -80,6 +81,8 @@ static int find_events(struct run *run, const struct selection *selection, bool 
 					   events);
 	if (target_is_tasks(&run->target) && !scope.program)
 		err = target_list_processes(&run->target, &pids);
+	for (const struct mp_profiler *at = NULL; !err && (at = registry_next(at));)
+		err = strings_addf(&profilers, "%s", at->name);
 	return err ?: catalog_find(run->catalog, selection->name, &scope, events);
 }
 

@@ -76,9 +76,21 @@ static int describe_events(struct replay *replay)
 	return 0;
 }
 
-static int check_options(const struct settings *settings)
+static bool is_same_file(const char *path, int fd)
+{
+	struct stat a, b;
+
+	return path && !stat(path, &a) && !fstat(fd, &b) && S_ISREG(a.st_mode) &&
+	       a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+static int check_options(const struct settings *settings, int fd)
 {
 	struct stat status;
+
+	if (is_same_file(settings->output, fd) || is_same_file(settings->stats, fd))
+		return mp_usage_error(
+			"the results would overwrite the recording; give them another name");
 
 	if (settings->symfs && (stat(settings->symfs, &status) || !S_ISDIR(status.st_mode)))
 		return mp_usage_error(
@@ -111,8 +123,9 @@ int replay_open(struct run *run)
 		return mp_usage_error("%s is a terminal; give --input a file or a pipe",
 				      replay->name);
 	replay->reader = perf_reader_new(replay->fd, replay->name);
-	err = replay->reader ? check_options(settings) ?: perf_reader_start(replay->reader) :
-			       -ENOMEM;
+	err = replay->reader ?
+		      check_options(settings, replay->fd) ?: perf_reader_start(replay->reader) :
+		      -ENOMEM;
 	if (err)
 		return err;
 	replay->recording = perf_reader_recording(replay->reader);

@@ -66,16 +66,21 @@ static int choose(recorded_vec *chosen, struct recorded_event *candidate)
 int replay_find(struct replay *replay, const char *name, const char *alias,
 		kernel_event_vec *events)
 {
-	bool all = strcmp(name, "*") == 0, by_alias = false;
+	const char *own_name = NULL;
+	bool all = strcmp(name, "*") == 0;
 	recorded_vec chosen = {};
 	int err = 0;
 
+	/* An event that was recorded under an alias answers to its tracepoint's name only if need
+	 * be. */
 	vec_for_each(at, &replay->recording->events) {
-		by_alias |= alias && strcmp((*at)->event.name, alias) == 0 &&
-			    recorded_event_matches(*at, name);
+		if (strcmp((*at)->event.name, alias ?: name) == 0 &&
+		    recorded_event_matches(*at, name))
+			own_name = (*at)->event.name;
 	}
 	vec_for_each(at, &replay->recording->events) {
-		if (!err && recorded_event_matches(*at, by_alias ? alias : name))
+		if (!err && recorded_event_matches(*at, name) &&
+		    (!own_name || strcmp((*at)->event.name, own_name) == 0))
 			err = all ? vec_push(&chosen, *at) : choose(&chosen, *at);
 	}
 	vec_for_each(at, &chosen)

@@ -36,17 +36,12 @@ void catalog_free(struct catalog *catalog)
 	free(catalog);
 }
 
-bool catalog_is_pmu(const char *name)
-{
-	return sampled_is_pmu(PMU_SYSFS, name);
-}
-
 bool catalog_takes_terms(const char *name, const char *part)
 {
 	bool is_rate = (starts_with(part, "period=") || starts_with(part, "freq=")) &&
 		       strchr(part, '=')[1] != '=';
 
-	return catalog_is_pmu(name) || (is_rate && sampled_may_be(name));
+	return sampled_is_pmu(PMU_SYSFS, name) || (is_rate && sampled_may_be(name));
 }
 
 /* The probes of other runs are tracepoints too, but an event on one would keep it from going. */
@@ -62,7 +57,7 @@ static int match_tracepoints(const char *pattern, string_vec *names)
 	return err;
 }
 
-static int unknown_event(const char *pattern)
+static int unknown_event(const char *pattern, const string_vec *other_names)
 {
 	struct suggestion suggestion = { .typed = pattern };
 	auto_strings string_vec all = {};
@@ -75,6 +70,8 @@ static int unknown_event(const char *pattern)
 	match_tracepoints("*:*", &all);
 	vec_for_each(name, &all)
 		suggest_offer(&suggestion, *name);
+	for (size_t i = 0; other_names && i < other_names->nr; i++)
+		suggest_offer(&suggestion, other_names->items[i]);
 	return mp_usage_error("no event matches '%s'; %s", pattern,
 			      suggest_phrase(&suggestion, "", "'memprof list' shows them all"));
 }
@@ -85,16 +82,17 @@ int catalog_find_in_pmu(struct catalog *catalog, const char *pmu, const char *te
 	size_t before = events->nr;
 	int err = sampled_find(&catalog->sampled, pmu, terms, events);
 
-	return err || events->nr > before ? err : unknown_event(pmu);
+	return err || events->nr > before ? err : unknown_event(pmu, NULL);
 }
 
-static int find_tracepoints(struct catalog *catalog, const char *pattern, tracepoint_vec *found)
+static int find_tracepoints(struct catalog *catalog, const char *pattern,
+			    const struct probe_scope *scope, tracepoint_vec *found)
 {
 	auto_strings string_vec names = {};
 	int err = strchr(pattern, ':') ? match_tracepoints(pattern, &names) : 0;
 
 	if (!err && !names.nr)
-		return unknown_event(pattern);
+		return unknown_event(pattern, scope->other_names);
 	vec_for_each(name, &names) {
 		struct mp_tracepoint *tracepoint;
 
@@ -128,7 +126,7 @@ int catalog_find(struct catalog *catalog, const char *name, const struct probe_s
 	if (err || events->nr > before)
 		return err;
 	err = is_probe ? probes_find(catalog->probes, name, scope, &found) :
-			 find_tracepoints(catalog, name, &found);
+			 find_tracepoints(catalog, name, scope, &found);
 	vec_for_each(tracepoint, &found)
 		err = err ?: vec_push(events, event_of(*tracepoint));
 	vec_fini(&found);

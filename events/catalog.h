@@ -17,10 +17,11 @@ struct kernel_event {
 
 typedef VEC(struct kernel_event) kernel_event_vec;
 
-/* Where to look for a probe's file, when it is not given by its path. */
+/* What a name is looked up in: where a probe's file is, when it is not given by its path. */
 struct probe_scope {
-	const int_vec *pids; /* the processes of -p or -t; may be empty */
-	const char *program; /* as typed after "--", or NULL */
+	const int_vec *pids;	       /* the processes of -p or -t; may be empty */
+	const char *program;	       /* as typed after "--", or NULL */
+	const string_vec *other_names; /* to suggest for a name that matches nothing; may be NULL */
 };
 
 struct catalog;
@@ -30,10 +31,8 @@ struct catalog *catalog_new(struct tracepoints *tracepoints);
 /* Removes the probes that it made. Their events must have been closed. */
 void catalog_free(struct catalog *catalog);
 
-/* Whether @name is a PMU of sysfs, so that the first part of its selector holds terms. */
-bool catalog_is_pmu(const char *name);
-
-/* The same, or @part, the first of a selector, sets a rate, as in cycles/period=100000/. */
+/* Whether @part, the first of a selector, holds a PMU's terms, or a rate as in
+ * cycles/period=100000/. */
 bool catalog_takes_terms(const char *name, const char *part);
 
 /* Appends the events that @name, which may be a glob, stands for: at least one, or an error. */

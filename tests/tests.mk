@@ -58,7 +58,7 @@ bench:
 	@$(MAKE) program workloads $(O)/bench/filter_cost
 	@$(PYTHON) tests/bench/main.py $(ONLY)
 
-C_FILES = $(shell find core events expr include profilers tests -name '*.[ch]')
+C_FILES = $(shell find core events expr include plugins profilers tests -name '*.[ch]')
 SCRIPTS = .ci/run $(shell grep -rlI '^.!/bin/sh' tests)
 JS_FILES = $(shell find core profilers -name '*.js')
 TIDY_STAMPS = $(patsubst %,build/tidy/%.ok,$(filter %.c,$(C_FILES)))
