@@ -66,6 +66,21 @@ static int open_event(struct mp_node *node, const struct kernel_event *found,
 	return err;
 }
 
+int node_open_kernel_event(struct mp_node *node, const struct kernel_event *event, bool joins)
+{
+	const struct sources *sources = &node->run->capture.sources;
+	size_t first = sources->list.nr;
+	int err = mp_open_event(node, &event->attr, event->event);
+
+	for (size_t i = first; !err && i < sources->list.nr; i++) {
+		if (event->cpus)
+			source_keep_cpus(sources->list.items[i], event->cpus);
+		if (joins)
+			sources->list.items[i]->leader = sources->list.items[first - 1];
+	}
+	return err;
+}
+
 static int find_events(struct run *run, const struct selection *selection, bool has_terms,
 		       const struct attributes *attributes, kernel_event_vec *events)
 {

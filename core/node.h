@@ -80,6 +80,11 @@ int node_reject_operand(const struct mp_node *node, const char *word);
 int node_open_bpf_event(struct mp_node *node, const struct perf_event_attr *attr,
 			const struct mp_event *event, int program_fd);
 
+struct kernel_event;
+
+/* mp_open_event() on the event's own CPUs. With @joins, the one opened before leads its group. */
+int node_open_kernel_event(struct mp_node *node, const struct kernel_event *event, bool joins);
+
 /* Adds the task events of events/decode.h to the node's input. */
 int node_watch_tasks(struct mp_node *node, enum task_detail detail);
 

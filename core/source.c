@@ -119,11 +119,23 @@ int sources_probe(const struct target *target, const struct perf_event_attr *att
 	return err;
 }
 
+/* The leader has just been bound to the same thread or cgroup, unless that has gone. */
+static int leader_fd(const struct source *source, int cpu)
+{
+	const struct source *leader = source->leader;
+
+	for (size_t i = leader ? leader->bindings.nr : 0; i--;) {
+		if (leader->bindings.items[i]->cpu == cpu)
+			return leader->bindings.items[i]->fd;
+	}
+	return -1;
+}
+
 /* @where is a thread, -1 for all of them, or with PERF_FLAG_PID_CGROUP a cgroup's descriptor. */
 static int bind_source(struct sources *sources, struct source *source, int where, int cpu,
 		       unsigned long flags)
 {
-	int fd = perf_open(&source->attr, where, cpu, flags);
+	int fd = perf_open_in_group(&source->attr, where, cpu, leader_fd(source, cpu), flags);
 	struct binding *binding;
 
 	if (fd == -ESRCH)

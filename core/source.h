@@ -34,6 +34,8 @@ struct source {
 	u64 recorded_id;		       /* with --record */
 
 	bool may_have_stack; /* its profiler has a use for one */
+	const struct source *leader; /* of its group: an earlier source on the same CPUs; or NULL */
+
 	bool has_stack;
 	struct stack_options stack;
 

@@ -9,14 +9,21 @@
 /* The kernel's own code, which reaches user space from uprobes. */
 #define KERNEL_ENOTSUPP 524
 
-int perf_open(const struct perf_event_attr *attr, int pid, int cpu, unsigned long flags)
+int perf_open_in_group(const struct perf_event_attr *attr, int pid, int cpu, int leader_fd,
+		       unsigned long flags)
 {
 	struct perf_event_attr sized = *attr;
 	long fd;
 
 	sized.size = sizeof(sized);
-	fd = syscall(SYS_perf_event_open, &sized, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+	fd = syscall(SYS_perf_event_open, &sized, pid, cpu, leader_fd,
+		     flags | PERF_FLAG_FD_CLOEXEC);
 	return fd < 0 ? -errno : (int)fd;
+}
+
+int perf_open(const struct perf_event_attr *attr, int pid, int cpu, unsigned long flags)
+{
+	return perf_open_in_group(attr, pid, cpu, -1, flags);
 }
 
 int perf_probe(const struct perf_event_attr *attr, int pid, int cpu)

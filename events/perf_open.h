@@ -17,6 +17,8 @@ struct perf_features {
 
 /* Returns a descriptor, or a negative errno with no message. */
 int perf_open(const struct perf_event_attr *attr, int pid, int cpu, unsigned long flags);
+int perf_open_in_group(const struct perf_event_attr *attr, int pid, int cpu, int leader_fd,
+		       unsigned long flags);
 
 /* Opens the event disabled, and closes it. */
 int perf_probe(const struct perf_event_attr *attr, int pid, int cpu);

@@ -6,6 +6,7 @@
 #include "core/symbols/image.h"
 #include "core/symbols/lines.h"
 #include "core/symbols/plt.h"
+#include "core/symbols/variables.h"
 
 struct image {
 	int fd;
@@ -27,6 +28,7 @@ struct image {
 	Dwarf_Addr eh_frame_bias, dwarf_bias;
 	Dwarf *dwarf;
 	struct lines *lines;
+	struct variables *typed_variables;
 };
 
 static int give_elf(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
@@ -131,6 +133,7 @@ void image_close(struct image *image)
 	if (!image)
 		return;
 	lines_free(image->lines);
+	variables_free(image->typed_variables);
 	vec_fini(&image->functions);
 	vec_fini(&image->variables);
 	strings_fini(&image->made_names);
@@ -169,6 +172,15 @@ bool image_address_of(const struct image *image, u64 offset, u64 *address)
 			*address = segment->p_vaddr + (offset - segment->p_offset);
 			return true;
 		}
+	}
+	return false;
+}
+
+bool image_covers(const struct image *image, u64 address)
+{
+	vec_for_each(segment, &image->segments) {
+		if (address - segment->p_vaddr < segment->p_memsz)
+			return true;
 	}
 	return false;
 }
@@ -259,4 +271,11 @@ struct lines *image_lines(struct image *image, u64 *bias)
 	if (dwarf && !image->lines)
 		image->lines = lines_new(dwarf);
 	return image->lines;
+}
+
+struct variables *image_typed_variables(struct image *image)
+{
+	if (!image->typed_variables)
+		image->typed_variables = variables_new(image);
+	return image->typed_variables;
 }

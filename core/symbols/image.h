@@ -27,6 +27,9 @@ Elf *image_elf(struct image *image);
 /* The address at which the byte at @offset of the file is loaded. False if it is not. */
 bool image_address_of(const struct image *image, u64 offset, u64 *address);
 
+/* Whether it occupies that address when it is loaded, as it does those of .bss. */
+bool image_covers(const struct image *image, u64 address);
+
 /* The names are mangled, and may end in @VERSION. They last as long as the image. */
 const symbol_table *image_functions(struct image *image);
 const symbol_table *image_variables(struct image *image);
@@ -39,5 +42,8 @@ Dwarf *image_dwarf(struct image *image, u64 *bias);
 
 /* The index that lines.c keeps for it. */
 struct lines *image_lines(struct image *image, u64 *bias);
+
+/* The one that variables.c keeps. */
+struct variables *image_typed_variables(struct image *image);
 
 #endif
