@@ -163,6 +163,13 @@ static void read_call_site(Dwarf_Die *inlined, struct source_place *place)
 	place->line = (int)line;
 }
 
+Dwarf_Die *lines_function(struct lines *lines, u64 address)
+{
+	Dwarf_Die *unit = find_die(&lines->units, address);
+
+	return unit ? find_die(functions_of(lines, unit), address) : NULL;
+}
+
 size_t lines_find(struct lines *lines, u64 address, struct source_place places[MAX_INLINE_DEPTH])
 {
 	Dwarf_Die *unit = find_die(&lines->units, address), *function, scopes[MAX_INLINE_DEPTH];

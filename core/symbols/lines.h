@@ -22,6 +22,9 @@ struct source_place {
 struct lines *lines_new(Dwarf *dwarf);
 void lines_free(struct lines *lines);
 
+/* The function, not an inlined one, whose code has @address; or NULL. */
+Dwarf_Die *lines_function(struct lines *lines, u64 address);
+
 /* Fills in the places, innermost first, and returns their number. All but the last were inlined. */
 size_t lines_find(struct lines *lines, u64 address, struct source_place places[MAX_INLINE_DEPTH]);
 
