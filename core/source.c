@@ -14,13 +14,19 @@ enum {
 	MAX_ATTACH_ROUNDS = 4
 };
 
+/* A BPF program can write only to an event that is open for the whole CPU. It chooses the tasks. */
+static bool is_bpf_output(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_BPF_OUTPUT;
+}
+
 static void adapt_to_target(struct perf_event_attr *attr, const struct target *target)
 {
 	const struct perf_features *features = perf_features();
 
 	attr->exclude_kernel |= !features->kernel;
 	attr->exclude_hv |= !features->kernel;
-	attr->inherit = target_is_tasks(target);
+	attr->inherit = target_is_tasks(target) && !is_bpf_output(attr);
 	attr->inherit_thread = attr->inherit && !target->inherit && features->inherit_thread;
 }
 
@@ -161,21 +167,27 @@ static int bind_all(struct sources *sources, int where, unsigned long flags)
 	int err = 0;
 
 	vec_for_each(source, &sources->list) {
+		bool is_outlet = is_bpf_output(&(*source)->attr);
+
+		if (is_outlet && (*source)->bindings.nr)
+			continue;
 		vec_for_each(cpu, &(*source)->cpus)
-			err = err ?: bind_source(sources, *source, where, *cpu, flags);
+			err = err   ?:
+				      bind_source(sources, *source, is_outlet ? -1 : where, *cpu,
+						  is_outlet ? 0 : flags);
 	}
 	return err;
 }
 
 static int reserve_descriptors(const struct sources *sources, size_t count, const char *what)
 {
-	size_t each = 0;
+	size_t each = 0, once = 0;
 	char purpose[64];
 
 	vec_for_each(source, &sources->list)
-		each += (*source)->cpus.nr;
+		*(is_bpf_output(&(*source)->attr) ? &once : &each) += (*source)->cpus.nr;
 	snprintf(purpose, sizeof(purpose), "measuring %zu %s%s", count, what, plural(count));
-	return descriptors_reserve(count * each, purpose);
+	return descriptors_reserve(count * each + once, purpose);
 }
 
 /* Returns the number of threads that were new, or an error. */
