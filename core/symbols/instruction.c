@@ -20,11 +20,17 @@ enum mark {
 	IS_JUMPED_TO = 1 << 1,
 };
 
+/* Both count from the start of the function. */
+struct jump {
+	u32 from, to;
+};
+
 struct function_code {
 	struct disassembler *disassembler;
 	u64 start, size;
 	struct map *decoded; /* its module's */
 	u8 *marks;	     /* an enum mark for each byte */
+	VEC(struct jump) jumps;
 	u8 bytes[];
 };
 
@@ -128,9 +134,11 @@ static void mark_boundaries(struct function_code *function)
 
 	for (u64 at = 0; at < function->size && decode_at(function, at, &instruction);
 	     at += instruction.size) {
+		u64 to = instruction.target - function->start;
+
 		function->marks[at] |= STARTS_INSTRUCTION;
-		if (instruction.target - function->start < function->size)
-			function->marks[instruction.target - function->start] |= IS_JUMPED_TO;
+		if (to < function->size && !vec_push(&function->jumps, (struct jump){ at, to }))
+			function->marks[to] |= IS_JUMPED_TO;
 	}
 }
 
@@ -233,11 +241,32 @@ const struct instruction *instruction_target(const struct instruction *instructi
 				     NULL;
 }
 
+const struct instruction *instruction_jumper(const struct instruction *instruction, size_t index)
+{
+	const struct function_code *function = instruction->function;
+
+	if (!instruction->is_jump_target)
+		return NULL;
+	vec_for_each(jump, &function->jumps) {
+		if (function->start + jump->to == instruction->address && !index--)
+			return instruction_in(function, function->start + jump->from);
+	}
+	return NULL;
+}
+
+static void free_function(void *value)
+{
+	struct function_code *function = value;
+
+	vec_fini(&function->jumps);
+	free(function);
+}
+
 static void free_module_code(void *value)
 {
 	struct module_code *code = value;
 
-	map_fini(&code->functions, free);
+	map_fini(&code->functions, free_function);
 	map_fini(&code->decoded, free);
 	map_fini(&code->by_offset, NULL);
 	vec_fini(&code->index);

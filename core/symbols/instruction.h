@@ -102,6 +102,9 @@ const struct instruction *instruction_before(const struct instruction *instructi
 const struct instruction *instruction_after(const struct instruction *instruction);
 const struct instruction *instruction_target(const struct instruction *instruction);
 
+/* Those of its function that jump straight to it; NULL after the last. */
+const struct instruction *instruction_jumper(const struct instruction *instruction, size_t index);
+
 /* When the registers were sampled. An x86 watchpoint traps after, and an arm64 one before. */
 enum moment {
 	BEFORE_INSTRUCTION,

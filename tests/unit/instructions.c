@@ -212,6 +212,8 @@ TEST(boundaries)
 	code = instruction_before(branch);
 	assert_true(code->is_jump_target && code->accesses->writes);
 	assert_ptr_equal(instruction_target(branch), code);
+	assert_ptr_equal(instruction_jumper(code, 0), branch);
+	assert_null(instruction_jumper(code, 1));
 	assert_string_equal(instruction_before(code)->mnemonic, "movabs");
 	assert_null(instruction_before(instruction_before(code)));
 	assert_null(instruction_after(instruction_after(branch)));
