@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Which access a sample is to be blamed on, and its address, from the code and the registers. */
+#ifndef MEMPROF_PROFILERS_LLC_HOTSPOT_BLAME_H
+#define MEMPROF_PROFILERS_LLC_HOTSPOT_BLAME_H
+
+#include "core/symbols/instruction.h"
+
+/* What the code alone tells. */
+struct blame {
+	const struct instruction *instruction; /* NULL if no access is to blame */
+	const struct memory_access *access;
+	s64 distance;  /* from the sampled instruction to it */
+	bool modifies; /* it writes, or reads what is about to be written */
+	bool is_chase; /* what it loads is its own base in the next round of a loop */
+};
+
+/* With @is_exact the sample names the access itself, and otherwise what ran after it. */
+struct blame blame_find(const struct instruction *sampled, bool is_exact);
+
+enum certainty {
+	CERTAINTY_NONE,
+	CERTAINTY_OBJECT, /* the address is another one in the same object, or in one of its kind */
+	CERTAINTY_EXACT,
+};
+
+/* @ip is where the blamed instruction runs. */
+enum certainty blame_address(const struct blame *blame, u64 ip,
+			     const struct mp_registers *registers, u64 *address);
+
+/* The one that must have run just before it, or NULL. */
+const struct instruction *previous_in_block(const struct instruction *instruction);
+
+/* How far the dataflow is followed: instructions back, and values that depend on each other. */
+enum {
+	MAX_LOOK_BACK = 32,
+	MAX_DEPENDENCIES = 8,
+};
+
+#endif

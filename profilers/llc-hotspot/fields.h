@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The records that llc-hotspot emits. */
+#ifndef MEMPROF_PROFILERS_LLC_HOTSPOT_FIELDS_H
+#define MEMPROF_PROFILERS_LLC_HOTSPOT_FIELDS_H
+
+#include "profilers/llc-hotspot/method.h"
+#include "profilers/llc-hotspot/sharing.h"
+
+enum {
+	MAX_BRANCHES = 64,
+	MAX_FIELDS = 32,
+};
+
+/* One payload serves all three kinds, each of which shows a part of it. */
+struct payload {
+	const char *name, *method, *sampled;
+	bool estimate;
+	u64 samples, total_samples, events, total_latency;
+	double share;
+
+	const char *function, *module, *file, *source;
+	u64 line, ip;
+	const char *object, *field, *access;
+	u64 address, offset, size;
+	bool exact;
+	u64 approximate, unresolved;
+
+	double latency;
+	const char *level, *branches;
+	u64 hitm;
+
+	const char *kind, *evidence, *lines;
+	/* Each is dynamic, and has its numbers in @arrays. */
+	u32 threads, offsets, branch_from, branch_to;
+	u64 arrays[2][MAX(MAX_BRANCHES, MAX_SHARERS)];
+};
+
+enum record_kind {
+	KIND_ROW = 1 << 0,
+	KIND_SHARING = 1 << 1,
+	KIND_SAMPLE = 1 << 2,
+	/* With one of those */
+	WITH_BRANCHES = 1 << 3,
+	WITH_SOURCE = 1 << 4,
+};
+
+struct described_event {
+	struct mp_event event;
+	struct mp_field fields[MAX_FIELDS];
+};
+
+void describe_event(struct described_event *out, unsigned int kind, enum method method);
+
+/* The value of a dynamic field whose @count numbers are in that one of the arrays. */
+static inline u32 payload_array(int index, size_t count)
+{
+	return count * sizeof(u64) << 16 | (offsetof(struct payload, arrays) +
+					    index * sizeof(((struct payload *)0)->arrays[0]));
+}
+
+#endif

@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "profilers/llc-hotspot/hit.h"
+#include "profilers/llc-hotspot/pointer_types.h"
+
+/* What has been worked out for a sampled instruction. */
+struct known_site {
+	bool is_decoded, has_field;
+	struct blame blame;
+	struct buf field;
+};
+
+static void free_known_site(void *value)
+{
+	struct known_site *known = value;
+
+	buf_fini(&known->field);
+	free(known);
+}
+
+void hits_fini(struct hits *hits)
+{
+	map_fini(&hits->known_sites, free_known_site);
+	instructions_fini(&hits->instructions);
+	objects_fini(&hits->objects);
+	vec_fini(&hits->entries);
+}
+
+void place_put_function(struct buf *out, const struct place *place)
+{
+	const char *module = place->module ? basename(place->module) : "unknown";
+
+	if (place->function)
+		buf_puts(out, place->function);
+	else
+		buf_printf(out, *module == '[' ? "%s" : "[%s]", module);
+}
+
+void place_put_line(struct buf *out, const struct place *place)
+{
+	if (place->file)
+		buf_printf(out, "%s:%" PRIu64, basename(place->file), place->line);
+	else if (place->module)
+		buf_printf(out, "%s+%#" PRIx64, place->function ?: basename(place->module),
+			   place->offset);
+	else
+		buf_puts(out, "[unknown]");
+}
+
+/* The line to blame for v[i] is not that of the standard library's operator. */
+static bool is_inlined_from_library(const struct mp_frame *frame)
+{
+	const char *file = frame->file ?: "";
+
+	return (frame->flags & MP_FRAME_INLINED) &&
+	       (starts_with(file, "/rustc/") ||
+		(starts_with(file, "/usr/") && strstr(file, "/include/")));
+}
+
+int place_find(struct mp_node *node, const struct mp_record *sample, u64 ip, struct place *place)
+{
+	const struct mp_stack *stack = mp_stack_at(node, sample, ip);
+	const struct mp_frame *frame;
+	struct mp_frames frames;
+
+	if (!stack || mp_stack_frames(node, stack, &frames))
+		return -ENOMEM;
+	for (frame = frames.items; is_inlined_from_library(frame);)
+		frame++;
+	*place = (struct place){ frame->function, frame->module, frame->file, frame->line,
+				 frame->file ? 0 : frame->offset };
+	return 0;
+}
+
+static struct known_site *know_site(struct hits *hits, const struct site *site, bool is_exact)
+{
+	u64 key = (uintptr_t)site | is_exact;
+	struct known_site *known = map_get(&hits->known_sites, key);
+	const struct instruction *sampled;
+
+	if (known)
+		return known;
+	known = map_ensure(&hits->known_sites, key, sizeof(*known));
+	sampled = known ? instruction_at(&hits->instructions, site) : NULL;
+	if (sampled)
+		*known = (struct known_site){ true, .blame = blame_find(sampled, is_exact) };
+	return known;
+}
+
+static const char *field_by_type(struct known_site *known, const struct site *site)
+{
+	struct image *image =
+		known->blame.instruction && !known->has_field ? module_image(site->module) : NULL;
+
+	known->has_field = true;
+	if (image)
+		pointer_types_put_field(&known->field, image, &known->blame);
+	return known->field.size ? buf_string(&known->field) : NULL;
+}
+
+static void find_data(struct hits *hits, struct mp_node *node, const struct blame *blame,
+		      struct hit *hit)
+{
+	const struct mp_record *sample = hit->sample;
+
+	hit->address = sample->addr;
+	if (sample->addr)
+		hit->certainty = CERTAINTY_EXACT;
+	else if (blame->instruction && hits->method != METHOD_PRECISE)
+		hit->certainty = blame_address(blame, hit->ip, &sample->registers, &hit->address);
+	if (hit->certainty)
+		hit->object = objects_find(&hits->objects, node, sample, hit->address,
+					   hit->certainty == CERTAINTY_EXACT);
+	if (!hit->object.name && sample->addr)
+		hit->object.name = "[unknown mapping]";
+	/* A recovered address at which nothing is mapped is wrong. */
+	if (!hit->object.name)
+		hit->certainty = CERTAINTY_NONE;
+	if (!hit->object.name && blame->instruction &&
+	    blame->access->status == ADDRESS_THREAD_LOCAL)
+		hit->object.name = "[thread-local]";
+}
+
+/* The sample's stack starts at the instruction after the access, which may be on another line. */
+static int restack(struct hits *hits, struct mp_node *node, struct hit *hit)
+{
+	const struct mp_stack *stack = hit->sample->stack, *leaf;
+
+	hit->stack = stack;
+	if (!stack || !stack->nr || hit->ip == hit->sample->ip ||
+	    stack->entries->address != hit->sample->ip)
+		return 0;
+	leaf = mp_stack_at(node, hit->sample, hit->ip);
+	if (!leaf || vec_reserve(&hits->entries, stack->nr))
+		return -ENOMEM;
+	hits->stack = *stack;
+	hits->stack.entries =
+		memcpy(hits->entries.items, stack->entries, stack->nr * sizeof(*stack->entries));
+	hits->entries.items[0] = *leaf->entries;
+	hit->stack = &hits->stack;
+	return 0;
+}
+
+static void weigh(enum method method, struct hit *hit)
+{
+	const struct mp_record *sample = hit->sample;
+
+	hit->weight = method == METHOD_TIMER ? 1 : MAX(sample->period, 1);
+	if (method != METHOD_PRECISE)
+		return;
+	hit->source = data_source_decode(sample->data_source);
+	/* The upper half of PERF_SAMPLE_WEIGHT_STRUCT has the latency of the whole instruction. */
+	hit->latency = (u32)sample->weight;
+	hit->weight *= MAX(hit->latency, 1);
+	hit->is_known_access = true;
+	hit->writes = hit->source.is_store;
+	hit->modifies = hit->writes || hit->source.is_locked;
+}
+
+static void take_blame(const struct blame *blame, struct hit *hit)
+{
+	hit->ip = hit->sample->ip + blame->distance;
+	if (!blame->instruction)
+		return;
+	hit->size = blame->access->size;
+	hit->is_known_access = true;
+	hit->writes |= blame->access->writes;
+	hit->modifies |= blame->modifies;
+}
+
+int hits_make(struct hits *hits, struct mp_node *node, const struct mp_record *sample,
+	      bool is_exact, struct hit *hit)
+{
+	const struct mp_stack *sampled = mp_stack_at(node, sample, sample->ip);
+	const struct site *site = sampled ? sampled->entries->site : NULL;
+	struct known_site *known = know_site(hits, site, is_exact || sample->exact_ip);
+	struct census *census = &hits->census;
+	int err;
+
+	if (!sampled || !known || objects_note_stack(&hits->objects, node, sample))
+		return -ENOMEM;
+	*hit = (struct hit){ sample };
+	weigh(hits->method, hit);
+	/* IBS samples every kind of operation. */
+	if (hits->method == METHOD_PRECISE && !hit->source.is_access && !sample->addr)
+		return 0;
+	census->samples++;
+	census->weight += hit->weight;
+	census->undecoded += !known->is_decoded;
+	if (hits->method == METHOD_TIMER && !known->blame.instruction)
+		return 0;
+
+	take_blame(&known->blame, hit);
+	find_data(hits, node, &known->blame, hit);
+	hit->object.field = hit->object.field ?: field_by_type(known, site);
+	census->hits++;
+	census->approximate += hit->certainty == CERTAINTY_OBJECT;
+	census->unresolved += hit->certainty == CERTAINTY_NONE;
+	err = place_find(node, sample, hit->ip, &hit->place);
+	err = err ?: restack(hits, node, hit);
+	return err ?: 1;
+}

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* From a kernel sample to all that is known of the access behind it. */
+#ifndef MEMPROF_PROFILERS_LLC_HOTSPOT_HIT_H
+#define MEMPROF_PROFILERS_LLC_HOTSPOT_HIT_H
+
+#include "profilers/llc-hotspot/blame.h"
+#include "profilers/llc-hotspot/data_source.h"
+#include "profilers/llc-hotspot/method.h"
+#include "profilers/llc-hotspot/objects.h"
+
+enum {
+	CACHE_LINE_SIZE = 64
+};
+
+/* What is not known is NULL or 0. It has no padding, and its strings last as long as the run. */
+struct place {
+	const char *function, *module, *file;
+	u64 line;
+	u64 offset; /* only without a line: as in struct mp_frame */
+};
+
+/* It is valid until the next one is made. */
+struct hit {
+	const struct mp_record *sample;
+	const struct mp_stack *stack; /* the sample's, from the blamed instruction; or NULL */
+	u64 weight;
+	u64 ip;
+	struct place place;
+
+	enum certainty certainty;
+	u64 address;
+	unsigned int size; /* or 0 */
+	bool is_known_access, writes, modifies;
+	struct object object;
+
+	u64 latency; /* in cycles, or 0 */
+	struct data_source source;
+};
+
+/* The samples of an interval, by what became of them. */
+struct census {
+	u64 samples, weight; /* of all: the whole that shares are of */
+	u64 hits;
+	u64 undecoded;		     /* its code could not be read */
+	u64 approximate, unresolved; /* hits, by their addresses */
+};
+
+/* Set @method; all else starts as zeros. */
+struct hits {
+	enum method method;
+	struct census census;
+	struct instructions instructions;
+	struct map known_sites;
+	struct objects objects;
+	struct mp_stack stack;
+	VEC(struct stack_entry) entries;
+};
+
+void hits_fini(struct hits *hits);
+
+/*
+ * Returns 1, or 0 for a sample that has nothing to do with memory, or an error. @is_exact says that
+ * the event's samples always name the instruction itself.
+ */
+int hits_make(struct hits *hits, struct mp_node *node, const struct mp_record *sample,
+	      bool is_exact, struct hit *hit);
+
+/* "file.c:12", or without lines "function+0x1f" or "module+0x11f0". */
+void place_put_line(struct buf *out, const struct place *place);
+
+/* Without a symbol, "[module]". */
+void place_put_function(struct buf *out, const struct place *place);
+
+int place_find(struct mp_node *node, const struct mp_record *sample, u64 ip, struct place *place);
+
+#endif

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Opens the events of the method, or finds the best ones that a recording has. */
+#include "events/perf_open.h"
+#include "events/pmu.h"
+#include "profilers/llc-hotspot/llc_hotspot.h"
+
+static int probe(void *node, const struct perf_event_attr *attr, int cpu)
+{
+	struct perf_event_attr own = *attr;
+
+	if (cpu < 0)
+		return mp_probe_event(node, attr);
+	own.exclude_kernel |= !perf_features()->kernel;
+	return perf_probe(&own, 0, cpu);
+}
+
+static int use_event(struct mp_node *node, const struct mp_event *event)
+{
+	const struct perf_event_attr *attr = mp_input_attr(node, event);
+	struct llc *llc = mp_state(node);
+
+	return attr ? map_put(&llc->used_events, (uintptr_t)event, (void *)attr) : 0;
+}
+
+static int open_live(struct mp_node *node, enum method wanted)
+{
+	struct llc *llc = mp_state(node);
+	const struct llc_options *options = &llc->options;
+	const struct method_request request = { wanted,
+						options->event,
+						options->frequency,
+						options->sharing,
+						options->lbr,
+						PMU_SYSFS,
+						probe,
+						node };
+	int err = plan_make(&llc->plan, &request);
+
+	vec_for_each(planned, &llc->plan.events) {
+		struct kernel_event event = { planned->attr, &planned->event,
+					      planned->cpus.nr ? &planned->cpus : NULL };
+
+		planned->event = (struct mp_event){ planned->name, sample_fields,
+						    ARRAY_SIZE(sample_fields) };
+		event.attr.sample_type |= planned->attr.sample_period ? PERF_SAMPLE_CALLCHAIN : 0;
+		err = err ?: node_open_kernel_event(node, &event, planned->joins);
+		err = err ?: use_event(node, &planned->event);
+	}
+	return err;
+}
+
+/* Recorded events of equal rank are summed, and the highest are chosen. 0 is for one of no use. */
+static u64 rank_of(const struct perf_event_attr *attr, const struct perf_event_attr *first)
+{
+	enum method method = method_of(attr);
+	u32 config = attr->config;
+
+	if (attr->type == PERF_TYPE_TRACEPOINT || !(attr->sample_type & PERF_SAMPLE_IP))
+		return 0;
+	if (method == METHOD_PRECISE)
+		return 6;
+	if (attr->type == PERF_TYPE_HW_CACHE && (config & 0xff) == PERF_COUNT_HW_CACHE_LL &&
+	    config >> 16 == PERF_COUNT_HW_CACHE_RESULT_MISS)
+		return 5;
+	if (attr->type == PERF_TYPE_HARDWARE && config == PERF_COUNT_HW_CACHE_MISSES)
+		return 4;
+	if (method == METHOD_TIMER)
+		return attr->config == PERF_COUNT_SW_CPU_CLOCK ? 3 : 2;
+	return attr->type == first->type && config == (u32)first->config;
+}
+
+static u64 rank_input(struct mp_node *node, const struct mp_event *event, enum method wanted)
+{
+	const struct perf_event_attr *attr = mp_input_attr(node, event);
+	const struct perf_event_attr *first = mp_input_attr(node, mp_input(node, 0));
+
+	if (!attr || !first || (wanted != METHOD_BEST && method_of(attr) != wanted))
+		return 0;
+	return rank_of(attr, first);
+}
+
+static int check_recorded(const struct llc *llc, const char *name,
+			  const struct perf_event_attr *attr)
+{
+	const u64 address_parts = PERF_SAMPLE_ADDR | PERF_SAMPLE_REGS_USER;
+
+	if (llc->options.lbr && !(attr->sample_type & PERF_SAMPLE_BRANCH_STACK))
+		return mp_error(ENODATA,
+				"%s was recorded without branches; 'perf record -b' has them",
+				name);
+	if (llc->rows.view >= VIEW_OBJECT && llc->rows.view != VIEW_FIELD &&
+	    !(attr->sample_type & address_parts))
+		return mp_error(
+			ENODATA,
+			"%s was recorded with neither data addresses nor registers, so it can only be shown by function, line, module, thread or field; 'perf record -d --user-regs' has both",
+			name);
+	return 0;
+}
+
+static int open_recorded(struct mp_node *node, enum method wanted)
+{
+	struct llc *llc = mp_state(node);
+	int err = mp_open_selector(node, llc->options.event ?: "*");
+	const struct mp_event *event;
+	u64 best = 0;
+
+	if (llc->options.frequency)
+		return mp_usage_error("a recording has its own rate; leave out --frequency");
+	for (size_t i = 0; !err && (event = mp_input(node, i)); i++)
+		best = MAX(best, rank_input(node, event, wanted));
+	if (!err && !best)
+		return mp_error(
+			ENODATA,
+			"the recording has no samples for the method %s; 'llc-hotspot --record FILE' and 'perf mem record' make such",
+			wanted == METHOD_BEST ? "precise, counter or timer" : method_names[wanted]);
+	for (size_t i = 0; !err && (event = mp_input(node, i)); i++) {
+		if (rank_input(node, event, wanted) != best)
+			continue;
+		llc->plan.method = method_of(mp_input_attr(node, event));
+		plan_add_name(&llc->plan, event->name);
+		err = check_recorded(llc, event->name, mp_input_attr(node, event));
+		err = err ?: use_event(node, event);
+	}
+	return err;
+}
+
+int inputs_open(struct mp_node *node, enum method wanted)
+{
+	return mp_is_replay(node) ? open_recorded(node, wanted) : open_live(node, wanted);
+}

@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* llc-hotspot: which code waits for which data. */
+#include "core/base/suggest.h"
+#include "profilers/llc-hotspot/llc_hotspot.h"
+
+/* Gives the index of @typed among the names, or a usage error. */
+static int choose(const char *option, const char *typed, const char *const *names, int count)
+{
+	struct suggestion suggestion = { .typed = typed };
+	auto_buf struct buf all = {};
+
+	for (int i = 0; i < count; i++) {
+		if (strcmp(names[i], typed) == 0)
+			return i;
+		suggest_offer(&suggestion, names[i]);
+		buf_printf(&all, "%s%s", !i ? "choose " : i + 1 < count ? ", " : " or ", names[i]);
+	}
+	return mp_usage_error("%s does not take '%s'; %s", option, typed,
+			      suggest_phrase(&suggestion, "", buf_string(&all)));
+}
+
+static int choose_view(struct mp_node *node)
+{
+	struct llc *llc = mp_state(node);
+	const struct llc_options *options = &llc->options;
+	int view = options->by ? choose("--by", options->by, view_names, NR_VIEWS) : VIEW_FUNCTION;
+
+	if (view < 0)
+		return view;
+
+	if (node->parent && (options->by || options->sharing || options->annotate || options->top))
+		return mp_usage_error(
+			"a nested llc-hotspot emits each sample, and makes no table; leave out --by, --top, --sharing and --annotate");
+	if (options->sharing && (options->annotate || (options->by && view != VIEW_CACHELINE)))
+		return mp_usage_error("--sharing lists cache lines; leave out --%s",
+				      options->annotate ? "annotate" : "by");
+	if (options->annotate && options->by && view != VIEW_LINE)
+		return mp_usage_error("--annotate shows source lines; leave out --by");
+	llc->rows.view = options->sharing ? VIEW_CACHELINE : options->annotate ? VIEW_LINE : view;
+	llc->rows.keeps_branches = options->lbr;
+	return 0;
+}
+
+static int llc_setup(struct mp_node *node)
+{
+	struct llc *llc = mp_state(node);
+	const struct llc_options *options = &llc->options;
+	int method = options->method ?
+			     choose("--method", options->method, method_names, METHOD_BEST) :
+			     METHOD_BEST;
+	int err = MIN(method, 0) ?: choose_view(node);
+	unsigned int kind;
+
+	err = err ?: inputs_open(node, method);
+	if (err)
+		return err;
+	llc->hits.method = llc->plan.method;
+	kind = node->parent ? KIND_SAMPLE : options->sharing ? KIND_SHARING : KIND_ROW;
+	kind |= (options->lbr ? WITH_BRANCHES : 0) | (options->annotate ? WITH_SOURCE : 0);
+	describe_event(&llc->output, kind, llc->plan.method);
+	display_put_title(&llc->title, llc);
+	mp_set_graph_title(node, buf_string(&llc->title));
+	mp_need_symbols(node);
+	return node_watch_tasks(node, TASK_DETAIL_DATA) ?: mp_declare(node, &llc->output.event);
+}
+
+static int add_to_table(struct mp_node *node, const struct hit *hit)
+{
+	struct llc *llc = mp_state(node);
+	struct payload payload = { .events = hit->weight, .total_latency = hit->weight };
+	struct mp_record weighed = { &llc->output.event, .size = sizeof(payload), .data = &payload,
+				     .comm = hit->sample->comm, .stack = hit->stack };
+	int err = mp_add_to_graph(node, &weighed);
+	struct row *row;
+
+	if (err || (llc->options.sharing && hit->certainty != CERTAINTY_EXACT))
+		return err;
+	llc->has_hitm |= hit->source.is_hitm;
+	err = rows_add(&llc->rows, node, hit, &row);
+	return err || !llc->options.sharing ? err : sharers_add(&row->sharers, hit);
+}
+
+/* The kernel counts a fault at the instruction that is about to be tried again. */
+static bool names_its_instruction(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_SOFTWARE && method_of(attr) != METHOD_TIMER;
+}
+
+static int llc_record(struct mp_node *node, const struct mp_record *record)
+{
+	struct llc *llc = mp_state(node);
+	const struct perf_event_attr *attr = map_get(&llc->used_events, (uintptr_t)record->event);
+	struct hit hit;
+	int found;
+
+	/* A recording of the timer may have the kernel's time too. */
+	if (!attr || (llc->plan.method == METHOD_TIMER && record->in_kernel))
+		return 0;
+	llc->nr_samples++;
+	found = hits_make(&llc->hits, node, record, names_its_instruction(attr), &hit);
+	if (found <= 0)
+		return found;
+	return node->parent ? report_sample(node, &hit) : add_to_table(node, &hit);
+}
+
+static int llc_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
+{
+	struct llc *llc = mp_state(node);
+	int err;
+
+	/* The moment between the target's exit and the end of the run. */
+	if (node->parent || (!llc->hits.census.samples && llc->nr_reports &&
+			     end_ns - start_ns < mp_interval_ns(node) / 2))
+		return 0;
+	err = report_rows(node, start_ns, end_ns);
+	llc->nr_reports++;
+	rows_clear(&llc->rows);
+	llc->hits.census = (struct census){};
+	return err;
+}
+
+static int llc_finish(struct mp_node *node)
+{
+	struct llc *llc = mp_state(node);
+
+	if (!llc->nr_samples && llc->plan.method != METHOD_TIMER && !mp_is_replay(node))
+		mp_note("%s gave no samples; if the target was busy, the counter does not count, as in some VMs: try --method timer",
+			buf_string(&llc->plan.names));
+	return 0;
+}
+
+static void llc_destroy(struct mp_node *node)
+{
+	struct llc *llc = mp_state(node);
+
+	rows_clear(&llc->rows);
+	hits_fini(&llc->hits);
+	plan_fini(&llc->plan);
+	map_fini(&llc->used_events, NULL);
+	buf_fini(&llc->title);
+}
+
+#define AT(member) offsetof(struct llc, options.member)
+
+static const struct mp_option llc_options[] = {
+	{ "by", 0, MP_OPTION_STRING, AT(by), "VIEW",
+	  "function (the default), line, module, thread, object, field, cacheline or page" },
+	{ "top", 0, MP_OPTION_UINT, AT(top), "ROWS",
+	  "Show so many rows (default: 20 as text, and all as JSON or CSV)", 1, MAX_ROWS },
+	{ "annotate", 0, MP_OPTION_FLAG, AT(annotate), NULL,
+	  "Show the source around the hottest lines" },
+	{ "sharing", 0, MP_OPTION_FLAG, AT(sharing), NULL,
+	  "List the cache lines that threads take from each other" },
+	{ "lbr", 0, MP_OPTION_FLAG, AT(lbr), NULL, "Add the branches that led there" },
+	{ "method", 0, MP_OPTION_STRING, AT(method), "METHOD",
+	  "precise, counter or timer (default: the first that this machine has)" },
+	{ "event", 'e', MP_OPTION_STRING, AT(event), "EVENT",
+	  "Sample this event, such as dTLB-load-misses, in place of cache misses" },
+	{ "frequency", 'F', MP_OPTION_UINT, AT(frequency), "HZ",
+	  "Samples a second for each running thread (default: 999; precise: 3989)", 1, 100000 },
+	{},
+};
+
+static const struct mp_profiler llc_profiler = {
+	.version = MP_INTERFACE_VERSION,
+	.flags = MP_OWN_TEXT,
+	.name = "llc-hotspot",
+	.alias = "llc",
+	.summary = "Find the lines, objects and fields that miss the cache",
+	.usage = "[options] [-- PROGRAM ARGS]",
+	.help = "It samples loads with their latency where the CPU can (precise), or else cache misses\n"
+		"(counter). With no hardware counters, as in most VMs, it estimates the time spent\n"
+		"waiting on memory (timer).\n\n"
+		"Examples:\n"
+		"  memprof llc-hotspot -p PID\n"
+		"  memprof llc-hotspot --by object -- PROGRAM\n"
+		"  memprof llc-hotspot --annotate -- PROGRAM\n"
+		"  memprof llc-hotspot --sharing -- PROGRAM\n"
+		"  memprof llc-hotspot --input perf.data\n"
+		"  memprof trace -e llc -p PID\n",
+	.options = llc_options,
+	.state_size = sizeof(struct llc),
+	.setup = llc_setup,
+	.record = llc_record,
+	.interval = llc_interval,
+	.finish = llc_finish,
+	.destroy = llc_destroy,
+};
+MP_REGISTER(llc_profiler);

@@ -1,0 +1,318 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <sys/utsname.h>
+
+#include "core/base/error.h"
+#include "core/base/file.h"
+#include "core/symbols/registers.h"
+#include "events/generic.h"
+#include "events/perf_open.h"
+#include "events/pmu.h"
+#include "events/pmu_terms.h"
+#include "events/selector.h"
+#include "profilers/llc-hotspot/method.h"
+
+enum {
+	MAX_PRECISION = 3,
+	/* Many of its samples are hits, and with IBS no accesses at all. */
+	PRECISE_DEFAULT_HZ = 3989,
+};
+
+#define PRECISE_PARTS (PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_WEIGHT)
+
+const char *const method_names[] = { "precise", "counter", "timer", "best" };
+
+struct planner {
+	struct plan *plan;
+	const struct method_request *request;
+	int refusal; /* the kernel's last */
+};
+
+void plan_fini(struct plan *plan)
+{
+	vec_for_each(event, &plan->events)
+		ints_fini(&event->cpus);
+	vec_fini(&plan->events);
+	buf_fini(&plan->names);
+}
+
+void plan_add_name(struct plan *plan, const char *name)
+{
+	if (!strstr(buf_string(&plan->names), name))
+		buf_printf(&plan->names, "%s%s", plan->names.size ? ", " : "", name);
+}
+
+enum method method_of(const struct perf_event_attr *attr)
+{
+	if (attr->type == PERF_TYPE_SOFTWARE)
+		return attr->config <= PERF_COUNT_SW_TASK_CLOCK ? METHOD_TIMER : METHOD_COUNTER;
+	if (pmu_event_is_generic(attr) || !(attr->sample_type & PERF_SAMPLE_WEIGHT_TYPE))
+		return METHOD_COUNTER;
+	return attr->sample_type & PERF_SAMPLE_DATA_SRC ? METHOD_PRECISE : METHOD_COUNTER;
+}
+
+static long highest_frequency(void)
+{
+	return file_read_number(INT32_MAX, "/proc/sys/kernel/perf_event_max_sample_rate");
+}
+
+static void complete(const struct method_request *request, struct perf_event_attr *attr)
+{
+	enum method method = method_of(attr);
+
+	if (request->frequency || !attr->sample_period) {
+		attr->freq = 1;
+		attr->sample_freq = request->frequency;
+		if (!request->frequency)
+			attr->sample_freq = MIN(highest_frequency(), method == METHOD_PRECISE ?
+									     PRECISE_DEFAULT_HZ :
+									     SAMPLED_DEFAULT_HZ);
+	}
+	attr->sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_REGS_USER;
+	attr->sample_type |= attr->freq ? PERF_SAMPLE_PERIOD : 0;
+	attr->sample_regs_user = PERF_REGISTERS_GENERAL;
+	/* The kernel's code cannot be read, so nothing could be said of its samples. */
+	attr->exclude_kernel |= method == METHOD_TIMER;
+	if (request->wants_branches) {
+		attr->sample_type |= PERF_SAMPLE_BRANCH_STACK;
+		attr->branch_sample_type = PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_USER;
+	}
+}
+
+static struct perf_event_attr with_precision(struct perf_event_attr attr, int precision)
+{
+	attr.precise_ip = precision;
+	attr.exclude_guest |= precision > 0;
+	/* Only this makes the kernel take the registers from the PEBS record, without skid. */
+	if (precision && method_of(&attr) == METHOD_COUNTER) {
+		attr.sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_REGS_INTR;
+		attr.sample_regs_intr = PERF_REGISTERS_GENERAL;
+	}
+	return attr;
+}
+
+/* Lowers the precision from that of @attr down to @least, until it opens. */
+static bool try_event(struct planner *planner, struct perf_event_attr *attr, int least,
+		      const int_vec *cpus, bool joins)
+{
+	const struct method_request *request = planner->request;
+
+	complete(request, attr);
+	for (int precision = attr->precise_ip; precision >= least; precision--) {
+		struct perf_event_attr trial = with_precision(*attr, precision);
+
+		planner->refusal = request->probe(request->context, &trial,
+						  cpus && cpus->nr ? cpus->items[0] : -1);
+		/* That is how the kernel misses the auxiliary leader, once all else is right. */
+		if (!planner->refusal || (joins && planner->refusal == -ENODATA)) {
+			*attr = trial;
+			return true;
+		}
+	}
+	return false;
+}
+
+static int add_event(struct plan *plan, const char *name, const struct perf_event_attr *attr,
+		     const int_vec *cpus, bool joins)
+{
+	struct planned_event *event = vec_add(&plan->events);
+	int err = 0;
+
+	if (!event)
+		return -ENOMEM;
+	*event = (struct planned_event){ .attr = *attr, .joins = joins };
+	copy_string(event->name, name);
+	if (attr->sample_period)
+		plan_add_name(plan, name);
+	for (size_t i = 0; cpus && i < cpus->nr; i++)
+		err = err ?: vec_push(&event->cpus, cpus->items[i]);
+	return err;
+}
+
+static bool pmu_has(const char *sysfs, const char *pmu, const char *entry)
+{
+	auto_buf struct buf text = {};
+
+	return !file_read(&text, "%s/%s/%s", sysfs, pmu, entry);
+}
+
+/* From Sapphire Rapids and Alder Lake on, loads get their data source only in such a group. */
+static int add_pebs_event(struct planner *planner, const char *pmu, const int_vec *cpus,
+			  bool is_load)
+{
+	const char *sysfs = planner->request->sysfs;
+	struct perf_event_attr attr = { .sample_type = PRECISE_PARTS, .precise_ip = MAX_PRECISION };
+	struct perf_event_attr leader = { .exclude_guest = 1 };
+	bool joins = is_load && pmu_has(sysfs, pmu, "events/mem-loads-aux");
+	int err = pmu_apply_terms(sysfs, pmu, is_load ? "mem-loads,ldlat=30" : "mem-stores", &attr);
+
+	if (err || !try_event(planner, &attr, 1, cpus, joins))
+		return err;
+	if (joins) {
+		err = pmu_apply_terms(sysfs, pmu, "mem-loads-aux", &leader);
+		err = err ?: add_event(planner->plan, "mem-loads-aux", &leader, cpus, false);
+	}
+	return err   ?:
+		       add_event(planner->plan, is_load ? "mem-loads" : "mem-stores", &attr, cpus,
+				 joins);
+}
+
+static int add_pebs(struct planner *planner, const char *pmu)
+{
+	const struct method_request *request = planner->request;
+	size_t before = planner->plan->events.nr;
+	auto_ints int_vec cpus = {};
+	int err;
+
+	if (!pmu_has(request->sysfs, pmu, "events/mem-loads"))
+		return 0;
+	/* All cores of this kind may be offline. */
+	if (pmu_read_cpus(request->sysfs, pmu, &cpus) || (!cpus.nr && strcmp(pmu, "cpu") != 0))
+		return 0;
+	err = add_pebs_event(planner, pmu, &cpus, true);
+	if (!err && planner->plan->events.nr > before && request->wants_stores &&
+	    pmu_has(request->sysfs, pmu, "events/mem-stores"))
+		err = add_pebs_event(planner, pmu, &cpus, false);
+	return err;
+}
+
+static int add_ibs(struct planner *planner)
+{
+	struct perf_event_attr attr = { .sample_type = PRECISE_PARTS };
+	const char *sysfs = planner->request->sysfs;
+	struct utsname kernel;
+	int err;
+
+	/* Before Linux 6.1 it opens just the same, but gives no addresses. */
+	if (!pmu_exists(sysfs, "ibs_op") || uname(&kernel) || strverscmp(kernel.release, "6.1") < 0)
+		return 0;
+	err = pmu_apply_terms(sysfs, "ibs_op", "", &attr);
+	if (err || !try_event(planner, &attr, 0, NULL, false))
+		return err;
+	return add_event(planner->plan, "ibs_op", &attr, NULL, false);
+}
+
+static int plan_precise(struct planner *planner)
+{
+	int err = add_pebs(planner, "cpu");
+
+	err = err ?: add_pebs(planner, "cpu_core");
+	err = err ?: add_pebs(planner, "cpu_atom");
+	return err ?: add_ibs(planner);
+}
+
+static int add_generic(struct planner *planner, const char *name, int precision)
+{
+	struct perf_event_attr attr = { .precise_ip = precision };
+
+	generic_event_find(name, &attr);
+	if (!try_event(planner, &attr, 0, NULL, false))
+		return 0;
+	return add_event(planner->plan, name, &attr, NULL, false);
+}
+
+static int plan_counter(struct planner *planner)
+{
+	int err = add_generic(planner, "LLC-load-misses", MAX_PRECISION);
+
+	return err   ?:
+		       add_generic(planner,
+				   planner->plan->events.nr ? "LLC-store-misses" : "cache-misses",
+				   MAX_PRECISION);
+}
+
+static int plan_timer(struct planner *planner)
+{
+	return add_generic(planner, "cpu-clock", 0);
+}
+
+static int refuse(const struct planner *planner, const char *what)
+{
+	int refusal = planner->refusal;
+
+	if (refusal == -EACCES || refusal == -EPERM || refusal == -ENOSYS)
+		return perf_open_error(refusal, what, 0);
+	if (planner->request->wants_branches)
+		return mp_error(
+			ENODEV,
+			"--lbr needs hardware that records branches, and this machine cannot for %s; leave it out",
+			what);
+	return mp_error(
+		ENODEV,
+		"this machine cannot sample %s (most VMs cannot); --method timer needs no hardware",
+		what);
+}
+
+static int add_chosen(struct planner *planner, const struct kernel_event *found)
+{
+	struct perf_event_attr attr = found->attr;
+	enum method method;
+
+	if (attr.type != PERF_TYPE_SOFTWARE && attr.type != PERF_TYPE_BREAKPOINT &&
+	    !attr.precise_ip)
+		attr.precise_ip = MAX_PRECISION;
+	if (strstr(found->event->name, "mem-loads") || starts_with(found->event->name, "ibs_op"))
+		attr.sample_type |= PRECISE_PARTS;
+	method = method_of(&attr);
+	if (planner->plan->events.nr && method != planner->plan->method)
+		return mp_usage_error(
+			"%s and %s measure different things; give --event one of them",
+			buf_string(&planner->plan->names), found->event->name);
+	if (planner->request->method != METHOD_BEST && planner->request->method != method)
+		return mp_usage_error("--event %s is sampled by the method %s; leave out --method",
+				      found->event->name, method_names[method]);
+	if (!try_event(planner, &attr, 0, found->cpus, false))
+		return refuse(planner, found->event->name);
+	planner->plan->method = method;
+	return add_event(planner->plan, found->event->name, &attr, found->cpus, false);
+}
+
+static int plan_chosen(struct planner *planner)
+{
+	guarded(sampled_fini) struct sampled_events known = { planner->request->sysfs };
+	guarded(selector_fini) struct selector selector = {};
+	int err = selector_parse(&selector, planner->request->event);
+
+	vec_for_each(selection, &selector.selections) {
+		const char *terms = selection->parts.nr ? selection->parts.items[0] : NULL;
+		kernel_event_vec found = {};
+
+		err = err ?: sampled_find(&known, selection->name, terms, &found);
+		if (!err && (!found.nr || selection->parts.nr > 1))
+			err = mp_usage_error(
+				"--event takes a hardware or software event with no filter, such as dTLB-load-misses, not '%s'; see 'memprof list'",
+				planner->request->event);
+		vec_for_each(event, &found)
+			err = err ?: add_chosen(planner, event);
+		vec_fini(&found);
+	}
+	return err;
+}
+
+int plan_make(struct plan *plan, const struct method_request *request)
+{
+	static const struct {
+		int (*add_events)(struct planner *planner);
+		const char *what;
+	} methods[] = {
+		[METHOD_PRECISE] = { plan_precise, "loads with their latency" },
+		[METHOD_COUNTER] = { plan_counter, "cache misses" },
+		[METHOD_TIMER] = { plan_timer, "cpu-clock" },
+	};
+	bool is_forced = request->method != METHOD_BEST;
+	struct planner planner = { plan, request };
+
+	if (request->frequency > (u64)highest_frequency())
+		return mp_usage_error(
+			"--frequency is at most %ld here; lower it, or raise sysctl kernel.perf_event_max_sample_rate",
+			highest_frequency());
+	if (request->event)
+		return plan_chosen(&planner);
+	for (plan->method = is_forced ? request->method : METHOD_PRECISE;; plan->method++) {
+		int err = methods[plan->method].add_events(&planner);
+
+		if (err || plan->events.nr)
+			return err;
+		if (is_forced || plan->method == METHOD_TIMER)
+			return refuse(&planner, methods[plan->method].what);
+	}
+}

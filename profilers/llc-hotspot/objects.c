@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <gelf.h>
+
+#include "core/base/hash.h"
+#include "core/run.h"
+#include "core/symbols/instruction.h"
+#include "core/symbols/variables.h"
+#include "profilers/llc-hotspot/objects.h"
+
+enum {
+	MAX_STACKS = 1 << 16,
+	MAX_GUARD_SIZE = 1 << 20,
+	/* What lies further above any stack pointer is a mapping that the kernel merged with it. */
+	STACK_HEADROOM = 1 << 16,
+	/* How many mappings may lie between a module's code and its data. */
+	MAX_MODULE_REGIONS = 16,
+};
+
+struct thread_stack {
+	int tid;
+	u64 end;
+};
+
+void objects_fini(struct objects *objects)
+{
+	map_fini(&objects->stacks, free);
+	buf_fini(&objects->name);
+	buf_fini(&objects->field);
+}
+
+static const struct address_space *space_of(struct mp_node *node, const struct mp_record *sample)
+{
+	static const struct address_space empty;
+	const struct task *task = tasks_get(&node->run->stream.tasks, sample->pid, sample->tid);
+
+	return task ? &task->process->space : &empty;
+}
+
+/* The guard tells a thread's stack from a heap in which coroutines have theirs. */
+static bool has_guard(const struct address_space *space, const struct region *region)
+{
+	const struct region *below = address_space_find(space, region->start - 1);
+
+	return below && below->anonymous && below->end - below->start <= MAX_GUARD_SIZE;
+}
+
+int objects_note_stack(struct objects *objects, struct mp_node *node,
+		       const struct mp_record *sample)
+{
+	const struct address_space *space = space_of(node, sample);
+	const struct region *region = NULL;
+	struct thread_stack *stack;
+	u64 pointer;
+
+	if (sample->tid != sample->pid && register_value(&sample->registers, DWARF_SP, &pointer))
+		region = address_space_find(space, pointer);
+	if (!region || !region->anonymous || !has_guard(space, region))
+		return 0;
+	if (objects->stacks.nr == MAX_STACKS)
+		map_fini(&objects->stacks, free);
+	stack = map_ensure(&objects->stacks, hash_word(region->start, sample->pid), sizeof(*stack));
+	if (!stack)
+		return -ENOMEM;
+	if (stack->tid != sample->tid || stack->end < pointer + STACK_HEADROOM)
+		*stack = (struct thread_stack){ sample->tid, pointer + STACK_HEADROOM };
+	return 0;
+}
+
+/* The thread whose stack has the address, or 0. */
+static int stack_owner(const struct objects *objects, struct mp_node *node, int pid,
+		       const struct region *region, u64 address)
+{
+	const struct thread_stack *stack = map_get(&objects->stacks, hash_word(region->start, pid));
+	const struct task *task =
+		stack ? map_get(&node->run->stream.tasks.threads, stack->tid) : NULL;
+
+	if (region->path && strcmp(region->path, "[stack]") == 0)
+		return pid;
+	return task && !task->exited && address < stack->end ? stack->tid : 0;
+}
+
+/* The first page of @code may begin in the segment before, which is loaded at another distance. */
+static bool find_bias(struct image *image, const struct region *code, u64 *bias)
+{
+	Elf *elf = image_elf(image);
+	GElf_Phdr segment;
+
+	for (int i = 0; elf && gelf_getphdr(elf, i, &segment); i++) {
+		if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X) ||
+		    code->offset >= segment.p_offset + segment.p_filesz)
+			continue;
+		*bias = code->start - code->offset + segment.p_offset - segment.p_vaddr;
+		return true;
+	}
+	return false;
+}
+
+/* Whether the address is in the module whose code is the nearest in that direction. */
+static bool find_in_module(struct objects *objects, const struct address_space *space,
+			   const struct region *region, int direction, u64 address,
+			   struct object *object)
+{
+	size_t index = region - space->regions.items;
+	const struct variables *variables;
+	const struct variable *variable;
+	struct image *image;
+	struct part part;
+	u64 bias, linked;
+
+	for (int i = 0; !region->module || region->anonymous; i++) {
+		index += direction;
+		if (i == MAX_MODULE_REGIONS || index >= space->regions.nr)
+			return false;
+		region = &space->regions.items[index];
+	}
+	image = module_image(region->module);
+	if (!image || !find_bias(image, region, &bias) || !image_covers(image, address - bias))
+		return false;
+	linked = address - bias;
+	object->module = region->module->name;
+	variables = image_typed_variables(image);
+	variable = variables ? variables_at(variables, linked) : NULL;
+	if (!variable) {
+		buf_printf(&objects->name, "[data of %s]", basename(object->module));
+		object->offset = linked;
+		return true;
+	}
+	buf_puts(&objects->name, variable->name);
+	object->offset = linked - variable->address;
+	object->size = variable->size;
+	variable_part_at(variable, object->offset, &part, NULL, &objects->field);
+	return true;
+}
+
+static void name_mapping(struct buf *name, const struct region *region, u64 address,
+			 struct object *object)
+{
+	object->offset = address - region->start + (region->anonymous ? 0 : region->offset);
+	object->size = region->end - region->start;
+	if (region->path && (!region->anonymous || *region->path == '['))
+		buf_puts(name, region->path);
+	else
+		buf_printf(name, "[anonymous %#" PRIx64 "]", region->start);
+}
+
+static const struct region *find_region(struct objects *objects, struct mp_node *node,
+					const struct mp_record *sample, u64 address, bool is_sure)
+{
+	const struct region *region = address_space_find(space_of(node, sample), address);
+	struct mp_record moved = *sample;
+
+	/* Reading the mappings holds up the target, and some recovered addresses are wrong. */
+	if (region || !is_sure || sample->time_ns < objects->maps_read_ns + NS_PER_SEC)
+		return region;
+	objects->maps_read_ns = sample->time_ns;
+	moved.addr = address;
+	return node_find_region(node, &moved);
+}
+
+struct object objects_find(struct objects *objects, struct mp_node *node,
+			   const struct mp_record *sample, u64 address, bool is_sure)
+{
+	const struct address_space *space = space_of(node, sample);
+	struct object object = { .space = sample->pid };
+	const struct region *region;
+	int tid;
+
+	if (address_is_in_kernel(address))
+		return (struct object){ sample->in_kernel ? "[kernel data]" : NULL };
+	region = find_region(objects, node, sample, address, is_sure);
+	if (!region)
+		return object;
+	/* Anonymous shared memory has no name, but is at the same address after a fork. */
+	if (region->shared)
+		object.space = hash_word((uintptr_t)region->path, region->start - region->offset);
+	objects->name.size = objects->field.size = 0;
+	tid = stack_owner(objects, node, sample->pid, region, address);
+	if (tid)
+		buf_printf(&objects->name, "[stack of %d]", tid);
+	else if (!find_in_module(objects, space, region, -1, address, &object) &&
+		 !find_in_module(objects, space, region, 1, address, &object))
+		name_mapping(&objects->name, region, address, &object);
+	object.name = buf_string(&objects->name);
+	object.field = objects->field.size ? buf_string(&objects->field) : NULL;
+	return object;
+}

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The heaviest of any number of keys, in fixed room. */
+#ifndef MEMPROF_PROFILERS_LLC_HOTSPOT_RANKING_H
+#define MEMPROF_PROFILERS_LLC_HOTSPOT_RANKING_H
+
+#include "core/base/util.h"
+
+enum {
+	RANKING_SIZE = 8
+};
+
+struct ranking_item {
+	void *key;
+	size_t size;
+	u64 weight;    /* since it was last taken in, so at least this much */
+	u64 inherited; /* what it may have had before that */
+};
+
+/* All zeros is an empty one. */
+struct ranking {
+	struct ranking_item *items; /* the heaviest first */
+	size_t nr;
+};
+
+int ranking_add(struct ranking *ranking, const void *key, size_t size, u64 weight);
+void ranking_fini(struct ranking *ranking);
+
+/* NULL if it is empty. */
+static inline const void *ranking_top(const struct ranking *ranking)
+{
+	return ranking->nr ? ranking->items->key : NULL;
+}
+
+#endif

@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <math.h>
+
+#include "core/base/hash.h"
+#include "profilers/llc-hotspot/rows.h"
+#include "profilers/llc-hotspot/sharing.h"
+
+#define UNRESOLVED "[unresolved]"
+
+const char *const view_names[] = { "function", "line",	"module",    "thread",
+				   "object",   "field", "cacheline", "page" };
+
+static void free_row(void *value)
+{
+	struct row *row = value;
+
+	ranking_fini(&row->places);
+	ranking_fini(&row->data);
+	ranking_fini(&row->levels);
+	ranking_fini(&row->stacks);
+	ranking_fini(&row->branches);
+	sharers_free(row->sharers);
+	free(row);
+}
+
+void rows_clear(struct rows *rows)
+{
+	map_fini(&rows->by_key, free_row);
+	buf_fini(&rows->scratch);
+	rows->dropped_samples = 0;
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct row *a = *(struct row *const *)left, *b = *(struct row *const *)right;
+
+	return COMPARE(b->weight, a->weight) ?: strcmp(a->name, b->name);
+}
+
+int rows_list(const struct rows *rows, row_vec *list)
+{
+	struct row *row;
+	int err = 0;
+
+	map_for_each(row, &rows->by_key)
+		err = err ?: vec_push(list, row);
+	vec_sort(list, compare_rows);
+	return err;
+}
+
+static int drop_lighter_half(struct rows *rows)
+{
+	row_vec list = {};
+	int err = rows_list(rows, &list);
+
+	for (size_t i = list.nr / 2; !err && i < list.nr; i++) {
+		rows->dropped_samples += list.items[i]->samples;
+		free_row(map_remove(&rows->by_key, list.items[i]->key));
+	}
+	vec_fini(&list);
+	return err;
+}
+
+/* The start of the hit's cache line or page, if the view has such rows and it is known. */
+static u64 block_of(enum view view, const struct hit *hit)
+{
+	u64 size = view == VIEW_PAGE ? getpagesize() : CACHE_LINE_SIZE;
+
+	return view >= VIEW_CACHELINE && hit->certainty == CERTAINTY_EXACT ? hit->address & -size :
+									     MP_MISSING;
+}
+
+/* Writes the name of the hit's row, and returns what tells that from others of the name. */
+static u64 put_name(struct buf *out, enum view view, const struct hit *hit)
+{
+	const struct object *object = &hit->object;
+	const struct place *place = &hit->place;
+
+	switch (view) {
+	case VIEW_FUNCTION:
+		place_put_function(out, place);
+		return (uintptr_t)place->module;
+	case VIEW_LINE:
+		place_put_line(out, place);
+		return (uintptr_t)(place->file ?: place->module);
+	case VIEW_MODULE:
+		buf_puts(out, basename(place->module ?: "[unknown]"));
+		return (uintptr_t)place->module;
+	case VIEW_THREAD:
+		buf_printf(out, "%s/%d", hit->sample->comm ?: "<...>", hit->sample->tid);
+		return 0;
+	case VIEW_FIELD:
+	case VIEW_OBJECT:
+		if (view == VIEW_FIELD && object->field) {
+			buf_puts(out, object->field);
+			return 0;
+		}
+		buf_puts(out, object->name ?: UNRESOLVED);
+		return object->module ? (uintptr_t)object->module :
+		       hit->certainty ? object->space :
+					0;
+	default:
+		if (block_of(view, hit) == MP_MISSING) {
+			buf_puts(out, UNRESOLVED);
+			return 0;
+		}
+		buf_printf(out, "%#" PRIx64, block_of(view, hit));
+		return object->space;
+	}
+}
+
+static struct row *find_row(struct rows *rows, const struct hit *hit)
+{
+	struct buf *name = &rows->scratch;
+	struct row *row;
+	u64 key;
+
+	name->size = 0;
+	key = put_name(name, rows->view, hit);
+	key = hash_bytes(hash_word(0, key), name->data, name->size);
+	row = map_get(&rows->by_key, key);
+	if (row || name->failed)
+		return row;
+	if (rows->by_key.nr == MAX_ROWS && drop_lighter_half(rows))
+		return NULL;
+	row = map_ensure(&rows->by_key, key, sizeof(*row) + name->size + 1);
+	if (!row)
+		return NULL;
+	*row = (struct row){ key, hit->sample->pid, hit->sample->tid,
+			     .address = block_of(rows->view, hit) };
+	copy_string(row->comm, hit->sample->comm ?: "");
+	memcpy(row->name, buf_string(name), name->size + 1);
+	return row;
+}
+
+/* Empties @key. */
+static int ranking_buf(struct ranking *ranking, struct buf *key, u64 weight)
+{
+	size_t size = key->size;
+
+	key->size = 0;
+	return key->failed ? -ENOMEM : ranking_add(ranking, key->data, size, weight);
+}
+
+static int add_data(struct row *row, struct buf *key, const struct hit *hit)
+{
+	buf_printf(key, "%s%c%s%c", hit->object.name ?: "", 0, hit->object.field ?: "", 0);
+	return ranking_buf(&row->data, key, hit->weight);
+}
+
+void row_data(const struct row *row, const char **object, const char **field)
+{
+	const char *first = ranking_top(&row->data), *second = first + strlen(first) + 1;
+
+	*object = *first ? first : NULL;
+	*field = *second ? second : NULL;
+}
+
+static int add_stack(struct row *row, struct buf *key, const struct hit *hit)
+{
+	struct mp_stack head;
+
+	memset(&head, 0, sizeof(head));
+	memcpy(head.shape, hit->stack->shape, sizeof(head.shape));
+	buf_put(key, &head, sizeof(head));
+	buf_put(key, hit->stack->entries, hit->stack->nr * sizeof(struct stack_entry));
+	return ranking_buf(&row->stacks, key, hit->weight);
+}
+
+struct mp_stack row_stack(const void *key)
+{
+	const struct mp_stack *head = key;
+	struct mp_stack stack = *head;
+
+	stack.entries = (const void *)(head + 1);
+	return stack;
+}
+
+static int add_branches(struct row *row, struct buf *key, struct mp_node *node,
+			const struct hit *hit)
+{
+	const struct mp_record *sample = hit->sample;
+
+	for (size_t i = MIN(sample->nr_branches, MAX_SHOWN_BRANCHES); i--;) {
+		struct place ends[2];
+
+		if (place_find(node, sample, sample->branches[i].from, &ends[0]) ||
+		    place_find(node, sample, sample->branches[i].to, &ends[1]))
+			return -ENOMEM;
+		buf_put(key, ends, sizeof(ends));
+	}
+	return ranking_buf(&row->branches, key, hit->weight);
+}
+
+void row_put_branches(struct buf *out, const struct row *row, const char *separator)
+{
+	const struct place *ends = ranking_top(&row->branches);
+
+	for (size_t i = 0; ends && i < row->branches.items->size / sizeof(*ends); i++) {
+		buf_puts(out, i % 2 ? " -> " : i ? separator : "");
+		place_put_line(out, &ends[i]);
+	}
+}
+
+double row_latency(const struct row *row)
+{
+	return row->nr_latencies ? (double)row->latency_sum / (double)row->nr_latencies : NAN;
+}
+
+static void count(struct row *row, const struct hit *hit)
+{
+	row->pid = row->pid == hit->sample->pid ? row->pid : -1;
+	row->tid = row->tid == hit->sample->tid ? row->tid : -1;
+	row->samples++;
+	row->weight += hit->weight;
+	row->approximate += hit->certainty == CERTAINTY_OBJECT;
+	row->unresolved += hit->certainty == CERTAINTY_NONE;
+	row->hitm += hit->source.is_hitm;
+	row->latency_sum += hit->latency;
+	row->nr_latencies += !!hit->latency;
+}
+
+int rows_add(struct rows *rows, struct mp_node *node, const struct hit *hit, struct row **found)
+{
+	struct row *row = *found = find_row(rows, hit);
+	const char *level = hit->source.level;
+	struct buf *key = &rows->scratch;
+	int err;
+
+	if (!row)
+		return -ENOMEM;
+	count(row, hit);
+	key->size = 0;
+	err = ranking_add(&row->places, &hit->place, sizeof(hit->place), hit->weight);
+	err = err ?: add_data(row, key, hit);
+	if (!err && level)
+		err = ranking_add(&row->levels, level, strlen(level) + 1, hit->weight);
+	if (!err && hit->stack)
+		err = add_stack(row, key, hit);
+	if (!err && rows->keeps_branches && hit->sample->nr_branches)
+		err = add_branches(row, key, node, hit);
+	return err;
+}

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "profilers/llc-hotspot/sharing.h"
+
+/* Samples of two threads that are further apart say nothing of contention. */
+#define HANDOVER_NS (50 * NS_PER_MS)
+
+/* Fewer come about when one thread fills in what another then uses. */
+#define MIN_HANDOVERS 3
+
+void sharers_free(struct sharers *sharers)
+{
+	if (!sharers)
+		return;
+	for (size_t i = 0; i < sharers->nr; i++) {
+		free(sharers->items[i].object);
+		free(sharers->items[i].field);
+	}
+	free(sharers->items);
+	free(sharers);
+}
+
+static int append(struct sharers *sharers, struct sharer sharer, const struct hit *hit)
+{
+	struct sharer *items = reallocarray(sharers->items, sharers->nr + 1, sizeof(*items));
+
+	if (!items)
+		return -ENOMEM;
+	copy_string(sharer.comm, hit->sample->comm ?: "<...>");
+	sharer.object = strdup(hit->object.name);
+	sharer.field = hit->object.field ? strdup(hit->object.field) : NULL;
+	sharers->items = items;
+	items[sharers->nr++] = sharer;
+	return sharer.object ? 0 : -ENOMEM;
+}
+
+static int count_access(struct sharers *sharers, const struct hit *hit)
+{
+	struct sharer new = { hit->sample->tid,
+			      .offset = hit->address % CACHE_LINE_SIZE,
+			      .size = MIN(hit->size, CACHE_LINE_SIZE),
+			      .writes = hit->modifies,
+			      .samples = 1,
+			      .place = hit->place };
+
+	for (size_t i = 0; i < sharers->nr; i++) {
+		struct sharer *known = &sharers->items[i];
+
+		if (known->tid == new.tid && known->offset == new.offset &&
+		    known->size == new.size &&
+		    known->writes ==
+			    new.writes &&memcmp(&known->place, &new.place, sizeof(new.place)) ==
+			    0) {
+			known->samples++;
+			return 0;
+		}
+	}
+	return sharers->nr < MAX_SHARERS ? append(sharers, new, hit) : 0;
+}
+
+int sharers_add(struct sharers **found, const struct hit *hit)
+{
+	struct sharers *sharers = *found ?: calloc(1, sizeof(*sharers));
+	const struct mp_record *sample = hit->sample;
+
+	*found = sharers;
+	if (!sharers)
+		return -ENOMEM;
+	sharers->handovers += sharers->nr && sharers->tid != sample->tid &&
+			      (sharers->wrote || hit->modifies) &&
+			      sample->time_ns < sharers->time_ns + HANDOVER_NS;
+	sharers->time_ns = sample->time_ns;
+	sharers->tid = sample->tid;
+	sharers->wrote = hit->modifies;
+	return count_access(sharers, hit);
+}
+
+bool sharers_contend(const struct sharers *sharers)
+{
+	return sharers->handovers >= MIN_HANDOVERS;
+}
+
+static bool collide(const struct sharer *a, const struct sharer *b)
+{
+	return a->tid != b->tid && (a->writes || b->writes) &&
+	       a->offset < b->offset + MAX(b->size, 1) && b->offset < a->offset + MAX(a->size, 1);
+}
+
+bool sharers_share_bytes(const struct sharers *sharers)
+{
+	const struct sharer *end = sharers->items + sharers->nr;
+	s64 balance = 0;
+
+	for (const struct sharer *one = sharers->items; one < end; one++) {
+		const struct sharer *other = sharers->items;
+
+		while (other < end && !collide(one, other))
+			other++;
+		balance += other < end ? (s64)one->samples : -(s64)one->samples;
+	}
+	return balance >= 0;
+}
+
+static int compare_sharers(const void *left, const void *right)
+{
+	const struct sharer *a = left, *b = right;
+
+	if (a->offset != b->offset)
+		return COMPARE(a->offset, b->offset);
+	return COMPARE(a->tid, b->tid) ?: COMPARE(b->samples, a->samples);
+}
+
+void sharers_sort(struct sharers *sharers)
+{
+	qsort(sharers->items, sharers->nr, sizeof(*sharers->items), compare_sharers);
+}

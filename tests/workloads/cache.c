@@ -1,0 +1,280 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Programs that wait on memory in known places. A test finds each line by the comment on it. */
+#include <pthread.h>
+#include <stdint.h>
+
+#include "tests/workloads/common.h"
+
+enum {
+	COLD_WORDS = 1 << 24,
+	WARM_WORDS = 1 << 9,
+	NR_RECORDS = 1 << 21,
+};
+
+struct record {
+	uint64_t id, flags;
+	uint64_t hot;
+	char text[40];
+};
+
+struct node {
+	uint64_t value;
+	struct node *next;
+	char text[48];
+};
+
+struct matrix {
+	uint64_t size;
+	uint64_t *cells;
+};
+
+uint64_t cold_table[COLD_WORDS], warm_table[WARM_WORDS];
+struct record records[NR_RECORDS];
+struct node nodes[NR_RECORDS];
+struct matrix matrix;
+volatile long result;
+
+volatile long counter __attribute__((aligned(128)));
+struct pair {
+	volatile long left, right;
+} shared_line __attribute__((aligned(128)));
+struct {
+	volatile long value;
+} __attribute__((aligned(128))) own_line[2];
+
+/* Otherwise the compiler knows what the tables hold. */
+#define BARRIER() __asm__ volatile("" ::: "memory")
+#define SCRAMBLE(x) ((x)*UINT64_C(6364136223846793005) + 1442695040888963407)
+
+/* Each page gets memory of its own, since those that were never written are all one. */
+static void *touched(void *start, size_t size)
+{
+	touch_pages(start, (long)size / PAGE);
+	BARRIER();
+	return start;
+}
+
+static VISIBLE void misses(long count, char **arguments)
+{
+	uint64_t x = 1;
+
+	touched(cold_table, sizeof(cold_table));
+	for (long i = 0; i < count; i++) {
+		x = SCRAMBLE(x) + cold_table[(x >> 33) % COLD_WORDS]; /* cold load */
+		x = SCRAMBLE(x) + warm_table[(x >> 33) % WARM_WORDS]; /* warm load */
+	}
+	result = (long)x;
+}
+
+/* The load overwrites its own index. */
+static VISIBLE void indexes(long count, char **arguments)
+{
+	uint64_t at = 1;
+
+	for (uint64_t i = 0; i < COLD_WORDS; i++)
+		cold_table[i] = SCRAMBLE(i) % COLD_WORDS;
+	BARRIER();
+	for (long i = 0; i < count; i++)
+		at = cold_table[at]; /* index load */
+	result = (long)at;
+}
+
+/* The comparison and its branch are one operation to the CPU. */
+static VISIBLE void search(long count, char **arguments)
+{
+	uint64_t x = 1;
+
+	touched(cold_table, sizeof(cold_table));
+	for (long i = 0; i < count; i++) {
+		x = SCRAMBLE(x);
+		if (cold_table[(x >> 33) % COLD_WORDS] == x) /* comparison */
+			mark(i);
+	}
+}
+
+static VISIBLE void members(long count, char **arguments)
+{
+	uint64_t x = 1;
+
+	touched(records, sizeof(records));
+	for (long i = 0; i < count; i++)
+		x = SCRAMBLE(x) + records[(x >> 33) % NR_RECORDS].hot; /* member load */
+	result = (long)x;
+}
+
+static VISIBLE struct node *walk(struct node *node, long count)
+{
+	while (count--)
+		node = node->next; /* chase load */
+	return node;
+}
+
+static void link_and_walk(struct node *all, long count)
+{
+	/* That generator visits each number below a power of two once. */
+	for (uint64_t i = 0; i < NR_RECORDS; i++)
+		all[i].next = &all[SCRAMBLE(i) % NR_RECORDS];
+	result = (long)walk(all, count);
+}
+
+static void chase(long count, char **arguments)
+{
+	link_and_walk(nodes, count);
+}
+
+static void heap_chase(long count, char **arguments)
+{
+	link_and_walk((void *)map_pages(sizeof(nodes) / PAGE, MAP_PRIVATE | MAP_ANONYMOUS, -1),
+		      count);
+}
+
+static VISIBLE uint64_t cell_at(const struct matrix *of, uint64_t index)
+{
+	return of->cells[index]; /* cell load */
+}
+
+static void cells(long count, char **arguments)
+{
+	uint64_t x = 1;
+
+	matrix.cells =
+		touched(map_pages(sizeof(cold_table) / PAGE, MAP_PRIVATE | MAP_ANONYMOUS, -1),
+			sizeof(cold_table));
+	for (long i = 0; i < count; i++)
+		x = SCRAMBLE(x) + cell_at(&matrix, (x >> 33) % COLD_WORDS);
+	result = (long)x;
+}
+
+static VISIBLE void arithmetic(long count, char **arguments)
+{
+	uint64_t x = result;
+
+	for (long i = 0; i < count; i++)
+		x = SCRAMBLE(x) ^ x >> 29;
+	result = (long)x;
+}
+
+struct job {
+	volatile long *word;
+	long count;
+};
+
+static VISIBLE void *add_atomically(void *argument)
+{
+	struct job job = *(struct job *)argument;
+
+	while (job.count--)
+		__atomic_fetch_add(job.word, 1, __ATOMIC_RELAXED); /* atomic add */
+	return NULL;
+}
+
+static VISIBLE void *add_plainly(void *argument)
+{
+	struct job job = *(struct job *)argument;
+
+	while (job.count--)
+		++*job.word; /* plain add */
+	return NULL;
+}
+
+static VISIBLE void *only_read(void *argument)
+{
+	struct job job = *(struct job *)argument;
+
+	while (job.count--)
+		(void)*job.word;
+	return NULL;
+}
+
+static void in_two_threads(void *(*work)(void *), volatile long *one, volatile long *other,
+			   long count)
+{
+	struct job jobs[] = { { one, count }, { other, count } };
+	pthread_t threads[2];
+
+	for (int i = 0; i < 2; i++)
+		pthread_create(&threads[i], NULL, work, &jobs[i]);
+	for (int i = 0; i < 2; i++)
+		pthread_join(threads[i], NULL);
+}
+
+static void false_sharing(long count, char **arguments)
+{
+	in_two_threads(*arguments ? add_plainly : add_atomically, &shared_line.left,
+		       &shared_line.right, count);
+}
+
+static void true_sharing(long count, char **arguments)
+{
+	in_two_threads(add_atomically, &counter, &counter, count);
+}
+
+static void no_sharing(long count, char **arguments)
+{
+	in_two_threads(add_atomically, &own_line[0].value, &own_line[1].value, count);
+}
+
+static void read_sharing(long count, char **arguments)
+{
+	in_two_threads(only_read, &shared_line.left, &shared_line.right, count);
+}
+
+/* One thread has finished with the line before the other begins. */
+static void in_turn(long count, char **arguments)
+{
+	pthread_t thread;
+
+	add_atomically(&(struct job){ &shared_line.left, count });
+	pthread_create(&thread, NULL, add_atomically, &(struct job){ &shared_line.right, count });
+	pthread_join(thread, NULL);
+}
+
+static VISIBLE void *touch_own_stack(void *argument)
+{
+	char room[64 * PAGE];
+
+	touch_pages(room, sizeof(room) / PAGE);
+	return NULL;
+}
+
+/* So many page faults, at least, in each kind of object. */
+static void objects(long pages, char **arguments)
+{
+	FILE *file = fopen("mapped file", "w+");
+	pthread_t thread;
+
+	if (!file || ftruncate(fileno(file), pages * PAGE))
+		err(1, "mapped file");
+	touch_pages(map_pages(pages, MAP_SHARED, fileno(file)), pages);
+	fclose(file);
+	touch_pages(sbrk(pages * PAGE), pages);
+	touch_pages(map_pages(pages, MAP_PRIVATE | MAP_ANONYMOUS, -1), pages);
+	madvise((void *)((uintptr_t)records & -PAGE), sizeof(records), MADV_NOHUGEPAGE);
+	touch_pages((char *)&records[NR_RECORDS / 4].hot, pages);
+	touch_own_stack(NULL);
+	pthread_create(&thread, NULL, touch_own_stack, NULL);
+	pthread_join(thread, NULL);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct mode modes[] = {
+		{ "misses", misses },
+		{ "indexes", indexes },
+		{ "search", search },
+		{ "members", members },
+		{ "chase", chase },
+		{ "heap-chase", heap_chase },
+		{ "cells", cells },
+		{ "arithmetic", arithmetic },
+		{ "false-sharing", false_sharing },
+		{ "true-sharing", true_sharing },
+		{ "no-sharing", no_sharing },
+		{ "read-sharing", read_sharing },
+		{ "in-turn", in_turn },
+		{ "objects", objects },
+		{},
+	};
+
+	return run_mode(modes, argc, argv);
+}
