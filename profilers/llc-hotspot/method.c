@@ -21,6 +21,8 @@ enum {
 
 const char *const method_names[] = { "precise", "counter", "timer", "best" };
 
+static const char *const intel_pmus[] = { "cpu", "cpu_core", "cpu_atom" };
+
 struct planner {
 	struct plan *plan;
 	const struct method_request *request;
@@ -135,30 +137,33 @@ static bool pmu_has(const char *sysfs, const char *pmu, const char *entry)
 	return !file_read(&text, "%s/%s/%s", sysfs, pmu, entry);
 }
 
-/* From Sapphire Rapids and Alder Lake on, loads get their data source only in such a group. */
-static int add_pebs_event(struct planner *planner, const char *pmu, const int_vec *cpus,
-			  bool is_load)
+/*
+ * From Sapphire Rapids and Alder Lake on, loads get their data source only in a group with an
+ * auxiliary leader. Adds nothing if @attr, an event of @pmu, does not open.
+ */
+static int add_loads(struct planner *planner, const char *name, const char *pmu,
+		     struct perf_event_attr attr, const int_vec *cpus)
 {
 	const char *sysfs = planner->request->sysfs;
-	struct perf_event_attr attr = { .sample_type = PRECISE_PARTS, .precise_ip = MAX_PRECISION };
 	struct perf_event_attr leader = { .exclude_guest = 1 };
-	bool joins = is_load && pmu_has(sysfs, pmu, "events/mem-loads-aux");
-	int err = pmu_apply_terms(sysfs, pmu, is_load ? "mem-loads,ldlat=30" : "mem-stores", &attr);
+	bool joins = pmu_has(sysfs, pmu, "events/mem-loads-aux");
+	int err = 0;
 
-	if (err || !try_event(planner, &attr, 1, cpus, joins))
-		return err;
+	if (!try_event(planner, &attr, 1, cpus, joins))
+		return 0;
 	if (joins) {
 		err = pmu_apply_terms(sysfs, pmu, "mem-loads-aux", &leader);
 		err = err ?: add_event(planner->plan, "mem-loads-aux", &leader, cpus, false);
 	}
-	return err   ?:
-		       add_event(planner->plan, is_load ? "mem-loads" : "mem-stores", &attr, cpus,
-				 joins);
+	return err ?: add_event(planner->plan, name, &attr, cpus, joins);
 }
 
 static int add_pebs(struct planner *planner, const char *pmu)
 {
 	const struct method_request *request = planner->request;
+	struct perf_event_attr loads = { .sample_type = PRECISE_PARTS,
+					 .precise_ip = MAX_PRECISION };
+	struct perf_event_attr stores = loads;
 	size_t before = planner->plan->events.nr;
 	auto_ints int_vec cpus = {};
 	int err;
@@ -168,11 +173,15 @@ static int add_pebs(struct planner *planner, const char *pmu)
 	/* All cores of this kind may be offline. */
 	if (pmu_read_cpus(request->sysfs, pmu, &cpus) || (!cpus.nr && strcmp(pmu, "cpu") != 0))
 		return 0;
-	err = add_pebs_event(planner, pmu, &cpus, true);
-	if (!err && planner->plan->events.nr > before && request->wants_stores &&
-	    pmu_has(request->sysfs, pmu, "events/mem-stores"))
-		err = add_pebs_event(planner, pmu, &cpus, false);
-	return err;
+	err = pmu_apply_terms(request->sysfs, pmu, "mem-loads,ldlat=30", &loads);
+	err = err ?: add_loads(planner, "mem-loads", pmu, loads, &cpus);
+	if (err || planner->plan->events.nr == before || !request->wants_stores ||
+	    !pmu_has(request->sysfs, pmu, "events/mem-stores"))
+		return err;
+	err = pmu_apply_terms(request->sysfs, pmu, "mem-stores", &stores);
+	if (err || !try_event(planner, &stores, 1, &cpus, false))
+		return err;
+	return add_event(planner->plan, "mem-stores", &stores, &cpus, false);
 }
 
 static int add_ibs(struct planner *planner)
@@ -193,10 +202,10 @@ static int add_ibs(struct planner *planner)
 
 static int plan_precise(struct planner *planner)
 {
-	int err = add_pebs(planner, "cpu");
+	int err = 0;
 
-	err = err ?: add_pebs(planner, "cpu_core");
-	err = err ?: add_pebs(planner, "cpu_atom");
+	array_for_each(pmu, intel_pmus)
+		err = err ?: add_pebs(planner, *pmu);
 	return err ?: add_ibs(planner);
 }
 
@@ -242,28 +251,44 @@ static int refuse(const struct planner *planner, const char *what)
 		what);
 }
 
+static const char *intel_pmu_of(const char *sysfs, const struct perf_event_attr *attr)
+{
+	array_for_each(pmu, intel_pmus) {
+		if (file_read_number(-1, "%s/%s/type", sysfs, *pmu) == attr->type)
+			return *pmu;
+	}
+	return NULL;
+}
+
 static int add_chosen(struct planner *planner, const struct kernel_event *found)
 {
+	const char *name = found->event->name,
+		   *pmu = intel_pmu_of(planner->request->sysfs, &found->attr);
+	size_t before = planner->plan->events.nr;
 	struct perf_event_attr attr = found->attr;
 	enum method method;
+	int err = 0;
 
+	/* The catalog gives such an event the least precision that it needs, if no more opens. */
 	if (attr.type != PERF_TYPE_SOFTWARE && attr.type != PERF_TYPE_BREAKPOINT &&
-	    !attr.precise_ip)
+	    (!attr.precise_ip || strstr(name, "mem-")))
 		attr.precise_ip = MAX_PRECISION;
-	if (strstr(found->event->name, "mem-loads") || starts_with(found->event->name, "ibs_op"))
+	if (strstr(name, "mem-loads") || starts_with(name, "ibs_op"))
 		attr.sample_type |= PRECISE_PARTS;
 	method = method_of(&attr);
 	if (planner->plan->events.nr && method != planner->plan->method)
 		return mp_usage_error(
 			"%s and %s measure different things; give --event one of them",
-			buf_string(&planner->plan->names), found->event->name);
+			buf_string(&planner->plan->names), name);
 	if (planner->request->method != METHOD_BEST && planner->request->method != method)
 		return mp_usage_error("--event %s is sampled by the method %s; leave out --method",
-				      found->event->name, method_names[method]);
-	if (!try_event(planner, &attr, 0, found->cpus, false))
-		return refuse(planner, found->event->name);
+				      name, method_names[method]);
 	planner->plan->method = method;
-	return add_event(planner->plan, found->event->name, &attr, found->cpus, false);
+	if (pmu && method == METHOD_PRECISE)
+		err = add_loads(planner, name, pmu, attr, found->cpus);
+	else if (try_event(planner, &attr, 0, found->cpus, false))
+		err = add_event(planner->plan, name, &attr, found->cpus, false);
+	return err || planner->plan->events.nr > before ? err : refuse(planner, name);
 }
 
 static int plan_chosen(struct planner *planner)
