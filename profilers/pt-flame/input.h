@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* How the command drives an input, and what an input may ask of the engine. */
+#ifndef MEMPROF_PROFILERS_PT_FLAME_INPUT_H
+#define MEMPROF_PROFILERS_PT_FLAME_INPUT_H
+
+#include <memprof/profiler.h>
+
+#include "profilers/pt-flame/branch.h"
+
+struct engine;
+
+/* --record, --input, --overwrite, -m and the target are in node->run->root->settings. */
+struct pt_options {
+	u64 jobs; /* at least 1 */
+	bool kernel;
+	const char *method;		   /* NULL, "auto", "pt" or "sampled" */
+	struct mp_strings address_filters; /* --address-filter, as perf record's --filter */
+	u64 frequency;			   /* of samples, in Hz; 0 if it was not given */
+};
+
+struct pt_job {
+	struct mp_node *node;
+	struct pt_options options;
+	struct functions *functions;
+	struct engine *engine;
+	void *state; /* the input's: state_size zeroed bytes */
+};
+
+/* The callbacks are those of struct mp_profiler, and any may be NULL. */
+struct pt_input {
+	size_t state_size;
+	/* It gives engine_add_stack() estimates, and no branches: there are no calls or spans. */
+	bool is_sampled;
+	const char *title; /* of the graph */
+
+	int (*setup)(struct pt_job *job);
+	int (*start)(struct pt_job *job, u64 time_ns);
+	int (*record)(struct pt_job *job, const struct mp_record *record);
+	/* Gives the engine all that is left, as with pieces_replay(). The results follow. */
+	int (*finish)(struct pt_job *job);
+	void (*destroy)(struct pt_job *job);
+};
+
+/* `perf script` text, from the operands. */
+extern const struct pt_input script_input;
+
+/*
+ * For a run with no operands, live or with --input (which ./perf.data has become by now): picks by
+ * --method and by what the CPU or the recording has. A fallback is noted, and a refusal explained.
+ */
+int pt_choose_input(struct pt_job *job, const struct pt_input **input);
+
+/* Replays branches, on the run's own thread. Returns 0, 1 if it wants no more, or an error. */
+int engine_replay(struct engine *engine, const struct branch *branches, size_t nr);
+
+/* Adds time to a sampled stack. With @is_suspended, it goes to a [suspended] frame on top. */
+int engine_add_stack(struct engine *engine, const char *comm, const struct mp_frames *frames,
+		     bool is_suspended, u64 weight_ns);
+
+#endif
