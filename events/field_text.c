@@ -28,7 +28,8 @@ void field_put_elements(struct buf *out, const struct mp_field *field,
 void field_put_scalar(struct buf *out, const struct mp_field *field, const struct mp_record *record)
 {
 	if (field->type == MP_DOUBLE)
-		buf_printf(out, "%.6g", mp_field_double(field, record));
+		buf_printf(out, "%.*g", field->flags & MP_FIELD_EXACT ? 17 : 6,
+			   mp_field_double(field, record));
 	else if (field->type == MP_BOOL)
 		buf_puts(out, field_integer(field, record) ? "true" : "false");
 	else

@@ -33,6 +33,8 @@ enum mp_field_flags {
 	MP_FIELD_OPTIONAL = 1 << 4,
 	/* People read it best in hexadecimal. */
 	MP_FIELD_HEX = 1 << 5,
+	/* A double that is data and not a statistic, so that all its digits are written. */
+	MP_FIELD_EXACT = 1 << 6,
 };
 
 #define MP_MISSING UINT64_MAX
