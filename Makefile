@@ -45,15 +45,18 @@ LIBRARIES := libtraceevent libtracefs libbpf libdw libelf uuid zlib libzstd libp
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wundef -Wvla \
 	-Wstrict-prototypes -Wmissing-prototypes -Wno-unused-parameter \
 	-Wno-missing-field-initializers $(if $(WERROR),-Werror)
+# Intel PT is decoded only where libipt exists.
+LIBIPT := $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),-lipt)
 system_includes = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1) 2>/dev/null))
 COMPILE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DMEMPROF_BUILT_IN -DMEMPROF_VERSION='"$(VERSION)"' -iquote . -Iinclude \
 	-isystem $(O)/generated $(LIBPERF_INCLUDE) $(call system_includes,$(LIBRARIES)) \
-	-pthread -fvisibility=hidden $(WARNINGS) $(CPPFLAGS)
+	$(if $(LIBIPT),-DHAVE_LIBIPT) -pthread -fvisibility=hidden $(WARNINGS) $(CPPFLAGS)
 LINK_LIBRARIES = $(LIBPERF_LIBS) $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -liberty -lunistring \
-	-lm -pthread
+	$(LIBIPT) -lm -pthread
 
 BPF_SOURCES := $(shell find profilers -name '*.bpf.c')
-SOURCES := $(filter-out $(BPF_SOURCES),$(sort $(shell find core events expr profilers -name '*.c')))
+SOURCES := $(filter-out $(BPF_SOURCES) $(if $(LIBIPT),,%.ipt.c), \
+	$(sort $(shell find core events expr profilers -name '*.c')))
 generated_from = $(patsubst %$(1),$(O)/generated/%$(2),$(shell find core events expr profilers -name '*$(1)'))
 GENERATED := $(call generated_from,.y,.c) $(call generated_from,.l,.c) \
 	$(call generated_from,.proto,.pb-c.c)
@@ -64,7 +67,19 @@ OBJECTS := $(SOURCES:%.c=$(O)/objects/%.o) $(GENERATED:$(O)/%.c=$(O)/objects/%.o
 
 include tests/setup/libperf.mk
 
-program: $(O)/memprof
+# Each file or folder of plugins/ but the example is a shared object. They are loaded into other
+# programs, so they take none of a variant's sanitizers.
+PLUGINS := $(filter-out example,$(basename $(notdir $(wildcard plugins/*))))
+PLUGIN_FLAGS = -std=gnu11 -D_GNU_SOURCE -iquote . -Iinclude -O2 -g -fPIC -fvisibility=hidden \
+	$(WARNINGS) $(CPPFLAGS)
+
+program: $(O)/memprof $(PLUGINS:%=$(O)/lib/memprof/%.so)
+
+.SECONDEXPANSION:
+$(O)/lib/memprof/%.so: $$(wildcard plugins/%.c plugins/%/*) Makefile
+	@echo "  LINK    $@"
+	@mkdir -p $(@D)
+	@$(CC) $(PLUGIN_FLAGS) $($*_FLAGS) $(LDFLAGS) -shared -o $@ $(filter %.c,$^) $($*_LIBRARIES)
 
 $(O)/memprof: $(OBJECTS) $(LIBPERF)
 	@echo "  LINK    $@"
@@ -123,6 +138,7 @@ $(O)/generated/%.skel.h: $(O)/objects/%.bpf.o
 	@mkdir -p $(@D)
 	@$(BPFTOOL) gen skeleton $< name $(notdir $*)_bpf > $@
 
+include $(wildcard plugins/*/*.mk profilers/*/*.mk)
 include tests/tests.mk
 include tests/fuzz/fuzz.mk
 

@@ -58,15 +58,24 @@ int plugins_load_named(char **argv)
 	return err;
 }
 
-void plugins_load_installed(void)
+void plugins_put_path(struct buf *out, const char *name)
 {
 	auto_free char *program = realpath("/proc/self/exe", NULL);
+	char *folder = program ? dirname(program) : "/usr/bin";
+
+	if (ends_with(folder, "/bin"))
+		buf_printf(out, "%.*s", (int)(strlen(folder) - strlen("/bin")), folder);
+	else
+		buf_puts(out, folder);
+	buf_printf(out, "/lib/memprof/%s", name);
+}
+
+void plugins_load_installed(void)
+{
 	guarded(globfree) glob_t found = {};
 	auto_buf struct buf pattern = {};
 
-	if (!program)
-		return;
-	buf_printf(&pattern, "%s/lib/memprof/plugins/*.so", dirname(dirname(program)));
+	plugins_put_path(&pattern, "plugins/*.so");
 	glob(buf_string(&pattern), 0, NULL, &found);
 	for (size_t i = 0; i < found.gl_pathc; i++) {
 		int err = load(found.gl_pathv[i]);

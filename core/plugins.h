@@ -3,10 +3,16 @@
 #ifndef MEMPROF_CORE_PLUGINS_H
 #define MEMPROF_CORE_PLUGINS_H
 
+#include "core/base/buf.h"
+
+/* Appends the path of a file in lib/memprof/, which lies beside the program or beside its folder.
+ */
+void plugins_put_path(struct buf *out, const char *name);
+
 /* Loads the file of each --plugin before "--", and takes those words out of @argv. */
 int plugins_load_named(char **argv);
 
-/* Loads lib/memprof/plugins/ beside the program's bin/. A file that fails gets only a note. */
+/* Loads each file in lib/memprof/plugins/. One that fails gets only a note. */
 void plugins_load_installed(void);
 
 #endif

@@ -14,12 +14,23 @@ enum {
 	POLL_MS = 5
 };
 
+/* What the held child is sent: a single byte to go, this word, or NAME=value. */
+#define USE_STDERR "stderr"
+
 static void __attribute__((noreturn)) await_release(int channel, char **argv)
 {
-	char go;
+	static char message[1 << 17];
+	ssize_t size;
 
-	/* If memprof fails or dies first, this reads nothing. */
-	if (TEMP_FAILURE_RETRY(read(channel, &go, 1)) == 1) {
+	while ((size = TEMP_FAILURE_RETRY(read(channel, message, sizeof(message) - 1))) > 1) {
+		message[size] = '\0';
+		if (strcmp(message, USE_STDERR) == 0)
+			dup2(STDERR_FILENO, STDOUT_FILENO);
+		else
+			putenv(strdup(message) ?: message);
+	}
+	/* If memprof fails or dies first, it reads nothing. */
+	if (size == 1) {
 		int errnum;
 
 		execvp(argv[0], argv);
@@ -104,6 +115,32 @@ int program_release(struct program *program)
 		return exec_error(program->name, errnum);
 	close_fd(&program->channel);
 	return 0;
+}
+
+static int instruct(const struct program *program, const char *message)
+{
+	if (!program_awaits_exec(program))
+		return mp_usage_error(
+			"%s has been started already, for a source that comes earlier in -e; put that source last",
+			program->name);
+	return send(program->channel, message, strlen(message), MSG_NOSIGNAL) < 0 ?
+		       exec_error(program->name, errno) :
+		       0;
+}
+
+int program_set_environment(struct program *program, const char *name, const char *value)
+{
+	auto_free char *message = NULL;
+
+	if (asprintf(&message, "%s=%s", name, value) >= 0)
+		return instruct(program, message);
+	message = NULL;
+	return -ENOMEM;
+}
+
+int program_send_output_to_stderr(struct program *program)
+{
+	return program->pid ? instruct(program, USE_STDERR) : 0;
 }
 
 bool program_has_exited(const struct program *program)

@@ -24,6 +24,10 @@ int program_fork(struct program *program, char **argv);
 /* Returns once it has been executed, or with the reason why it cannot be. */
 int program_release(struct program *program);
 
+/* For setup(), while it awaits its exec. */
+int program_set_environment(struct program *program, const char *name, const char *value);
+int program_send_output_to_stderr(struct program *program);
+
 /* It stays a zombie, with its figures in /proc, until program_end(). */
 bool program_has_exited(const struct program *program);
 

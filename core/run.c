@@ -27,7 +27,7 @@ int run_claim_stdout(struct run *run, const char *option)
 			"%s and %s both need standard output; send one of them elsewhere",
 			run->stdout_user, option);
 	run->stdout_user = option;
-	return 0;
+	return program_send_output_to_stderr(&run->target.program);
 }
 
 bool run_has_no_reader(const struct run *run)

@@ -33,7 +33,7 @@ struct source {
 	const struct recorded_event *recorded; /* with --input */
 	u64 recorded_id;		       /* with --record */
 
-	bool may_have_stack; /* its profiler has a use for one */
+	bool may_have_stack;	     /* its profiler has a use for one */
 	const struct source *leader; /* of its group: an earlier source on the same CPUs; or NULL */
 
 	bool has_stack;

@@ -16,6 +16,8 @@ def host_with(memprof):
         os.chmod(programs, 0o755)
         for program in [memprof, *(BUILD / "workloads").iterdir()]:
             os.chmod(shutil.copy(program, programs), 0o755)
+        if (BUILD / "lib").exists():
+            shutil.copytree(BUILD / "lib", f"{programs}/lib")
         yield Host(programs)
 
 
