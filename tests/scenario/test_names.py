@@ -55,7 +55,8 @@ def test_a_library_that_is_replaced_keeps_its_names(sanitized, flags):
 
 
 def test_a_library_that_is_overwritten_in_place_never_gives_the_new_names(sanitized):
-    result = sanitized.run(library("old", "lib.so") + library("new", "new.so") + CALLER_BUILD + trace(
+    builds = library("old", "lib.so") + library("new", "new.so") + CALLER_BUILD
+    result = sanitized.run(builds + trace(
         "sh -c './caller >/dev/null; sleep 0.2; cat new.so >lib.so'",
         "--flame-graph f.folded -o /dev/null --record r.data", MARKS) +
         "cat f.folded; part replay; memprof trace --input r.data --format json")

@@ -33,7 +33,8 @@ def test_a_chain_three_deep_and_one_profiler_twice(sanitized):
         expr/-e {LSEEK} offset+100 -N 2/exec=printf("%lu;", value)/' -- workload syscalls 10""")
     assert [(record["event"], record["value"]) for record in result.records()
             if record["event"] == "doubled"] == [("doubled", 0), ("doubled", 2), ("doubled", 6)]
-    assert [record["value"] for record in result.records() if record["event"] == "expr"] == [100, 101]
+    assert [record["value"] for record in result.records() if record["event"] == "expr"
+            ] == [100, 101]
     assert "100;101;" in result.err
     assert_in_order(result.records())
 

@@ -96,7 +96,8 @@ def test_perfs_recordings_replay(sanitized, how):
 
 
 def test_a_recording_on_standard_output_is_kept_apart_from_the_programs(host):
-    result = host.run(f"""memprof trace -e {LSEEK} --record - -- sh -c 'echo hi; workload syscalls 3' |
+    result = host.run(f"""
+        memprof trace -e {LSEEK} --record - -- sh -c 'echo hi; workload syscalls 3' |
         memprof trace --input - --format json""")
     assert [record["offset"] for record in result.records()] == [0, 1, 2] and "hi\n" in result.err
 
@@ -142,5 +143,5 @@ def test_a_cut_file_gives_what_precedes_the_cut(sanitized):
     ("mem-window --input r.data", 2, "needs a live run"),
     ("trace -e faults --record /dev/full -- true", 1, "No space left")])
 def test_mistakes_are_named(host, arguments, status, message):
-    result = host.run(f"memprof trace -e {LSEEK} --record r.data -- true; memprof {arguments}", status)
-    assert message in result.err
+    script = f"memprof trace -e {LSEEK} --record r.data -- true; memprof {arguments}"
+    assert message in host.run(script, status).err

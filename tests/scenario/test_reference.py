@@ -22,7 +22,8 @@ SYSTEM_WIDE = [
     ("-e 'kprobe:do_sys_open' -g -N 50", r"\A\Z"),
     ("-e 'sched:*' -C 0 -N 1000 | grep -i wakeup", r"sched_wakeup"),
     ("-e 'kprobe:schedule' -g --flame-graph schedule.folded", r";do_wait;schedule \d+$"),
-    ("-e 'sched:sched_wakeup' -g --flame-graph wakeup.folded -i 5000", r"^\d{4}-.*;try_to_wake_up;"),
+    ("-e 'sched:sched_wakeup' -g --flame-graph wakeup.folded -i 5000",
+     r"^\d{4}-.*;try_to_wake_up;"),
     ("-e 'sched:sched_wakeup/target_cpu==0 && prio<10/stack/max-stack=16/' -C 0",
      r"target_cpu=000\n( +[0-9a-f]+ .*\n){1,16}(?! +[0-9a-f]+ )"),
     ("-e 'sched:sched_stat_runtime//exec=printf(\"runtime: %llu us\\n\", runtime/1000)/' -C 0",
@@ -32,7 +33,6 @@ SYSTEM_WIDE = [
     ("-e 'sched:sched_wakeup,sched:sched_switch' --order | head -100", r"\A(.*\n){100}\Z"),
     ("-e 'sched:sched_wakeup' -g -N 1000", r" try_to_wake_up\+0x"),
 ]
-
 
 
 def activity(arguments):

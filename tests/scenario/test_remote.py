@@ -59,7 +59,8 @@ def test_standard_io_and_files_carry_the_stream(machine):
 
 
 def test_a_profilers_rows_are_pushed_and_replayed(host):
-    result = host.run("""memprof trace -e 'mem-window//push=rows/' --format json -- workload faults 1000
+    result = host.run("""
+        memprof trace -e 'mem-window//push=rows/' --format json -- workload faults 1000
         part pulled; memprof trace -e 'mem-window/minor_faults>=1000/pull=rows/' --format json
         part replayed; memprof trace --input rows --format json
         part csv; memprof trace -e 'mem-window//pull=rows/' --format csv""")

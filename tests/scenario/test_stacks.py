@@ -79,7 +79,8 @@ def test_options_and_attributes_choose_the_frames(sanitized):
     limited, bare = sorted(result.records(), key=lambda record: record["event"] == "bare")
     assert (len(limited["stack"]), limited["stack_cut"], "stack" in bare) == (3, True, False)
 
-    both, user, kernel = (result.records(name)[-500]["stack"] for name in ("both", "user", "kernel"))
+    both, user, kernel = (result.records(name)[-500]["stack"]
+                          for name in ("both", "user", "kernel"))
     assert user[0]["function"] == "touch_pages" and "asm_exc_page_fault" in str(kernel[-1])
     assert {(frame["module"], frame["kernel"]) for frame in kernel} == {("[kernel]", True)}
     assert [frame["function"] for frame in both] == [frame["function"] for frame in kernel + user]
