@@ -86,12 +86,13 @@ static int start(struct loop *loop)
 	else if (run->ordered && run->capture.rings.nr)
 		loop->slack_ns = ORDER_SLACK_NS;
 	recorder_note_time(run->stream.recorder, FACT_START, start_ns);
-	err = timeline_start(run, start_ns);
+	/* In this order, nothing falls between what a node reads from /proc and its records. */
+	err = capture_start(&run->capture);
+	err = err ?: timeline_start(run, start_ns);
 	/* A header must precede whatever the program prints, and a full disk must stop it. */
 	err = err ?: sink_flush(&run->writer.sink);
 	err = err ?: recorder_flush(run->stream.recorder);
 	err = err ?: pushers_work(run);
-	err = err ?: capture_start(&run->capture);
 	return err || !run->target.program.pid ? err : program_release(&run->target.program);
 }
 

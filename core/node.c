@@ -10,9 +10,6 @@
 #include "core/run.h"
 #include "core/stacks.h"
 
-/* How often a process's mappings may be read from /proc again. */
-#define MAPS_RETRY_NS (20 * NS_PER_MS)
-
 int node_reject_operand(const struct mp_node *node, const char *word)
 {
 	if (node->profiler->flags & MP_STANDALONE)
@@ -204,17 +201,8 @@ const struct region *node_find_region(struct mp_node *node, const struct mp_reco
 {
 	struct stream *stream = &node->run->stream;
 	struct task *task = tasks_get(&stream->tasks, sample->pid, sample->tid);
-	const struct region *region;
 
-	if (!task)
-		return NULL;
-	region = address_space_find(&task->process->space, sample->addr);
-	/* The kernel sends no record for mremap(). */
-	if (!region && !node->run->replay &&
-	    now_ns() - task->process->maps_read_ns > MAPS_RETRY_NS &&
-	    !stream_learn_mappings(stream, task))
-		region = address_space_find(&task->process->space, sample->addr);
-	return region;
+	return task ? stream_find_region(stream, task, sample->addr) : NULL;
 }
 
 int mp_watch_fd(struct mp_node *node, int fd, int (*ready)(struct mp_node *node))
@@ -243,14 +231,12 @@ int mp_declare(struct mp_node *node, const struct mp_event *event)
 	return add_event(&node->outputs, event);
 }
 
-static int write_record(struct mp_node *node, const struct mp_record *record)
+int node_write(struct mp_node *node, const struct mp_record *record)
 {
 	const struct settings *settings = &node->settings;
 	struct mp_frames frames;
 	int err;
 
-	if ((node->profiler->flags & MP_OWN_TEXT) && mp_prints_text(node))
-		return 0;
 	/* Whoever asks for a graph wants lines too only if they say where or how. */
 	if (!settings->output && (node->run->stdout_user || (node->graph && !settings->format)))
 		return 0;
@@ -258,6 +244,13 @@ static int write_record(struct mp_node *node, const struct mp_record *record)
 		return writer_put(&node->run->writer, record, NULL);
 	err = mp_stack_frames(node, record->stack, &frames);
 	return err ?: writer_put(&node->run->writer, record, &frames);
+}
+
+static int write_record(struct mp_node *node, const struct mp_record *record)
+{
+	if ((node->profiler->flags & MP_OWN_TEXT) && mp_prints_text(node))
+		return 0;
+	return node_write(node, record);
 }
 
 static int pass_upward(struct mp_node *node, const struct mp_record *record)

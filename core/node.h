@@ -73,6 +73,9 @@ const struct target *node_target(const struct mp_node *node);
 /* mp_print() of a buffer. */
 int node_print(struct mp_node *node, const struct buf *text);
 
+/* For a root with MP_OWN_TEXT: the usual line of a record, among its own text. */
+int node_write(struct mp_node *node, const struct mp_record *record);
+
 /* The usage error for a word on the command line that means nothing to the node. */
 int node_reject_operand(const struct mp_node *node, const char *word);
 

@@ -190,6 +190,12 @@ void recorder_note_time(struct recorder *recorder, const char *key, u64 time_ns)
 		fact_put_number(&recorder->sink.buf, key, time_ns);
 }
 
+void recorder_note(struct recorder *recorder, const char *key, const char *value)
+{
+	if (recorder)
+		perf_write_fact(&recorder->sink.buf, key, value);
+}
+
 int recorder_flush(struct recorder *recorder)
 {
 	if (!recorder || !recorder->sink.buf.size)

@@ -34,6 +34,8 @@ void recorder_put_mapping(struct recorder *recorder, const struct mp_record *rec
 void recorder_put_lost(struct recorder *recorder, const struct source *source, u64 count);
 void recorder_note_time(struct recorder *recorder, const char *key, u64 time_ns);
 
+void recorder_note(struct recorder *recorder, const char *key, const char *value);
+
 int recorder_flush(struct recorder *recorder);
 int recorder_close(struct recorder *recorder);
 void recorder_free(struct recorder *recorder);

@@ -192,6 +192,7 @@ static int queue_record(struct player *player, const struct perf_item *item)
 	struct replayed_event *event = item->event->owner;
 	const struct perf_event_header *header = item->header;
 	bool is_loss = header->type == PERF_RECORD_LOST || header->type == PERF_RECORD_LOST_SAMPLES;
+	bool is_switch = is_switch_record(header);
 	u64 time_ns = MIN(item->time_ns ?: player->time_ns, INT64_MAX);
 	int err = 0;
 
@@ -209,10 +210,14 @@ static int queue_record(struct player *player, const struct perf_item *item)
 		err = advance(player, player->latest_ns);
 	}
 
-	if (header->type != PERF_RECORD_SAMPLE && !(is_loss && event->readers.nr))
+	if (header->type != PERF_RECORD_SAMPLE && !is_switch && !(is_loss && event->readers.nr))
 		return err ?: order_push(order, player->lane, time_ns, header, &event->binding);
-	vec_for_each(reader, &event->readers)
-		err = err ?: order_push(order, player->lane, time_ns, header, *reader);
+	vec_for_each(reader, &event->readers) {
+		/* perf asks for switches on an event that has samples too. A reader wants either.
+		 */
+		if (!err && (is_loss || is_switch == (*reader)->source->wants_switches))
+			err = order_push(order, player->lane, time_ns, header, *reader);
+	}
 	return err;
 }
 

@@ -167,7 +167,8 @@ static int bind_all(struct sources *sources, int where, unsigned long flags)
 	int err = 0;
 
 	vec_for_each(source, &sources->list) {
-		bool is_outlet = is_bpf_output(&(*source)->attr);
+		bool is_outlet = is_bpf_output(&(*source)->attr) ||
+				 (flags == PERF_FLAG_PID_CGROUP && (*source)->hears_others);
 
 		if (is_outlet && (*source)->bindings.nr)
 			continue;

@@ -31,11 +31,15 @@ struct source {
 	u64 lost; /* so far reported to the node */
 
 	const struct recorded_event *recorded; /* with --input */
-	u64 recorded_id;		       /* with --record */
+	bool wants_switches; /* with --input: PERF_RECORD_SWITCH, in place of the samples */
+	u64 recorded_id;     /* with --record */
 
 	bool may_have_stack;	     /* its profiler has a use for one */
 	const struct source *leader; /* of its group: an earlier source on the same CPUs; or NULL */
 
+	/* What others do to the target, such as waking it, counts too. Its node picks that out. */
+	bool hears_others;
+	bool may_have_stack; /* its profiler has a use for one */
 	bool has_stack;
 	struct stack_options stack;
 

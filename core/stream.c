@@ -7,6 +7,9 @@
 #include "core/procfs.h"
 #include "core/stream.h"
 
+/* How often a process's mappings may be read from /proc again. */
+#define MAPS_RETRY_NS (20 * NS_PER_MS)
+
 int stream_open(struct stream *stream, size_t nr_lanes, bool overlap)
 {
 	stream->overlap = overlap;
@@ -32,6 +35,17 @@ static bool is_chosen(const struct stream *stream, const struct process *process
 	if (unlikely(target->is_recorded && target->tasks.nr))
 		return process->adopted || target_names_process(target, process->pid);
 	return !target->comm[0] || process->adopted || strcmp(target->comm, process->comm) == 0;
+}
+
+bool stream_chooses(const struct stream *stream, const struct mp_record *record)
+{
+	const struct process *process;
+
+	if (likely(!stream->target->comm[0] && !stream->target->is_recorded))
+		return true;
+	process = map_get(&stream->tasks.processes, record->pid);
+	return process && is_chosen(stream, process) &&
+	       (!stream->target->is_recorded || target_has_sample(stream->target, record));
 }
 
 static int tell_watchers(struct stream *stream, struct mp_record *record, const struct task *task)
@@ -77,6 +91,18 @@ int stream_learn_mappings(struct stream *stream, struct task *task)
 		return 0;
 	/* Through the thread, since a main thread that has exited shows no mappings. */
 	return proc_for_each_mapping(task->tid, learn_mapping, &(struct learner){ stream, task });
+}
+
+const struct region *stream_find_region(struct stream *stream, struct task *task, u64 address)
+{
+	const struct region *region = address_space_find(&task->process->space, address);
+
+	/* The kernel sends no record for mremap(). */
+	if (!region && !stream->recording &&
+	    now_ns() - task->process->maps_read_ns > MAPS_RETRY_NS &&
+	    !stream_learn_mappings(stream, task))
+		region = address_space_find(&task->process->space, address);
+	return region;
 }
 
 int stream_learn_tasks(struct stream *stream)
@@ -148,6 +174,11 @@ static int damaged(const struct source *source)
 
 static void take_loss(struct stream *stream, const struct source *source, u32 type, u64 count)
 {
+	/* Our recordings mark the place with a count of 0, since the count is known only later. */
+	if (!stream->is_in_order || !count) {
+		stream->nr_gaps++;
+		recorder_put_lost(stream->recorder, source, 0);
+	}
 	/* PERF_RECORD_LOST lumps together all events of a ring, so each event's own count is
 	 * better. */
 	if (type == PERF_RECORD_LOST_SAMPLES || !(source->attr.read_format & PERF_FORMAT_LOST) ||
@@ -157,14 +188,39 @@ static void take_loss(struct stream *stream, const struct source *source, u32 ty
 		stream->loss_reported = true;
 }
 
-static noinline int deliver_sideband(struct stream *stream, const struct source *source,
+/* Even of a thread that is not chosen, which may have been until it changed its name. */
+static int deliver_switch(struct stream *stream, struct binding *binding,
+			  const struct perf_event_header *header, struct mp_record *record)
+{
+	const struct source *source = binding->source;
+	struct task *task;
+	int err;
+
+	if (!source->node || source->node->done || record->tid <= 0)
+		return 0;
+	task = tasks_get(&stream->tasks, record->pid, record->tid);
+	if (!task)
+		return -ENOMEM;
+	err = stream->overlap ? duplicate_is_overlap(task, binding) : 0;
+	if (err)
+		return MIN(err, 0);
+	record->event = source->event;
+	record->comm = task->comm[0] ? task->comm : NULL;
+	err = recorder_put(stream->recorder, source, header, record->time_ns);
+	return err ?: node_receive(source->node, record);
+}
+
+static noinline int deliver_sideband(struct stream *stream, struct binding *binding,
 				     const struct perf_event_header *header)
 {
+	const struct source *source = binding->source;
 	struct decoded decoded;
 	struct mp_record *record = &decoded.record;
 
 	if (decode_sideband(&source->layout, header, &decoded))
 		return damaged(source);
+	if (is_switch_record(header))
+		return deliver_switch(stream, binding, header, record);
 	if (header->type == PERF_RECORD_LOST || header->type == PERF_RECORD_LOST_SAMPLES) {
 		take_loss(stream, source, header->type, decoded.lost);
 		return 0;
@@ -209,7 +265,7 @@ static int deliver(void *context, const struct order_entry *entry, size_t lane)
 	if (unlikely(binding->deliver))
 		return binding->deliver(binding, entry->record);
 	if (unlikely(entry->record->type != PERF_RECORD_SAMPLE))
-		return deliver_sideband(stream, source, entry->record);
+		return deliver_sideband(stream, binding, entry->record);
 	if (unlikely(decode_sample(&source->layout, entry->record, &sample)))
 		return damaged(source);
 	task = tasks_get(&stream->tasks, record->pid, record->tid);
@@ -229,12 +285,16 @@ static int deliver(void *context, const struct order_entry *entry, size_t lane)
 	record->event = source->event;
 	if (unlikely(source->node->done))
 		return 0;
-	if (!is_chosen(stream, task->process) ||
-	    (source->recorded && !keeps_recorded(stream, source, record)) ||
+	if (((!is_chosen(stream, task->process) ||
+	      (source->recorded && !keeps_recorded(stream, source, record))) &&
+	     !source->hears_others) ||
 	    (source->filter && !expr_matches(source->filter, record))) {
 		stream->filtered++;
 		return 0;
 	}
+	/* What /proc must tell has to precede the sample in a recording. */
+	if (unlikely(stream->recorder) && stream->detail == TASK_DETAIL_DATA && record->addr)
+		stream_find_region(stream, task, record->addr);
 	if (source->has_stack && !is_encoded)
 		err = stream_unwind(stream, source, task, &sample);
 	if (unlikely(stream->recorder) && !err)

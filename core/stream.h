@@ -35,6 +35,7 @@ struct stream {
 	struct perf_restored restored;
 
 	bool loss_reported; /* a ring has said that it dropped records; the reader clears it */
+	u64 nr_gaps;	    /* how often that was said, as of the record that is being delivered */
 	u64 samples, filtered, throttled, lost_task_events;
 };
 
@@ -43,6 +44,12 @@ void stream_fini(struct stream *stream);
 
 /* Reads from /proc the target's present tasks and, as far as @detail asks, their mappings. */
 int stream_learn_tasks(struct stream *stream);
+
+/* Whether the thread of a record belongs to the target, as far as the kernel does not decide. */
+bool stream_chooses(const struct stream *stream, const struct mp_record *record);
+
+/* The mapping in which the address of a sample lies, or NULL. */
+const struct region *stream_find_region(struct stream *stream, struct task *task, u64 address);
 
 /* Reads a process's mappings from /proc, and tells the watchers of each. */
 int stream_learn_mappings(struct stream *stream, struct task *task);

@@ -316,6 +316,12 @@ int decode_sideband(const struct layout *layout, const struct perf_event_header 
 		(header->type == PERF_RECORD_MMAP ? read_bare_mapping : read_mapping)(
 			&body, header->misc, &out->mapping);
 		break;
+	case PERF_RECORD_SWITCH:
+	case PERF_RECORD_SWITCH_CPU_WIDE:
+		out->task_switch.out = header->misc & PERF_RECORD_MISC_SWITCH_OUT;
+		out->task_switch.preempted = header->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
+		record->size = sizeof(out->task_switch);
+		break;
 	case PERF_RECORD_LOST:
 		cursor_u64(&body); /* the id, which the trailer has too */
 		out->lost = cursor_u64(&body);

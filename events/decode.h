@@ -35,6 +35,16 @@ struct mapping {
 	const char *path;
 };
 
+/* The payload of PERF_RECORD_SWITCH, which is of the kind of the event that asked for it. */
+struct task_switch {
+	bool out, preempted;
+};
+
+static inline bool is_switch_record(const struct perf_event_header *header)
+{
+	return header->type == PERF_RECORD_SWITCH || header->type == PERF_RECORD_SWITCH_CPU_WIDE;
+}
+
 extern const struct mp_event task_fork_event, task_exit_event, task_rename_event, task_mmap_event;
 
 /* The fields of struct mp_sample. */
@@ -61,6 +71,7 @@ struct decoded {
 	union {
 		struct task_change change;
 		struct mapping mapping;
+		struct task_switch task_switch;
 		u64 lost;
 	};
 };
