@@ -144,7 +144,9 @@ static int bind_source(struct sources *sources, struct source *source, int where
 	int fd = perf_open_in_group(&source->attr, where, cpu, leader_fd(source, cpu), flags);
 	struct binding *binding;
 
-	if (fd == -ESRCH)
+	/* A thread that has inherited its breakpoints may have no debug registers for a second set.
+	 */
+	if (fd == -ESRCH || (fd == -ENOSPC && sources->overlap))
 		return 0;
 	if (fd < 0)
 		return perf_open_error(fd, source->event->name, flags ? -1 : where);
@@ -205,6 +207,7 @@ static int attach_new_threads(struct sources *sources, const struct target *targ
 				      map_put(attached, thread->tid, attached);
 	}
 	vec_fini(&threads);
+	sources->overlap |= fresh.nr && attached->nr > fresh.nr;
 	if (!err && fresh.nr)
 		err = reserve_descriptors(sources, fresh.nr, "thread");
 	vec_for_each(tid, &fresh)
@@ -219,10 +222,8 @@ static int attach_threads(struct sources *sources, const struct target *target)
 
 	/* Nothing tells whether a thread that is born meanwhile has inherited, so it gets its own.
 	 */
-	for (int round = 0; found > 0 && round < MAX_ATTACH_ROUNDS; round++) {
+	for (int round = 0; found > 0 && round < MAX_ATTACH_ROUNDS; round++)
 		found = attach_new_threads(sources, target, &attached);
-		sources->overlap |= round && found > 0;
-	}
 	map_fini(&attached, NULL);
 	return MIN(found, 0);
 }
