@@ -221,6 +221,11 @@ const struct instruction *instruction_at(struct instructions *cache, const struc
 	return instruction == &unknown_instruction ? NULL : instruction;
 }
 
+u64 instruction_function_start(const struct instruction *instruction)
+{
+	return instruction->function->start;
+}
+
 const struct instruction *instruction_before(const struct instruction *instruction)
 {
 	const struct instruction *before = NULL;

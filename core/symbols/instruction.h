@@ -97,6 +97,8 @@ void instructions_fini(struct instructions *cache);
  */
 const struct instruction *instruction_at(struct instructions *cache, const struct site *site);
 
+u64 instruction_function_start(const struct instruction *instruction);
+
 /* Its neighbours, and where it jumps to. NULL if that lies outside the function. */
 const struct instruction *instruction_before(const struct instruction *instruction);
 const struct instruction *instruction_after(const struct instruction *instruction);

@@ -4,9 +4,11 @@
 enum {
 	MAX_CHASE_STEPS = 256,
 	MAX_LOOK_AHEAD = 6,
+	MAX_LOOK_BACK = 32,
 };
 
-const struct instruction *previous_in_block(const struct instruction *instruction)
+/* The one that must have run just before it, or NULL. */
+static const struct instruction *previous_in_block(const struct instruction *instruction)
 {
 	const struct instruction *before =
 		instruction->is_jump_target ? NULL : instruction_before(instruction);

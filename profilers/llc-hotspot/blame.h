@@ -27,13 +27,9 @@ enum certainty {
 enum certainty blame_address(const struct blame *blame, u64 ip,
 			     const struct mp_registers *registers, u64 *address);
 
-/* The one that must have run just before it, or NULL. */
-const struct instruction *previous_in_block(const struct instruction *instruction);
-
-/* How far the dataflow is followed: instructions back, and values that depend on each other. */
+/* How many values that depend on each other are followed back. */
 enum {
-	MAX_LOOK_BACK = 32,
-	MAX_DEPENDENCIES = 8,
+	MAX_DEPENDENCIES = 8
 };
 
 #endif

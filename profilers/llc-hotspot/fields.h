@@ -8,7 +8,7 @@
 
 enum {
 	MAX_BRANCHES = 64,
-	MAX_FIELDS = 32,
+	MAX_SHOWN_FIELDS = 32,
 };
 
 /* One payload serves all three kinds, each of which shows a part of it. */
@@ -46,7 +46,7 @@ enum record_kind {
 
 struct described_event {
 	struct mp_event event;
-	struct mp_field fields[MAX_FIELDS];
+	struct mp_field fields[MAX_SHOWN_FIELDS];
 };
 
 void describe_event(struct described_event *out, unsigned int kind, enum method method);

@@ -4,7 +4,8 @@
 
 /* What has been worked out for a sampled instruction. */
 struct known_site {
-	bool is_decoded, has_field;
+	u64 function_start; /* 0 if it could not be decoded */
+	bool has_field;
 	struct blame blame;
 	struct buf field;
 };
@@ -82,7 +83,8 @@ static struct known_site *know_site(struct hits *hits, const struct site *site, 
 	known = map_ensure(&hits->known_sites, key, sizeof(*known));
 	sampled = known ? instruction_at(&hits->instructions, site) : NULL;
 	if (sampled)
-		*known = (struct known_site){ true, .blame = blame_find(sampled, is_exact) };
+		*known = (struct known_site){ instruction_function_start(sampled),
+					      .blame = blame_find(sampled, is_exact) };
 	return known;
 }
 
@@ -185,10 +187,13 @@ int hits_make(struct hits *hits, struct mp_node *node, const struct mp_record *s
 		return 0;
 	census->samples++;
 	census->weight += hit->weight;
-	census->undecoded += !known->is_decoded;
+	census->undecoded += !known->function_start;
 	if (hits->method == METHOD_TIMER && !known->blame.instruction)
 		return 0;
 
+	while (hit->nr_branches < sample->nr_branches && sample->branches[hit->nr_branches].to)
+		hit->nr_branches++;
+	hit->function_start = known->function_start;
 	take_blame(&known->blame, hit);
 	find_data(hits, node, &known->blame, hit);
 	hit->object.field = hit->object.field ?: field_by_type(known, site);

@@ -26,6 +26,8 @@ struct hit {
 	u64 weight;
 	u64 ip;
 	struct place place;
+	u64 function_start; /* in its module, or 0 */
+	size_t nr_branches; /* of the sample's, without the empty ones at their end */
 
 	enum certainty certainty;
 	u64 address;

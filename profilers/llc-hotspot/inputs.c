@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Opens the events of the method, or finds the best ones that a recording has. */
+#include "core/replay.h"
+#include "core/run.h"
 #include "events/perf_open.h"
 #include "events/pmu.h"
 #include "profilers/llc-hotspot/llc_hotspot.h"
@@ -50,12 +52,14 @@ static int open_live(struct mp_node *node, enum method wanted)
 }
 
 /* Recorded events of equal rank are summed, and the highest are chosen. 0 is for one of no use. */
-static u64 rank_of(const struct perf_event_attr *attr, const struct perf_event_attr *first)
+static int rank_of(const struct perf_event_attr *attr, const struct perf_event_attr *first,
+		   enum method wanted)
 {
 	enum method method = method_of(attr);
 	u32 config = attr->config;
 
-	if (attr->type == PERF_TYPE_TRACEPOINT || !(attr->sample_type & PERF_SAMPLE_IP))
+	if (attr->type == PERF_TYPE_TRACEPOINT || !(attr->sample_type & PERF_SAMPLE_IP) ||
+	    (wanted != METHOD_BEST && method != wanted))
 		return 0;
 	if (method == METHOD_PRECISE)
 		return 6;
@@ -67,16 +71,6 @@ static u64 rank_of(const struct perf_event_attr *attr, const struct perf_event_a
 	if (method == METHOD_TIMER)
 		return attr->config == PERF_COUNT_SW_CPU_CLOCK ? 3 : 2;
 	return attr->type == first->type && config == (u32)first->config;
-}
-
-static u64 rank_input(struct mp_node *node, const struct mp_event *event, enum method wanted)
-{
-	const struct perf_event_attr *attr = mp_input_attr(node, event);
-	const struct perf_event_attr *first = mp_input_attr(node, mp_input(node, 0));
-
-	if (!attr || !first || (wanted != METHOD_BEST && method_of(attr) != wanted))
-		return 0;
-	return rank_of(attr, first);
 }
 
 static int check_recorded(const struct llc *llc, const char *name,
@@ -97,30 +91,38 @@ static int check_recorded(const struct llc *llc, const char *name,
 	return 0;
 }
 
-static int open_recorded(struct mp_node *node, enum method wanted)
+static int use_recorded(struct mp_node *node, const struct kernel_event *found)
 {
 	struct llc *llc = mp_state(node);
-	int err = mp_open_selector(node, llc->options.event ?: "*");
-	const struct mp_event *event;
-	u64 best = 0;
+	int err = check_recorded(llc, found->event->name, &found->attr);
+
+	llc->plan.method = method_of(&found->attr);
+	plan_add_name(&llc->plan, found->event->name);
+	err = err ?: replay_bind_found(node->run->replay, node, found, found->event);
+	return err ?: use_event(node, found->event);
+}
+
+static int open_recorded(struct mp_node *node, enum method wanted)
+{
+	const struct llc *llc = mp_state(node);
+	kernel_event_vec found = {};
+	int best = 0, err;
 
 	if (llc->options.frequency)
 		return mp_usage_error("a recording has its own rate; leave out --frequency");
-	for (size_t i = 0; !err && (event = mp_input(node, i)); i++)
-		best = MAX(best, rank_input(node, event, wanted));
+	err = replay_find(node->run->replay, llc->options.event ?: "*", NULL, &found);
+	vec_for_each(event, &found)
+		best = MAX(best, rank_of(&event->attr, &found.items->attr, wanted));
 	if (!err && !best)
-		return mp_error(
+		err = mp_error(
 			ENODATA,
 			"the recording has no samples for the method %s; 'llc-hotspot --record FILE' and 'perf mem record' make such",
 			wanted == METHOD_BEST ? "precise, counter or timer" : method_names[wanted]);
-	for (size_t i = 0; !err && (event = mp_input(node, i)); i++) {
-		if (rank_input(node, event, wanted) != best)
-			continue;
-		llc->plan.method = method_of(mp_input_attr(node, event));
-		plan_add_name(&llc->plan, event->name);
-		err = check_recorded(llc, event->name, mp_input_attr(node, event));
-		err = err ?: use_event(node, event);
+	vec_for_each(event, &found) {
+		if (!err && rank_of(&event->attr, &found.items->attr, wanted) == best)
+			err = use_recorded(node, event);
 	}
+	vec_fini(&found);
 	return err;
 }
 

@@ -8,7 +8,7 @@
 #include "profilers/llc-hotspot/objects.h"
 
 enum {
-	MAX_STACKS = 1 << 16,
+	MAX_REMEMBERED = 1 << 16,
 	MAX_GUARD_SIZE = 1 << 20,
 	/* What lies further above any stack pointer is a mapping that the kernel merged with it. */
 	STACK_HEADROOM = 1 << 16,
@@ -24,6 +24,7 @@ struct thread_stack {
 void objects_fini(struct objects *objects)
 {
 	map_fini(&objects->stacks, free);
+	map_fini(&objects->first_starts, NULL);
 	buf_fini(&objects->name);
 	buf_fini(&objects->field);
 }
@@ -56,7 +57,7 @@ int objects_note_stack(struct objects *objects, struct mp_node *node,
 		region = address_space_find(space, pointer);
 	if (!region || !region->anonymous || !has_guard(space, region))
 		return 0;
-	if (objects->stacks.nr == MAX_STACKS)
+	if (objects->stacks.nr == MAX_REMEMBERED)
 		map_fini(&objects->stacks, free);
 	stack = map_ensure(&objects->stacks, hash_word(region->start, sample->pid), sizeof(*stack));
 	if (!stack)
@@ -132,15 +133,37 @@ static bool find_in_module(struct objects *objects, const struct address_space *
 	return true;
 }
 
-static void name_mapping(struct buf *name, const struct region *region, u64 address,
+/* The kernel merges neighbours. A mapping that grows at one end is to keep its name. */
+static u64 first_start(struct map *known, int pid, const struct region *region)
+{
+	const u64 keys[] = { hash_word(region->start, pid), hash_word(region->end - 1, pid) };
+	u64 start = region->start;
+
+	array_for_each(key, keys) {
+		u64 earlier = (uintptr_t)map_get(known, *key);
+
+		if (earlier >= region->start && earlier < region->end)
+			start = earlier;
+	}
+	if (known->nr >= MAX_REMEMBERED)
+		map_fini(known, NULL);
+	array_for_each(key, keys)
+		(void)map_put(known, *key, (void *)(start ?: 1));
+	return start;
+}
+
+static void name_mapping(struct objects *objects, int pid, const struct region *region, u64 address,
 			 struct object *object)
 {
+	struct buf *name = &objects->name;
+
 	object->offset = address - region->start + (region->anonymous ? 0 : region->offset);
 	object->size = region->end - region->start;
 	if (region->path && (!region->anonymous || *region->path == '['))
 		buf_puts(name, region->path);
 	else
-		buf_printf(name, "[anonymous %#" PRIx64 "]", region->start);
+		buf_printf(name, "[anonymous %#" PRIx64 "]",
+			   first_start(&objects->first_starts, pid, region));
 }
 
 static const struct region *find_region(struct objects *objects, struct mp_node *node,
@@ -179,7 +202,7 @@ struct object objects_find(struct objects *objects, struct mp_node *node,
 		buf_printf(&objects->name, "[stack of %d]", tid);
 	else if (!find_in_module(objects, space, region, -1, address, &object) &&
 		 !find_in_module(objects, space, region, 1, address, &object))
-		name_mapping(&objects->name, region, address, &object);
+		name_mapping(objects, sample->pid, region, address, &object);
 	object.name = buf_string(&objects->name);
 	object.field = objects->field.size ? buf_string(&objects->field) : NULL;
 	return object;

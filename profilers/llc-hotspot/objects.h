@@ -16,7 +16,8 @@ struct object {
 
 /* All zeros is an empty one. */
 struct objects {
-	struct map stacks; /* by process and mapping */
+	struct map stacks;	 /* by process and mapping */
+	struct map first_starts; /* of anonymous mappings, by process and by either of their ends */
 	u64 maps_read_ns;
 	struct buf name, field;
 };

@@ -10,7 +10,8 @@
 #include "profilers/llc-hotspot/pointer_types.h"
 
 enum {
-	MAX_SCOPE_DEPTH = 64
+	MAX_SCOPE_DEPTH = 64,
+	MAX_VISITED = 512,
 };
 
 /* Each search leaves what it has found in @part and @name. */
@@ -173,27 +174,79 @@ static bool try_loaded_pointer(struct search *search, const struct instruction *
 	return true;
 }
 
+static bool is_increment(const struct instruction *instruction, int reg)
+{
+	const struct computation *result = &instruction->result;
+
+	return result->target == reg && result->sum.base == reg && result->sum.index == NO_REGISTER;
+}
+
+/* A walk back along all paths to an instruction, as far as the ones that set a register. */
+struct walk {
+	int reg;
+	bool skips_increments;
+	const struct instruction *setter;
+	const struct instruction *visited[MAX_VISITED];
+	size_t nr_visited;
+};
+
+/* False if the register has no single setter. */
+static bool visit(struct walk *walk, const struct instruction *instruction)
+{
+	if ((instruction->overwritten & REGISTER_BIT(walk->reg)) &&
+	    !(walk->skips_increments && is_increment(instruction, walk->reg))) {
+		walk->setter = walk->setter ?: instruction;
+		return walk->setter == instruction;
+	}
+	for (size_t i = 0; i < walk->nr_visited; i++) {
+		if (walk->visited[i] == instruction)
+			return true;
+	}
+	if (walk->nr_visited == MAX_VISITED)
+		return false;
+	walk->visited[walk->nr_visited++] = instruction;
+	return true;
+}
+
+static const struct instruction *find_setter(const struct instruction *use, int reg,
+					     bool skips_increments)
+{
+	struct walk walk = { reg, skips_increments, .visited = { use }, 1 };
+
+	for (size_t i = 0; i < walk.nr_visited; i++) {
+		const struct instruction *at = walk.visited[i], *before = instruction_before(at);
+
+		if (!before || (before->flow != FLOW_JUMP && !visit(&walk, before)))
+			return NULL;
+		for (size_t j = 0; (before = instruction_jumper(at, j)); j++) {
+			if (!visit(&walk, before))
+				return NULL;
+		}
+	}
+	return walk.setter;
+}
+
 static bool try_register(struct search *search, const struct location *at)
 {
-	const struct instruction *before = at->instruction;
+	const struct computation *result;
+	const struct instruction *setter;
 
 	if (at->reg == OWN_ADDRESS)
-		return try_global(search, before->address + at->offset);
+		return try_global(search, at->instruction->address + at->offset);
 	if (at->reg < 0)
 		return false;
 	if (try_scope(search, &search->function, at, 0))
 		return true;
-	for (int i = 0; i < MAX_LOOK_BACK && (before = previous_in_block(before)); i++) {
-		const struct computation *result = &before->result;
-
-		if (!(before->overwritten & REGISTER_BIT(at->reg)))
-			continue;
-		if (before->value.reg == at->reg && before->accesses->reads)
-			return try_loaded_pointer(search, before, at->offset);
-		return result->target == at->reg && result->mask == UINT64_MAX && !result->shift &&
-		       try_sum(search, before, &result->sum, at->offset);
-	}
-	return false;
+	/* A pointer that a loop advances keeps its type. */
+	setter = find_setter(at->instruction, at->reg, false) ?:
+			 find_setter(at->instruction, at->reg, true);
+	if (!setter)
+		return false;
+	if (setter->value.reg == at->reg && setter->accesses->reads)
+		return try_loaded_pointer(search, setter, at->offset);
+	result = &setter->result;
+	return result->target == at->reg && result->mask == UINT64_MAX && !result->shift &&
+	       try_sum(search, setter, &result->sum, at->offset);
 }
 
 /* An index is taken to step over whole elements. One that is not scaled may be the pointer. */

@@ -58,7 +58,7 @@ int report_sample(struct mp_node *node, const struct hit *hit)
 {
 	const struct llc *llc = mp_state(node);
 	struct payload payload = payload_at(llc, &hit->place, hit->weight, hit->source.is_hitm);
-	size_t nr_branches = MIN(hit->sample->nr_branches, MAX_BRANCHES);
+	size_t nr_branches = MIN(hit->nr_branches, MAX_BRANCHES);
 	struct mp_record record = *hit->sample;
 	int taken;
 

@@ -78,7 +78,11 @@ static u64 put_name(struct buf *out, enum view view, const struct hit *hit)
 
 	switch (view) {
 	case VIEW_FUNCTION:
-		place_put_function(out, place);
+		if (!place->function && hit->function_start)
+			buf_printf(out, "[%s+%#" PRIx64 "]", basename(place->module),
+				   hit->function_start);
+		else
+			place_put_function(out, place);
 		return (uintptr_t)place->module;
 	case VIEW_LINE:
 		place_put_line(out, place);
@@ -181,7 +185,7 @@ static int add_branches(struct row *row, struct buf *key, struct mp_node *node,
 {
 	const struct mp_record *sample = hit->sample;
 
-	for (size_t i = MIN(sample->nr_branches, MAX_SHOWN_BRANCHES); i--;) {
+	for (size_t i = MIN(hit->nr_branches, MAX_SHOWN_BRANCHES); i--;) {
 		struct place ends[2];
 
 		if (place_find(node, sample, sample->branches[i].from, &ends[0]) ||
@@ -237,7 +241,7 @@ int rows_add(struct rows *rows, struct mp_node *node, const struct hit *hit, str
 		err = ranking_add(&row->levels, level, strlen(level) + 1, hit->weight);
 	if (!err && hit->stack)
 		err = add_stack(row, key, hit);
-	if (!err && rows->keeps_branches && hit->sample->nr_branches)
+	if (!err && rows->keeps_branches && hit->nr_branches)
 		err = add_branches(row, key, node, hit);
 	return err;
 }

@@ -43,13 +43,18 @@ struct step {
 
 static void exercise_the_library(void)
 {
+	/* The sanitizers' wrappers would use up the steps. */
+	void *library = dlopen("libc.so.6", RTLD_NOW);
+	typeof(snprintf) *print = dlsym(library, "snprintf");
+	typeof(strptime) *parse = dlsym(library, "strptime");
 	regex_t pattern;
 	char text[100];
 
 	ptrace(PTRACE_TRACEME, 0, 0, 0);
 	raise(SIGSTOP);
+	print(text, sizeof(text), "%s %f %a %ld", "abcxx", 1e50 / 3, 0.1, 1234567L);
+	parse("Friday 25 December 2020", "%A %d %B %Y", &(struct tm){});
 	regcomp(&pattern, "([a-c]+|x{2})*[0-9]$", REG_EXTENDED);
-	snprintf(text, sizeof(text), "%s %f %ld", "abcxx", 1e10 / 3, random());
 	_exit(regexec(&pattern, text, 0, NULL, 0));
 }
 

@@ -29,7 +29,7 @@ struct matrix {
 };
 
 uint64_t cold_table[COLD_WORDS], warm_table[WARM_WORDS];
-struct record records[NR_RECORDS];
+struct record records[NR_RECORDS], *heap_records;
 struct node nodes[NR_RECORDS];
 struct matrix matrix;
 volatile long result;
@@ -99,6 +99,18 @@ static VISIBLE void members(long count, char **arguments)
 	touched(records, sizeof(records));
 	for (long i = 0; i < count; i++)
 		x = SCRAMBLE(x) + records[(x >> 33) % NR_RECORDS].hot; /* member load */
+	result = (long)x;
+}
+
+/* Only the type of a global pointer, which is loaded before the loop, tells the field. */
+static VISIBLE void heap_members(long count, char **arguments)
+{
+	uint64_t x = 1;
+
+	heap_records = malloc(sizeof(records));
+	touched(heap_records, sizeof(records));
+	for (long i = 0; i < count; i++)
+		x = SCRAMBLE(x) + heap_records[(x >> 33) % NR_RECORDS].hot;
 	result = (long)x;
 }
 
@@ -237,7 +249,7 @@ static VISIBLE void *touch_own_stack(void *argument)
 	return NULL;
 }
 
-/* So many page faults, at least, in each kind of object. */
+/* Touches so many pages of each kind of object. */
 static void objects(long pages, char **arguments)
 {
 	FILE *file = fopen("mapped file", "w+");
@@ -263,6 +275,7 @@ int main(int argc, char **argv)
 		{ "indexes", indexes },
 		{ "search", search },
 		{ "members", members },
+		{ "heap-members", heap_members },
 		{ "chase", chase },
 		{ "heap-chase", heap_chase },
 		{ "cells", cells },

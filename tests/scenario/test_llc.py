@@ -1,0 +1,207 @@
+"""llc-hotspot, live: the timer on the host, page faults as a counter, and cycles in a guest."""
+
+import csv
+import io
+import json
+
+import pytest
+
+from machines import TESTS
+
+SOURCE = TESTS / "workloads" / "cache.c"
+LOADS = 1500000
+JSON = "memprof llc-hotspot --method timer --format json"
+BUILD = f"-g -D_GNU_SOURCE -pthread -iquote {TESTS.parent} {SOURCE}"
+
+
+def line_of(comment):
+    lines = SOURCE.read_text().splitlines()
+    number, = [i for i, text in enumerate(lines, 1) if f"/* {comment} */" in text]
+    return f"cache.c:{number}"
+
+
+def shares(result, part=None):
+    return {row["name"]: row["share"] for row in result.records(part)}
+
+
+def first(result, part=None, share=0.8):
+    row = result.records(part)[0]
+    assert row["share"] >= share, result.part(part)
+    return row
+
+
+def views(command, *names):
+    """Runs it once, and shows the recording by each view."""
+    return (f"{JSON} --record run.data -o live -- {command}\n"
+            + "".join(f"part {name}; {JSON} --input run.data --by {name}\n" for name in names))
+
+
+@pytest.mark.parametrize("build", [None, "gcc -O2", "clang -O2 -fuse-ld=lld -no-pie -w"])
+def test_the_cold_load_is_found(host, build):
+    program = "./built" if build else "cache"
+    result = host.run(f"""{f'{build} {BUILD} -o built' if build else ''}
+        part object; {JSON} --by object -- {program} misses {LOADS}
+        part line; {JSON} --by line -- {program} misses {LOADS}
+        part chase; {JSON} --by object -- {program} chase {LOADS}
+        part member; {JSON} --by field -- {program} members {LOADS}
+        part heap; {JSON} --by field -- {program} heap-members {LOADS}""")
+    row = first(result, "object")
+    assert (row["name"], row["method"], row["estimate"]) == ("cold_table", "timer", True)
+    assert row["latency"] is row["level"] is row["events"] is None
+    assert shares(result, "object").get("warm_table", 0) <= 0.05
+    assert first(result, "line")["name"] == line_of("cold load")
+    row = first(result, "chase")
+    assert (row["name"], row["field"]) == ("nodes", "node.next")
+    assert row["approximate"] > row["samples"] * 0.8
+    row = first(result, "member")
+    assert (row["name"], row["object"]) == ("record.hot", "records")
+    assert first(result, "heap")["name"] == "record.hot"
+
+
+def test_lost_registers_and_fused_branches(sanitized):
+    result = sanitized.run(f"""
+        part index; {JSON} --by object -- cache indexes {LOADS}
+        part fused; {JSON} --by line -- cache search {10 * LOADS}
+        {views(f'cache heap-chase {LOADS}', 'field', 'cacheline')}
+        part cells; {JSON} --by field -- cache cells {LOADS}""")
+    assert first(result, "index", 0.7)["name"] == "cold_table"
+    row = first(result, "fused", 0.5)
+    assert (row["name"], row["object"]) == (line_of("comparison"), "cold_table")
+    row = first(result, "field", 0.7)
+    assert row["name"] == "node.next" and row["object"].startswith("[anonymous 0x")
+    # The next node tells the object, but not the line that was missed.
+    assert first(result, "cacheline", 0.7)["name"] == "[unresolved]"
+    assert first(result, "cells", 0.7)["name"] == "matrix.cells[]"
+
+
+def test_code_with_no_symbols_or_no_optimisation(host):
+    result = host.run(f"""
+        cp "$(command -v cache)" stripped && strip stripped
+        gcc -O0 {BUILD} -o plain
+        part stripped; {JSON} --by object -- ./stripped misses {LOADS}
+        part plain; {JSON} --by field -- ./plain heap-chase {LOADS}""")
+    assert first(result, "stripped")["name"] == "[data of stripped]"
+    assert first(result, "plain", 0.6)["name"] == "node.next"
+
+
+def test_arithmetic_takes_no_memory_time(host):
+    result = host.run(f"{JSON} -- cache arithmetic 150000000")
+    assert sum(shares(result).values()) <= 0.02
+    assert int(result.notes[0].split(": ")[-1].split()[0].replace(",", "")) > 50
+
+
+def test_sharing(sanitized):
+    modes = {"false": "false-sharing 15000000", "plain": "false-sharing 100000000 plain",
+             "true": "true-sharing 15000000", "none": "no-sharing 15000000",
+             "read": "read-sharing 200000000", "turns": "in-turn 15000000"}
+    result = sanitized.run("".join(f"part {name}; {JSON} --sharing -- cache {mode}\n"
+                                   for name, mode in modes.items())
+                           + "part text; memprof llc --method timer --sharing -- cache "
+                           + modes["false"])
+    for name in ("false", "plain"):
+        row, = result.records(name)
+        assert (row["name"], row["kind"], row["offsets"]) == ("shared_line", "false", [0, 8])
+        assert row["field"] == "pair.left, pair.right" and len(row["threads"]) == 2
+    row, = result.records("true")
+    assert (row["name"], row["kind"], row["lines"]) == ("counter", "true", line_of("atomic add"))
+    assert result.part("none") == result.part("read") == result.part("turns") == ""
+    assert "false sharing in shared_line" in result.part("text")
+    assert "pair.right" in result.part("text")
+
+
+def test_each_kind_of_object_with_exact_counts(sanitized):
+    options = "-e page-faults --format json"
+    result = sanitized.run(f"""
+        memprof llc {options} --record run.data -o live --by object -- cache objects 200
+        cat live
+        for view in object page thread; do
+            part $view; memprof llc --input run.data {options} --by $view
+        done""")
+    rows = {row["name"].split("/")[-1]: row for row in result.records()}
+    assert rows["records"]["samples"] == rows["records"]["events"] == 200
+    assert rows["mapped file"]["samples"] > 0
+    assert 200 <= rows["[heap]"]["samples"] <= 203
+    assert rows["records"]["field"] == "record.hot" and rows["records"]["method"] == "counter"
+    assert 200 <= max(row["samples"] for name, row in rows.items() if "anonymous" in name) <= 205
+    stacks = [row for name, row in rows.items() if name.startswith("[stack of")]
+    assert len(stacks) == 2 and all(row["name"] == f"[stack of {row['tid']}]" for row in stacks)
+    assert shares(result, "object") == shares(result)
+    assert sum(shares(result).values()) == pytest.approx(1, abs=0.001)
+    assert len([row for row in result.records("page") if row["object"] == "records"]) == 200
+    assert len(result.records("thread")) == 2
+
+
+def test_text_stacks_graphs_and_nesting(sanitized):
+    replay = "memprof llc --input run.data"
+    result = sanitized.run(f"""
+        {JSON} -g --record run.data -o live -- cache cells {LOADS}
+        part live; cat live
+        part annotated; {replay} --annotate
+        part table; {replay} --top 1 -g --flame-graph graph.svg
+        part svg; cat graph.svg
+        {replay} --flame-graph graph.folded --format json -o unused; part folded; cat graph.folded
+        part csv; {replay} --format csv --annotate --filter 'share > 0.5'
+        part nested; memprof trace -e llc --input run.data --format json""")
+    row = first(result, "live", 0.7)
+    assert [frame["function"] for frame in row["stack"][:2]] == ["cell_at", "cells"]
+    assert f"cache.c:{row['stack'][0]['line']}" == line_of("cell load")
+    hot, = [line for line in result.part("annotated").splitlines() if "cell load" in line]
+    assert hot.split()[0] == f"~{100 * row['share']:.1f}%" and hot.endswith("<- matrix.cells[]")
+    for part in ("annotated", "table", "svg"):
+        assert "Estimated time waiting on memory (method: timer)" in result.part(part)
+    assert "cells+0x" in result.part("table")
+    counts = [line.rsplit(" ", 1) for line in result.part("folded").splitlines()]
+    assert sum(int(count) for stack, count in counts if "cell_at" in stack) == row["samples"]
+    cells, = csv.DictReader(io.StringIO(result.part("csv")))
+    assert "of->cells[index]" in cells["source"]
+    samples = result.records("nested")
+    assert len([one for one in samples if one["function"] == "cell_at"]) == row["samples"]
+
+
+def test_nested_samples_have_their_addresses(host):
+    result = host.run(f"""memprof trace -e 'llc/--method timer/' --format json \
+        --filter 'object == "records" && access == "read"' -- cache members {LOADS}""")
+    samples = result.records()
+    assert len(samples) > 20 and len({one["address"] - one["offset"] for one in samples}) == 1
+    assert {(one["event"], one["function"], one["offset"] % 64, one["size"])
+            for one in samples} == {("llc-hotspot", "members", 16, 8)}
+
+
+def test_an_ordinary_user_attaches_and_sees_intervals(host):
+    result = host.run(f"""
+        as_user="setpriv --reuid 65534 --regid 65534 --clear-groups"
+        [ "$(cat /proc/sys/kernel/perf_event_paranoid)" -le 2 ] || as_user=
+        $as_user cache misses 2000000000 &
+        target=$!
+        eventually grep -q cache /proc/$target/comm
+        $as_user {JSON} --by object -i 100 -p $target --filter 'share > 0.8' -N 3
+        kill $target""")
+    rows = result.records()
+    assert {row["name"] for row in rows} == {"cold_table"}
+    assert len({row["time_ns"] for row in rows}) == 3
+
+
+@pytest.mark.parametrize("options, message", [
+    ("--by objet", "did you mean 'object'?"),
+    ("--method exact", "choose precise, counter or timer"),
+    ("--sharing --by line", "leave out --by"),
+    ("--method timer -e page-faults", "leave out --method"),
+    ("-e page-faults,cpu-clock", "measure different things"),
+    ("-e sched:sched_switch", "takes a hardware or software event"),
+])
+def test_mistakes(anyone, options, message):
+    assert message in anyone.run(f"memprof llc-hotspot {options} -- true", status=2).err
+
+
+def test_cycles_on_arm64(arm64):
+    """An emulator has no caches, so this shows only that the right accesses are found."""
+    result = arm64.run("""
+        memprof trace -e 'llc/-e cycles -F 5000/' --format json -- cache misses 1000000
+        part best; memprof llc --stats stats --sharing -- cache arithmetic 10
+        part stats; cat stats""")
+    samples = [one for one in result.records() if one["function"] == "misses"]
+    assert {one["method"] for one in samples} == {"counter"} and len(samples) > 30
+    found = {(one["object"], f"cache.c:{one['line']}") for one in samples if one["exact"]}
+    assert {("cold_table", line_of("cold load")), ("warm_table", line_of("warm load"))} == found
+    assert "(method: timer)" in result.part("best")
+    assert json.loads(result.part("stats"))["lost"] == 0

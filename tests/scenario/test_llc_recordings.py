@@ -1,0 +1,88 @@
+"""llc-hotspot on recordings: those of real PMUs, held against perf, and made-up ones."""
+
+import os
+import re
+import struct
+
+import pytest
+
+LOAD, STORE = 2, 4
+L3_HIT = (0x40 | 2) << 5
+HITM = 0x10 << 19
+
+
+@pytest.fixture
+def corpus():
+    if "MEMPROF_CORPUS" not in os.environ:
+        pytest.skip("MEMPROF_CORPUS does not name the folder of recordings")
+    return os.environ["MEMPROF_CORPUS"] + "/perf-data/perf.data."
+
+
+def test_shares_by_module_are_those_of_perf(sanitized, corpus):
+    result = sanitized.run(f"""
+        memprof llc --input {corpus}cache-misses --by module --format json
+        part perf; perf report -f -i {corpus}cache-misses --sort dso --stdio -n
+        ! memprof llc --input {corpus}cache-misses --by object""")
+    expected = re.findall(r"([\d.]+%) +(\d+) +\[?([a-z]+)",
+                          result.part("perf").split("cache-references")[0])
+    assert len(expected) == 4
+    assert [(f"{row['share']:.2%}", str(row["samples"]), re.search("[a-z]+", row["name"])[0])
+            for row in result.records()] == expected
+    assert "neither data addresses nor registers" in result.err
+
+
+def test_addresses_levels_and_weights_are_those_of_perf(sanitized, corpus):
+    result = sanitized.run(f"""
+        memprof trace -e llc --input {corpus}weight_struct --format json
+        part rows; memprof llc --input {corpus}weight_struct --by cacheline --format json
+        part perf; perf script -f -i {corpus}weight_struct -F addr,data_src,weight""")
+    expected = [(int(address, 16), level, int(weight)) for address, level, weight in
+                re.findall(r"^ *(\w+) .*LVL (\w+).* (\d+) *$", result.part("perf"), re.M)]
+    assert len(expected) == 14
+    assert [(one["address"], one["level"], one["latency"]) for one in result.records()] == expected
+    assert {(row["address"], row["level"], row["latency"], row["method"])
+            for row in result.records("rows")} == {(address & -64, level, weight, "precise")
+                                                   for address, level, weight in expected}
+
+
+def test_branches_are_those_of_perf(sanitized, corpus):
+    result = sanitized.run(f"""
+        memprof trace -e llc/--lbr/ --input {corpus}branch-4.14 --format json
+        part rows; memprof llc --lbr --input {corpus}branch-4.14 --format json
+        part perf; perf script -f -i {corpus}branch-4.14 -F brstack""")
+    expected = [[(int(start, 16), int(end, 16))
+                 for start, end in re.findall(r"(0x\w+)/(0x\w+)/", line) if int(start, 16)]
+                for line in result.part("perf").splitlines()]
+    assert len(expected) == 13
+    assert [list(zip(one["branch_from"], one["branch_to"])) for one in result.records()] == expected
+    assert all(row["branches"].count(" -> ") == 8 for row in result.records("rows"))
+
+
+def write_recording(path, samples):
+    """perf's pipe format, with one PEBS event. A sample is (tid, address, latency, source)."""
+    ip_tid_time_addr, weight, data_source = 0xf, 1 << 14, 1 << 15
+    attr = struct.pack("<IIQQQ", 4, 64, 0x1cd, 100, ip_tid_time_addr | weight | data_source)
+    with open(path, "wb") as file:
+        file.write(b"PERFILE2" + struct.pack("<QIHH", 16, 64, 0, 80) + attr.ljust(72, b"\0"))
+        for time, (tid, *access) in enumerate(samples, 1):
+            file.write(struct.pack("<IHHQIIQQQQ", 9, 2, 56, 0x1000, 7, tid, time * 1000, *access))
+
+
+def test_hitm_decides_where_the_hardware_gives_it(sanitized, tmp_path):
+    write_recording(tmp_path / "data", 10 * [
+        (7, 0x1000, 300, LOAD | L3_HIT | HITM), (8, 0x1008, 0, STORE),
+        (7, 0x2000, 100, LOAD | L3_HIT | HITM), (8, 0x2000, 0, STORE),
+        (7, 0x3000, 50, LOAD | L3_HIT), (8, 0x3000, 0, STORE)])
+    result = sanitized.run(f"memprof llc --sharing --format json --input {tmp_path}/data")
+    assert [(row["address"], row["kind"], row["evidence"], row["hitm"], row["latency"])
+            for row in result.records()] == [(0x1000, "false", "hitm", 10, 300),
+                                             (0x2000, "true", "hitm", 10, 100)]
+
+
+def test_a_table_is_bounded_and_keeps_what_is_hot(sanitized, tmp_path):
+    write_recording(tmp_path / "data", [(7, 64 * i if i % 100 else 64, 100, LOAD | L3_HIT)
+                                        for i in range(2, 40001)])
+    result = sanitized.run(f"memprof llc --by cacheline --format json --input {tmp_path}/data")
+    rows = result.records()
+    assert len(rows) <= 16384 and (rows[0]["address"], rows[0]["samples"]) == (64, 400)
+    assert f"with {39999 - result.total('samples'):,} samples" in result.err
