@@ -39,7 +39,6 @@ struct source {
 
 	/* What others do to the target, such as waking it, counts too. Its node picks that out. */
 	bool hears_others;
-	bool may_have_stack; /* its profiler has a use for one */
 	bool has_stack;
 	struct stack_options stack;
 
