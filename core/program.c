@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <limits.h>
 #include <signal.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -103,18 +104,27 @@ int program_fork(struct program *program, char **argv)
 	return 0;
 }
 
-int program_release(struct program *program)
+int program_exec_failure(const struct program *program)
 {
 	int errnum = 0;
 
 	/* A successful exec closes the other end. */
-	if (send(program->channel, "", 1, MSG_NOSIGNAL) < 0 ||
-	    TEMP_FAILURE_RETRY(read(program->channel, &errnum, sizeof(errnum))) < 0)
+	if (TEMP_FAILURE_RETRY(read(program->channel, &errnum, sizeof(errnum))) < 0)
 		errnum = errno;
-	if (errnum)
-		return exec_error(program->name, errnum);
-	close_fd(&program->channel);
-	return 0;
+	return errnum ? exec_error(program->name, errnum) : 0;
+}
+
+int program_release(struct program *program)
+{
+	int err;
+
+	if (program->is_loaded ? ptrace(PTRACE_DETACH, program->pid, 0, 0) < 0 :
+				 send(program->channel, "", 1, MSG_NOSIGNAL) < 0)
+		return exec_error(program->name, errno);
+	err = program_exec_failure(program);
+	if (!err)
+		close_fd(&program->channel);
+	return err;
 }
 
 static int instruct(const struct program *program, const char *message)
@@ -178,6 +188,8 @@ int program_end(struct program *program)
 	if (!program->pid)
 		return 0;
 	interrupted = program->channel < 0 && !program_has_exited(program);
+	if (program->is_loaded && program->channel >= 0)
+		kill(program->pid, SIGKILL);
 	close_fd(&program->channel);
 	if (interrupted)
 		terminate(program);

@@ -21,12 +21,21 @@ static inline bool program_awaits_exec(const struct program *program)
 /* Call it before changing signals or limits, which the program must not inherit. */
 int program_fork(struct program *program, char **argv);
 
+/*
+ * For a setup() that needs its addresses: executes it, and holds it again once its libraries are
+ * mapped and before any constructor has run. Does nothing if there is none, or it is loaded.
+ */
+int program_load(struct program *program);
+
 /* Returns once it has been executed, or with the reason why it cannot be. */
 int program_release(struct program *program);
 
 /* For setup(), while it awaits its exec. */
 int program_set_environment(struct program *program, const char *name, const char *value);
 int program_send_output_to_stderr(struct program *program);
+
+/* Waits for the exec that it has been told to make. Returns 0, or why that failed. */
+int program_exec_failure(const struct program *program);
 
 /* It stays a zombie, with its figures in /proc, until program_end(). */
 bool program_has_exited(const struct program *program);
