@@ -12,6 +12,8 @@
 static int wakeup_fd = -1;
 static _Atomic u64 stop_asked_ns;
 static _Atomic bool dump_asked;
+static int pause_fds[32];
+static _Atomic size_t nr_pause_fds;
 
 static void on_signal(int number)
 {
@@ -73,4 +75,29 @@ bool signals_want_stop(void)
 bool signals_take_dump(void)
 {
 	return atomic_exchange(&dump_asked, false);
+}
+
+static void on_pause(int number)
+{
+	int saved_errno = errno;
+
+	for (size_t i = 0; i < nr_pause_fds; i++)
+		eventfd_write(pause_fds[i], 1);
+	errno = saved_errno;
+}
+
+int signals_count_pauses(void)
+{
+	int fd;
+
+	if (nr_pause_fds == ARRAY_SIZE(pause_fds))
+		return mp_usage_error("at most %zu profilers of a run can be paused",
+				      ARRAY_SIZE(pause_fds));
+	fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (fd < 0)
+		return mp_error(errno, "cannot create an eventfd: %m");
+	pause_fds[nr_pause_fds] = fd;
+	nr_pause_fds++;
+	signal(SIGUSR2, on_pause);
+	return fd;
 }

@@ -20,4 +20,7 @@ bool signals_want_stop(void);
 /* Whether SIGUSR1 has come since the last call. */
 bool signals_take_dump(void);
 
+/* Returns a new eventfd that counts SIGUSR2, or an error. It stays open until memprof ends. */
+int signals_count_pauses(void);
+
 #endif

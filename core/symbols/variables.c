@@ -3,7 +3,6 @@
 
 #include <memprof/error.h>
 
-#include "core/base/intern.h"
 #include "core/symbols/naming.h"
 #include "core/symbols/variables.h"
 

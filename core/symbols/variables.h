@@ -8,6 +8,7 @@
 #define MEMPROF_CORE_SYMBOLS_VARIABLES_H
 
 #include "core/base/buf.h"
+#include "core/base/intern.h"
 #include "core/base/suggest.h"
 #include "core/symbols/image.h"
 
@@ -73,7 +74,7 @@ int variable_follow(const struct variable *variable, const char *path, struct pa
 void variable_part_at(const struct variable *variable, u64 offset, struct part *part,
 		      struct buf *path, struct buf *field);
 
-/* The name that an enumeration gives to @value, or NULL. */
-const char *part_enumerator(const struct part *part, u64 value);
+/* Adds the names of an enumeration's values, if it is one. They are kept in @names. */
+int part_list_enumerators(struct part part, struct interns *names, struct map *by_value);
 
 #endif

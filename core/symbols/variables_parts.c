@@ -344,18 +344,20 @@ void variable_part_at(const struct variable *variable, u64 offset, struct part *
 		buf_printf(field, "%s%s", structure, buf_string(&members));
 }
 
-const char *part_enumerator(const struct part *part, u64 value)
+int part_list_enumerators(struct part part, struct interns *names, struct map *by_value)
 {
-	struct part enumeration = *part;
 	Dwarf_Die enumerator;
-	u64 number;
+	u64 value;
 
-	if (tag_of(&enumeration) != DW_TAG_enumeration_type)
-		return NULL;
-	for (bool more = first_child(&enumeration.type, &enumerator); more;
+	if (tag_of(&part) != DW_TAG_enumeration_type)
+		return 0;
+	for (bool more = first_child(&part.type, &enumerator); more;
 	     more = next_child(&enumerator)) {
-		if (number_of(&enumerator, DW_AT_const_value, &number) && number == value)
-			return dwarf_diename(&enumerator);
+		const char *name = intern_string(names, dwarf_diename(&enumerator));
+
+		if (name && number_of(&enumerator, DW_AT_const_value, &value) &&
+		    !map_get(by_value, value) && map_put(by_value, value, (void *)name))
+			return -ENOMEM;
 	}
-	return NULL;
+	return 0;
 }

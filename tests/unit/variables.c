@@ -102,6 +102,8 @@ static void expect_refusal(const char *path, const char *words)
 
 TEST(paths_lead_where_the_compiler_says)
 {
+	struct map enumerators = {};
+	struct interns names = {};
 	struct part part;
 
 	EXPECT(all_settings, PART_AGGREGATE);
@@ -113,9 +115,12 @@ TEST(paths_lead_where_the_compiler_says)
 	EXPECT(all_settings[0].grid[1], PART_AGGREGATE);
 	EXPECT(all_settings[0].grid[1][2][4], PART_SIGNED);
 	part = EXPECT(all_settings[0].direction, PART_SIGNED);
-	assert_string_equal(part_enumerator(&part, -1), "BACKWARD");
-	assert_string_equal(part_enumerator(&part, 200), "FORWARD");
-	assert_null(part_enumerator(&part, 7));
+	assert_int_equal(part_list_enumerators(part, &names, &enumerators), 0);
+	assert_int_equal(enumerators.nr, 2);
+	assert_string_equal(map_get(&enumerators, -1), "BACKWARD");
+	assert_string_equal(map_get(&enumerators, 200), "FORWARD");
+	map_fini(&enumerators, NULL);
+	interns_fini(&names);
 	part = expect_part("all_settings[0].level", &all_settings[0].low + 5, 2, PART_SIGNED);
 	assert_int_equal(part.bit_offset, 2);
 	assert_int_equal(part.nr_bits, 7);

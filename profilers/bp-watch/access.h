@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Which instruction set off a watchpoint, and what it did there. */
+#ifndef MEMPROF_PROFILERS_BP_WATCH_ACCESS_H
+#define MEMPROF_PROFILERS_BP_WATCH_ACCESS_H
+
+#include "core/symbols/instruction.h"
+#include "profilers/bp-watch/watchpoint.h"
+
+struct access {
+	/* Its site is NULL in unknown code. If it is not exact, the address is that of the trap. */
+	struct stack_entry entry;
+	bool is_exact;
+	bool reads, writes; /* neither, if that is not known */
+	bool is_exclusive;  /* arm64's store-exclusive */
+	/* Those of the watched bytes that its operands give, and a mask of them. */
+	u64 bytes, known;
+};
+
+int access_find(struct access *access, struct mp_node *node, struct instructions *cache,
+		const struct watchpoint *watchpoint, const struct mp_record *sample);
+
+#endif

@@ -1,0 +1,335 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* bp-watch: who touches this memory, from which line, with what value. */
+#include <limits.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+
+#include "core/base/error.h"
+#include "core/expressions.h"
+#include "core/signals.h"
+#include "events/perf_open.h"
+#include "profilers/bp-watch/bp_watch.h"
+
+/* After an exec the address is something else's. */
+static bool ends_at_exec(const struct mp_node *node, const struct watchpoint *watchpoint)
+{
+	struct perf_event_attr dummy = perf_dummy_attr();
+
+	dummy.remove_on_exec = 1;
+	if (address_is_in_kernel(watchpoint->address) || !target_is_tasks(node_target(node)))
+		return false;
+	if (perf_probe(&dummy, 0, -1) != -EINVAL)
+		return true;
+	if (!watchpoint->index)
+		mp_note("before Linux 5.13, a watchpoint outlasts an exec, and then means nothing");
+	return false;
+}
+
+static int open_sampled(struct mp_node *node, const struct watchpoint *watchpoint,
+			const char *why_no_bpf)
+{
+	const struct sources *sources = &node->run->capture.sources;
+	size_t first = sources->list.nr;
+	int err = 0;
+
+	for (size_t i = 0; !err && i < watchpoint->nr_pieces; i++) {
+		struct perf_event_attr attr = piece_attr(&watchpoint->pieces[i]);
+
+		attr.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_CALLCHAIN;
+		attr.sample_regs_user = HIT_REGISTERS;
+		attr.exclude_kernel = attr.exclude_hv = !address_is_in_kernel(watchpoint->address);
+		attr.remove_on_exec = ends_at_exec(node, watchpoint);
+		err = mp_open_event(node, &attr, &watchpoint->pieces[i].event);
+	}
+	if (err || !watchpoint->filter)
+		return err;
+	return expr_plan_user_space(watchpoint->filter, why_no_bpf,
+				    sources->list.items[first]->kernel_filter.plans);
+}
+
+static int check_kernel_address(struct mp_node *node, const struct watchpoint *watchpoint)
+{
+	struct perf_event_attr attr = piece_attr(watchpoint->pieces);
+	int err = address_is_in_kernel(watchpoint->address) ? mp_probe_event(node, &attr) : 0;
+
+	if (err == -EPERM || err == -EACCES || (err && !perf_features()->kernel))
+		return mp_error(EPERM, "%s: only root may watch the kernel", watchpoint->name);
+	if (err == -EINVAL)
+		return mp_error(
+			EINVAL,
+			"%s: the kernel allows no breakpoint there; try a caller, or a kprobe with 'memprof trace'",
+			watchpoint->name);
+	return 0;
+}
+
+static int open_watchpoint(struct mp_node *node, struct watchpoint *watchpoint, const char *filter,
+			   const char *why_no_bpf)
+{
+	struct bp_watch *watch = mp_state(node);
+	int err = check_kernel_address(node, watchpoint);
+
+	hit_describe(watchpoint, watch->shows_registers);
+	if (!err && filter)
+		err = expression_compile(node->run, filter, &watchpoint->events.whole, EXPR_FILTER,
+					 &watchpoint->filter);
+	if (!err && !watch->only_summary)
+		err = mp_declare(node, &watchpoint->events.shown);
+	if (err)
+		return err;
+	return why_no_bpf ? open_sampled(node, watchpoint, why_no_bpf) :
+			    watch_kernel_add(&watch->kernel, node, watchpoint,
+					     ends_at_exec(node, watchpoint));
+}
+
+static int open_watchpoints(struct mp_node *node)
+{
+	struct bp_watch *watch = mp_state(node);
+	const char *why_no_bpf = watch_kernel_load(&watch->kernel);
+	/* It is for the hits, with all their registers, and not for what is emitted. */
+	const char *filter = take(node->settings.filter);
+	bool has_values = false;
+	int err = 0;
+
+	for (size_t i = 0; !err && i < watch->watchpoints.nr; i++) {
+		err = open_watchpoint(node, &watch->watchpoints.items[i], filter, why_no_bpf);
+		has_values |= watch->watchpoints.items[i].size;
+	}
+	if (!err && why_no_bpf && has_values && !watch->only_summary)
+		mp_note("values come from instructions and registers, and the kernel's writes go unseen: %s",
+			why_no_bpf);
+	return err || why_no_bpf ? err : watch_kernel_open_outlets(node);
+}
+
+void bp_watch_arm(struct mp_node *node, bool armed)
+{
+	vec_for_each(source, &node->run->capture.sources.list) {
+		if ((*source)->node != node || (*source)->attr.type != PERF_TYPE_BREAKPOINT)
+			continue;
+		vec_for_each(binding, &(*source)->bindings)
+			ioctl((*binding)->fd,
+			      armed ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+	}
+}
+
+/* For the "old" of the first hits. A target that runs may be about to report a write. */
+static int read_values(struct mp_node *node, bool is_running)
+{
+	struct bp_watch *watch = mp_state(node);
+	auto_ints int_vec pids = {};
+	int err = 0;
+
+	if (target_is_tasks(node_target(node)))
+		err = target_list_processes(node_target(node), &pids);
+	vec_for_each(pid, &pids) {
+		for (u32 i = 0; !err && i < watch->watchpoints.nr; i++) {
+			struct content_key key = { *pid, i };
+			u64 bytes;
+
+			if (!memory_read(*pid, &watch->watchpoints.items[i], &bytes))
+				continue;
+			if (watch->kernel.bpf)
+				watch_kernel_learn(&watch->kernel, key, bytes,
+						   is_running ? now_ns() : 0);
+			else
+				err = history_learn(&watch->history, key, bytes,
+						    now_ns() + (is_running ? RACE_NS : 0));
+		}
+	}
+	return err;
+}
+
+static void toggle_pause(struct mp_node *node)
+{
+	struct bp_watch *watch = mp_state(node);
+
+	watch->is_paused = !watch->is_paused;
+	if (!watch->is_paused) {
+		if (watch->kernel.bpf)
+			watch_kernel_forget(&watch->kernel);
+		watch->history.gap_ns = now_ns();
+		watch->needs_values = true;
+	}
+	bp_watch_arm(node, !watch->is_paused);
+}
+
+static int on_pause_signal(struct mp_node *node)
+{
+	struct bp_watch *watch = mp_state(node);
+	eventfd_t count = 0;
+	int err = 0;
+
+	eventfd_read(watch->pause_fd, &count);
+	if (watch->is_over || signals_want_stop())
+		return 0;
+	if (count % 2)
+		toggle_pause(node);
+	if (watch->needs_values && !watch->is_paused)
+		err = read_values(node, true);
+	watch->needs_values = false;
+	if (count % 2)
+		mp_note(watch->is_paused ? "paused; SIGUSR2 resumes" : "resumed");
+	return err;
+}
+
+static int bp_watch_setup(struct mp_node *node)
+{
+	const struct mp_strings *operands = mp_operands(node);
+	struct bp_watch *watch = mp_state(node);
+	int err;
+
+	if (!operands->nr)
+		return mp_usage_error(
+			"bp-watch needs something to watch, as in 'memprof bp-watch counter -p PID'");
+	if (watch->stops && !target_is_tasks(node_target(node)))
+		return mp_usage_error(
+			"--stop takes -p, -t or -- PROGRAM, so that it stops nothing else");
+	watch->max_hits = node->settings.max_records;
+	node->settings.max_records = 0;
+	watch->pause_fd = signals_count_pauses();
+	if (watch->pause_fd < 0)
+		return watch->pause_fd;
+	mp_need_symbols(node);
+	err = program_load(&node->run->target.program);
+	err = err ?: watchpoints_add(&watch->watchpoints, node->run, operands);
+	err = err ?: open_watchpoints(node);
+	err = err ?: node_watch_tasks(node, TASK_DETAIL_NAMES);
+	if (!err && watch->only_summary)
+		err = mp_declare(node, &site_event);
+	mp_set_graph_title(node, operands->nr == 1 ? operands->items[0] : "bp-watch");
+	return err ?: mp_watch_fd(node, watch->pause_fd, on_pause_signal);
+}
+
+static int bp_watch_start(struct mp_node *node, u64 time_ns)
+{
+	struct bp_watch *watch = mp_state(node);
+	bool is_running = !node_target(node)->program.pid;
+
+	if (watch->kernel.bpf)
+		return watch_kernel_start(&watch->kernel, node, watch->stops) ?:
+			       read_values(node, is_running);
+	if (!is_running)
+		return read_values(node, false);
+	/* Samples do not reach the rings yet. Two signals cancel out, and wake the loop. */
+	watch->needs_values = true;
+	eventfd_write(watch->pause_fd, 2);
+	return 0;
+}
+
+static void follow_task(struct mp_node *node, const struct mp_record *record)
+{
+	const struct task_change *change = record->data;
+	struct bp_watch *watch = mp_state(node);
+
+	if (record->event == &task_exit_event && node_process_has_exited(node, record->pid))
+		history_forget_process(&watch->history, &watch->watchpoints, record->pid);
+	if (record->event != &task_rename_event || !change->exec ||
+	    address_is_in_kernel(watch->watchpoints.items->address))
+		return;
+	vec_for_each(task, &node_target(node)->tasks) {
+		if (task->id.pid == record->pid) {
+			mp_note("process %d has become %s, and its watchpoints ended with that exec",
+				record->pid, change->name);
+			break;
+		}
+	}
+}
+
+static int bp_watch_record(struct mp_node *node, const struct mp_record *record)
+{
+	const struct bp_watch *watch = mp_state(node);
+
+	if (watch->is_over)
+		return 0;
+	if (!is_task_event(record->event))
+		return bp_watch_report(node, record);
+	follow_task(node, record);
+	return 0;
+}
+
+static int bp_watch_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
+{
+	struct bp_watch *watch = mp_state(node);
+	int err;
+
+	if (!mp_interval_ns(node))
+		return 0;
+	err = sites_report(&watch->sites, node, watch->only_summary, end_ns);
+	sites_clear(&watch->sites);
+	return err;
+}
+
+static void note_silence(const struct watchpoint *watchpoint)
+{
+	const char *hint = "";
+
+	if (watchpoint->filter)
+		hint = " that passed the filter";
+	else if (watchpoint->access == HW_BREAKPOINT_W)
+		hint = "; it was watched for writes, and :rw adds reads";
+	else if (watchpoint->access == HW_BREAKPOINT_X)
+		hint = "; calls that were inlined do not reach it";
+	mp_note("no hits on %s at %#" PRIx64 "%s", watchpoint->name, watchpoint->address, hint);
+}
+
+static int bp_watch_finish(struct mp_node *node)
+{
+	struct bp_watch *watch = mp_state(node);
+	bool was_cut_short = watch->is_over || (watch->max_hits && watch->nr_hits) || mp_lost(node);
+
+	for (size_t i = 0; !was_cut_short && i < watch->watchpoints.nr; i++) {
+		if (!watch->watchpoints.items[i].nr_hits)
+			note_silence(&watch->watchpoints.items[i]);
+	}
+	return sites_report(&watch->sites, node, watch->only_summary,
+			    node->run->end_ns ?: now_ns());
+}
+
+static void bp_watch_destroy(struct mp_node *node)
+{
+	struct bp_watch *watch = mp_state(node);
+
+	buf_fini(&watch->text);
+	vec_fini(&watch->stack);
+	sites_clear(&watch->sites);
+	instructions_fini(&watch->instructions);
+	history_fini(&watch->history);
+	watch_kernel_fini(&watch->kernel);
+	watchpoints_fini(&watch->watchpoints);
+}
+
+static const struct mp_option bp_watch_options[] = {
+	{ "regs", 0, MP_OPTION_FLAG, offsetof(struct bp_watch, shows_registers), NULL,
+	  "Show the registers of each hit" },
+	{ "summary", 0, MP_OPTION_FLAG, offsetof(struct bp_watch, only_summary), NULL,
+	  "Print only the table of accessing sites; with -i, one for each interval" },
+	{ "stop", 0, MP_OPTION_FLAG, offsetof(struct bp_watch, stops), NULL,
+	  "Stop the target at the first hit that passes the filter, for a debugger to attach" },
+	{},
+};
+
+static const struct mp_profiler bp_watch_profiler = {
+	.version = MP_INTERFACE_VERSION,
+	.flags = MP_ORDERED | MP_OWN_TEXT,
+	.name = "bp-watch",
+	.summary = "Show who touches some memory, from which line, with what value",
+	.usage = "WHAT[/LENGTH][:r|w|rw|x]... [options] [-- PROGRAM ARGS]",
+	.help = "WHAT is a variable, a member or an element of one, a function, NAME@LIBRARY, "
+		"NAME+OFFSET, a symbol of the kernel, or an address. Data is watched for writes "
+		"unless you say otherwise. --filter sees value, old, the registers, and the other "
+		"fields of a hit. SIGUSR2 pauses and resumes.\n\n"
+		"Examples:\n"
+		"  memprof bp-watch counter -- PROGRAM\n"
+		"  memprof bp-watch 'config.limits[2].max:w' -g -p PID --filter 'value > 100'\n"
+		"  memprof bp-watch 0x7f12345678/4:rw --regs -p PID\n"
+		"  memprof bp-watch 'parse_header:x' -p PID\n",
+	.options = bp_watch_options,
+	.max_operands = UINT_MAX,
+	.state_size = sizeof(struct bp_watch),
+	.setup = bp_watch_setup,
+	.start = bp_watch_start,
+	.record = bp_watch_record,
+	.interval = bp_watch_interval,
+	.finish = bp_watch_finish,
+	.destroy = bp_watch_destroy,
+};
+MP_REGISTER(bp_watch_profiler);

@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <bpf/bpf.h>
+#include <sched.h>
+#include <sys/stat.h>
+
+#include "core/procfs.h"
+#include "core/sample_filter.h"
+#include "events/perf_open.h"
+#include "profilers/bp-watch/kernel.h"
+
+#include "profilers/bp-watch/watch.skel.h"
+
+enum {
+	CONTEXT = BPF_REG_6,
+	TRAP = BPF_REG_7,
+	KEY_SLOT = -8,
+};
+
+const struct mp_event trap_event = { "bp-watch's hits" };
+
+struct filter_context {
+	const struct watchpoint *watchpoint;
+	u32 needed; /* the trap_flags without which the filter cannot be tested */
+};
+
+static int set_program(struct watch_kernel *kernel, u32 index, int fd)
+{
+	return bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.programs), &index, &fd, BPF_ANY);
+}
+
+const char *watch_kernel_load(struct watch_kernel *kernel)
+{
+	struct perf_event_attr breakpoint = { .type = PERF_TYPE_BREAKPOINT },
+			       dummy = perf_dummy_attr();
+	const char *why = sample_filter_obstacle(&breakpoint);
+	struct stat namespace = {};
+
+	if (why)
+		return why;
+	if (!getenv("MEMPROF_DEBUG_BPF"))
+		libbpf_set_print(NULL);
+	kernel->bpf = watch_bpf__open_and_load();
+	if (!kernel->bpf && errno != EPERM)
+		return "the kernel refuses the BPF program";
+	if (!kernel->bpf || perf_probe(&dummy, -1, sched_getcpu()) ||
+	    set_program(kernel, SUBMIT_PROGRAM, bpf_program__fd(kernel->bpf->progs.submit))) {
+		watch_kernel_fini(kernel);
+		return "BPF takes root, or CAP_BPF and CAP_PERFMON";
+	}
+	if (!proc_in_initial_pid_namespace())
+		stat("/proc/self/ns/pid", &namespace);
+	kernel->bpf->bss->namespace_device = namespace.st_dev;
+	kernel->bpf->bss->namespace_inode = namespace.st_ino;
+	return NULL;
+}
+
+static const char *load_field(void *context, struct bpf_code *code, const struct mp_field *field)
+{
+	struct filter_context *filter = context;
+	const struct watchpoint *watchpoint = filter->watchpoint;
+	size_t in_registers = field->offset - offsetof(struct hit, registers);
+	bool is_old = field->offset == offsetof(struct hit, old);
+	s32 spare = 64 - (s32)watchpoint->nr_bits;
+
+	if (in_registers < NR_TRAP_REGISTERS * sizeof(u64)) {
+		code_load(code, BPF_REG_0, TRAP,
+			  (int)(offsetof(struct trap, registers) + in_registers));
+		return NULL;
+	}
+	if (field->offset == offsetof(struct hit, address)) {
+		code_constant(code, BPF_REG_0, watchpoint->address);
+		return NULL;
+	}
+	if (!is_old && field->offset != offsetof(struct hit, value))
+		return "the instruction is decoded and named in user space";
+	if (!watchpoint->size)
+		return "code has no value";
+	filter->needed |= is_old ? TRAP_HAS_OLD : TRAP_HAS_VALUE;
+	code_load(code, BPF_REG_0, TRAP,
+		  is_old ? offsetof(struct trap, old) : offsetof(struct trap, value));
+	code_alu_imm(code, BPF_LSH, BPF_REG_0, spare - (s32)watchpoint->bit_offset);
+	code_alu_imm(code, watchpoint->kind == PART_SIGNED ? BPF_ARSH : BPF_RSH, BPF_REG_0, spare);
+	return NULL;
+}
+
+static bool is_all_in_kernel(const struct expr_plan *plan)
+{
+	vec_for_each(term, &plan->terms) {
+		if (term->why_user)
+			return false;
+	}
+	return true;
+}
+
+/* Returns the jump that is taken if there is none. */
+static size_t put_find_trap(struct bpf_code *code, int scratches_fd)
+{
+	code_put(code, BPF_ST | BPF_MEM | BPF_DW, BPF_REG_10, 0, KEY_SLOT, 0);
+	code_map(code, BPF_REG_1, scratches_fd);
+	code_alu(code, BPF_MOV, BPF_REG_2, BPF_REG_10);
+	code_alu_imm(code, BPF_ADD, BPF_REG_2, KEY_SLOT);
+	code_call(code, BPF_FUNC_map_lookup_elem);
+	code_alu(code, BPF_MOV, TRAP, BPF_REG_0);
+	return code_jump_imm(code, BPF_JEQ, TRAP, 0);
+}
+
+/* A hit that lacks a value that the filter needs goes on to user space, which knows what to do. */
+static int build_filter(struct bpf_code *code, const struct watch_bpf *bpf,
+			const struct watchpoint *watchpoint, bool pushes_down,
+			struct expr_plan *plan)
+{
+	struct filter_context context = { watchpoint };
+	const struct expr_bpf_options options = { proc_in_initial_pid_namespace(), -KEY_SLOT,
+						  load_field, &context };
+	const int flags = offsetof(struct trap, flags);
+	size_t no_trap, undecided, rejected;
+	int err = 0;
+
+	code_alu(code, BPF_MOV, CONTEXT, BPF_REG_1);
+	no_trap = put_find_trap(code, bpf_map__fd(bpf->maps.scratches));
+	code_alu_imm(code, BPF_MOV, BPF_REG_0, 1);
+	if (watchpoint->filter)
+		err = pushes_down ? expr_plan_bpf(watchpoint->filter, &options, code, plan) :
+				    expr_plan_user_space(watchpoint->filter, "--no-pushdown", plan);
+	code_put(code, BPF_LDX | BPF_MEM | BPF_W, BPF_REG_1, TRAP, flags, 0);
+	code_alu(code, BPF_MOV, BPF_REG_2, BPF_REG_1);
+	code_alu_imm(code, BPF_AND, BPF_REG_2, (s32)context.needed);
+	undecided = code_jump_imm(code, BPF_JNE, BPF_REG_2, (s32)context.needed);
+	rejected = code_jump_imm(code, BPF_JEQ, BPF_REG_0, 0);
+	code_alu_imm(code, BPF_OR, BPF_REG_1, is_all_in_kernel(plan) ? TRAP_IS_MATCH : 0);
+	code_put(code, BPF_STX | BPF_MEM | BPF_W, TRAP, BPF_REG_1, flags, 0);
+
+	code_land(code, undecided);
+	code_alu(code, BPF_MOV, BPF_REG_1, CONTEXT);
+	code_map(code, BPF_REG_2, bpf_map__fd(bpf->maps.programs));
+	code_alu_imm(code, BPF_MOV, BPF_REG_3, SUBMIT_PROGRAM);
+	code_call(code, BPF_FUNC_tail_call);
+	code_land(code, no_trap);
+	code_land(code, rejected);
+	code_alu_imm(code, BPF_MOV, BPF_REG_0, 0);
+	code_exit(code);
+	return err;
+}
+
+static int add_filter(struct watch_kernel *kernel, struct mp_node *node,
+		      const struct watchpoint *watchpoint, struct expr_plan *plan)
+{
+	guarded(code_fini) struct bpf_code code = {};
+	bool pushes_down = !node->run->root->settings.no_pushdown;
+	int err = build_filter(&code, kernel->bpf, watchpoint, pushes_down, plan);
+	auto_close int fd = err ?: sample_filter_load(&code);
+
+	err = fd < 0 ? fd : set_program(kernel, watchpoint->index, fd);
+	return err ? mp_error(-err, "the kernel refuses the filter: %m; try --no-pushdown") : 0;
+}
+
+int watch_kernel_add(struct watch_kernel *kernel, struct mp_node *node,
+		     const struct watchpoint *watchpoint, bool ends_at_exec)
+{
+	struct watch_bpf *bpf = kernel->bpf;
+	const struct bpf_program *programs[] = { bpf->progs.on_trap_0, bpf->progs.on_trap_1,
+						 bpf->progs.on_trap_2, bpf->progs.on_trap_3 };
+	const struct sources *sources = &node->run->capture.sources;
+	size_t first = sources->list.nr;
+	int err = 0;
+
+	bpf->bss->watched[watchpoint->index] =
+		(struct watched){ watchpoint->address, watchpoint->size, watchpoint->nr_pieces > 1,
+				  !watchpoint_sifts_reads(watchpoint),
+				  address_is_in_kernel(watchpoint->address) };
+	for (size_t i = 0; !err && i < watchpoint->nr_pieces; i++) {
+		struct perf_event_attr attr = piece_attr(&watchpoint->pieces[i]);
+
+		attr.remove_on_exec = ends_at_exec;
+		bpf->bss->watchpoint_of_register[kernel->nr_registers] = watchpoint->index;
+		err = node_open_bpf_event(node, &attr, &watchpoint->pieces[i].event,
+					  bpf_program__fd(programs[kernel->nr_registers++]));
+	}
+	return err   ?:
+		       add_filter(kernel, node, watchpoint,
+				  sources->list.items[first]->kernel_filter.plans);
+}
+
+int watch_kernel_open_outlets(struct mp_node *node)
+{
+	const struct perf_event_attr attr = {
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_BPF_OUTPUT,
+		.sample_period = 1,
+		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_RAW | PERF_SAMPLE_CALLCHAIN,
+	};
+
+	return mp_open_event(node, &attr, &trap_event);
+}
+
+int watch_kernel_start(struct watch_kernel *kernel, struct mp_node *node, bool stops)
+{
+	const struct sources *sources = &node->run->capture.sources;
+
+	kernel->bpf->bss->has_doubles = sources->overlap;
+	kernel->bpf->bss->wants_stop = stops;
+	vec_for_each(source, &sources->list) {
+		if ((*source)->node != node || (*source)->event != &trap_event)
+			continue;
+		vec_for_each(binding, &(*source)->bindings) {
+			if (bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.outlets),
+						&(*binding)->cpu, &(*binding)->fd, BPF_ANY))
+				return mp_error(errno,
+						"cannot connect BPF to the ring of CPU %d: %m",
+						(*binding)->cpu);
+		}
+	}
+	return 0;
+}
+
+void watch_kernel_learn(struct watch_kernel *kernel, struct content_key key, u64 value, u64 time_ns)
+{
+	bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.contents), &key,
+			    &(struct content){ value, time_ns, -1 }, BPF_NOEXIST);
+}
+
+void watch_kernel_forget(struct watch_kernel *kernel)
+{
+	int fd = bpf_map__fd(kernel->bpf->maps.contents);
+	struct content_key key;
+
+	while (!bpf_map_get_next_key(fd, NULL, &key) && !bpf_map_delete_elem(fd, &key))
+		;
+}
+
+void watch_kernel_fini(struct watch_kernel *kernel)
+{
+	watch_bpf__destroy(take(kernel->bpf));
+}

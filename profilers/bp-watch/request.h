@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* An operand: WHAT[@LIBRARY][+OFFSET][/LENGTH][:ACCESS] */
+#ifndef MEMPROF_PROFILERS_BP_WATCH_REQUEST_H
+#define MEMPROF_PROFILERS_BP_WATCH_REQUEST_H
+
+#include <linux/hw_breakpoint.h>
+
+#include "core/base/util.h"
+
+/* What was left out is NULL or 0. */
+struct request {
+	char *what;	     /* an address, or a name with its members and indexes; owned */
+	const char *library; /* it lies within that allocation */
+	bool is_address, has_offset;
+	u64 address, offset, length;
+	u32 access; /* HW_BREAKPOINT_* */
+};
+
+/* request_fini() is due even if this fails. */
+int request_parse(struct request *request, const char *text);
+void request_fini(struct request *request);
+
+#endif

@@ -1,0 +1,399 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <limits.h>
+#include <sys/mman.h>
+
+#include "core/base/error.h"
+#include "core/procfs.h"
+#include "core/symbols/exports.h"
+#include "core/symbols/naming.h"
+#include "profilers/bp-watch/resolve.h"
+
+/* A program or a library in a process. */
+struct loaded_file {
+	struct module *module;
+	u64 start, offset; /* of its code */
+	bool is_program;
+};
+
+struct search {
+	struct modules *modules;
+	const struct request *request;
+	char *name; /* without members and indexes */
+	struct suggestion suggestion;
+
+	int pid;
+	char program[PATH_MAX];
+	VEC(struct loaded_file) files;
+};
+
+void object_fini(struct object *object)
+{
+	variables_free(object->index);
+	*object = (struct object){};
+}
+
+static int add_file(void *context, const struct mapping *mapping)
+{
+	struct search *search = context;
+	struct loaded_file file = { .start = mapping->start,
+				    .offset = mapping->offset,
+				    .is_program = strcmp(mapping->path, search->program) == 0 };
+
+	if (!(mapping->prot & PROT_EXEC) || mapping_is_anonymous(mapping))
+		return 0;
+	file.module = modules_for_mapping(search->modules, mapping,
+					  &(struct mapping_origin){ .tid = search->pid });
+	if (!file.module)
+		return -ENOMEM;
+	vec_for_each(known, &search->files) {
+		if (known->module == file.module)
+			return 0;
+	}
+	return vec_push(&search->files, file);
+}
+
+static int list_files(struct search *search, int pid)
+{
+	char link[32];
+	ssize_t size;
+
+	snprintf(link, sizeof(link), "/proc/%d/exe", pid);
+	size = readlink(link, search->program, sizeof(search->program) - 1);
+	if (size < 0 && errno == EACCES)
+		return mp_error(
+			EACCES,
+			"cannot look into %d: it is another user's, or forbids debugging; run as root",
+			pid);
+	search->program[MAX(size, 0)] = '\0';
+	search->pid = pid;
+	search->files.nr = 0;
+	return proc_for_each_mapping(pid, add_file, search);
+}
+
+/* What is added to the addresses that it was linked for. */
+static u64 bias_of(const struct loaded_file *file, struct image *image)
+{
+	Elf *elf = image_elf(image);
+	GElf_Phdr segment;
+
+	for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
+		if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) &&
+		    file->offset < segment.p_offset + segment.p_filesz)
+			return file->start - file->offset + segment.p_offset - segment.p_vaddr;
+	}
+	return 0;
+}
+
+/* "libc.so.6" answers to that, to "libc", to "c" and to its path. */
+static bool is_library(const struct loaded_file *file, const char *wanted)
+{
+	const char *name = basename(file->module->name);
+	auto_free char *path = strchr(wanted, '/') ? realpath(wanted, NULL) : NULL;
+
+	if (strchr(wanted, '/'))
+		return strcmp(file->module->name, path ?: wanted) == 0;
+	if (!starts_with(name, wanted) && starts_with(name, "lib"))
+		name += strlen("lib");
+	return starts_with(name, wanted) && strchr(".- ", name[strlen(wanted)]);
+}
+
+static bool function_is_named(struct search *search, const struct symbol *symbol)
+{
+	const char *wanted = search->request->what, *last = strrchr(wanted, ':');
+
+	if (!strstr(symbol->name, last ? last + 1 : wanted))
+		return false;
+	return strcmp(symbol->name, wanted) == 0 ||
+	       scoped_name_matches(
+		       symbol_readable_name(&search->modules->names, symbol->name) ?: "", wanted);
+}
+
+static int find_function(struct search *search, struct image *image, struct object *object)
+{
+	const struct symbol *found = NULL;
+
+	vec_for_each(symbol, image_functions(image)) {
+		if (!function_is_named(search, symbol)) {
+			if (!ends_with(symbol->name, "@plt"))
+				suggest_offer(&search->suggestion, symbol->name);
+		} else if (found) {
+			return mp_usage_error(
+				"several functions have that name, such as %s and %s; give one's symbol or address",
+				found->name, symbol->name);
+		} else {
+			found = symbol;
+		}
+	}
+	if (!found)
+		return -ENOENT;
+	*object = (struct object){ found->start, found->end - found->start, .is_code = true };
+	return 0;
+}
+
+static int take_variable(struct search *search, const struct variable *variable,
+			 struct object *object)
+{
+	int err = variable_follow(variable, search->request->what + strlen(search->name),
+				  &object->part);
+
+	object->variable = variable;
+	object->address = variable->address + object->part.offset;
+	object->size = object->part.size;
+	return err;
+}
+
+static int find_variable(struct search *search, struct image *image, const GElf_Sym *export,
+			 struct object *object)
+{
+	const struct variable *variable;
+	int err;
+
+	object->index = variables_new(image);
+	if (!object->index)
+		return -ENOMEM;
+	err = variables_find(object->index, search->name, &search->suggestion, &variable);
+	/* Only one of the names of an address is in the index. */
+	if (err == -ENOENT && export && (variable = variables_at(object->index, export->st_value)))
+		err = 0;
+	if (!err)
+		return take_variable(search, variable, object);
+	object_fini(object);
+	return err;
+}
+
+static int find_in_image(struct search *search, struct image *image, struct object *object)
+{
+	bool wants_code = search->request->access == HW_BREAKPOINT_X;
+	GElf_Sym export;
+	bool is_exported = elf_find_export(image_elf(image), search->name, &export);
+	int type = is_exported ? GELF_ST_TYPE(export.st_info) : STT_NOTYPE, err = -ENOENT;
+
+	if (type == STT_GNU_IFUNC)
+		return mp_usage_error(
+			"%s only chooses among implementations; watch one of those, or its callers",
+			search->name);
+	if (type == STT_TLS)
+		return mp_usage_error("%s is thread-local; give the address of one thread's copy",
+				      search->name);
+	if (!wants_code)
+		err = find_variable(search, image, type == STT_OBJECT ? &export : NULL, object);
+	if (err == -ENOENT)
+		err = find_function(search, image, object);
+	if (err != -ENOENT || type != STT_FUNC || strcmp(search->name, search->request->what) != 0)
+		return err;
+	*object = (struct object){ export.st_value, export.st_size, .is_code = true };
+	return 0;
+}
+
+static int find_in_file(struct search *search, const struct loaded_file *file,
+			struct object *object)
+{
+	struct image *image = module_image(file->module);
+	int err = image ? find_in_image(search, image, object) : -ENOENT;
+
+	if (!err)
+		object->address += bias_of(file, image);
+	return err;
+}
+
+static bool exports(const struct loaded_file *file, const char *name, int type)
+{
+	struct image *image = module_image(file->module);
+	GElf_Sym export;
+
+	return image && elf_find_export(image_elf(image), name, &export) &&
+	       (type == STT_NOTYPE || GELF_ST_TYPE(export.st_info) == type);
+}
+
+static const struct loaded_file *program_file(const struct search *search)
+{
+	vec_for_each(file, &search->files) {
+		if (file->is_program)
+			return file;
+	}
+	return NULL;
+}
+
+static int find_in_named_library(struct search *search, struct object *object)
+{
+	const struct loaded_file *program = program_file(search);
+	const char *wanted = search->request->library;
+	struct suggestion suggestion = { .typed = wanted };
+
+	vec_for_each(file, &search->files) {
+		suggest_offer(&suggestion, basename(file->module->name));
+		if (!is_library(file, wanted))
+			continue;
+		/* The library then uses the program's copy, and never touches its own. */
+		if (program && exports(file, search->name, STT_OBJECT) &&
+		    exports(program, search->name, STT_OBJECT))
+			return find_in_file(search, program, object);
+		return find_in_file(search, file, object);
+	}
+	return mp_usage_error(
+		"the target has not loaded '%s'; %s", wanted,
+		suggest_phrase(&suggestion, "", "if dlopen() loads it later, attach then with -p"));
+}
+
+/* Those that export the name come first: most libraries' debug information need not be read. */
+static int find_in_libraries(struct search *search, bool exported, struct object *object)
+{
+	const struct loaded_file *found = NULL;
+
+	vec_for_each(file, &search->files) {
+		guarded(object_fini) struct object other = {};
+		int err;
+
+		if (file->is_program || exports(file, search->name, STT_NOTYPE) != exported)
+			continue;
+		err = find_in_file(search, file, found ? &other : object);
+		if (err == -ENOENT)
+			continue;
+		if (err)
+			return err;
+		if (found)
+			return mp_usage_error("several libraries have it; write %s@%s or %s@%s",
+					      search->request->what, basename(found->module->name),
+					      search->request->what, basename(file->module->name));
+		found = file;
+	}
+	if (!found)
+		return -ENOENT;
+	/* The search may have closed its image, with so many files. */
+	object_fini(object);
+	return find_in_file(search, found, object);
+}
+
+static int find_in_process(struct search *search, int pid, struct object *object)
+{
+	int err = list_files(search, pid);
+
+	if (err)
+		return err;
+	if (search->request->library)
+		return find_in_named_library(search, object);
+	err = program_file(search) ? find_in_file(search, program_file(search), object) : -ENOENT;
+	if (err == -ENOENT)
+		err = find_in_libraries(search, true, object);
+	return err == -ENOENT ? find_in_libraries(search, false, object) : err;
+}
+
+/* A breakpoint is opened alike in all processes, which suits those that were forked from one. */
+static int find_in_processes(struct search *search, const int_vec *pids, struct object *object)
+{
+	u64 address = 0;
+
+	vec_for_each(pid, pids) {
+		int err;
+
+		object_fini(object);
+		err = find_in_process(search, *pid, object);
+		if (address && (err == -ENOENT || (!err && object->address != address)))
+			return mp_usage_error(
+				"it is not at the same address in processes %d and %d; watch one at a time",
+				pids->items[0], *pid);
+		if (err)
+			return err;
+		address = object->address;
+	}
+	return pids->nr ? 0 : -ENOENT;
+}
+
+static int find_in_kernel(struct search *search, struct object *object)
+{
+	struct kallsyms *kallsyms = &search->modules->kallsyms;
+	u64 address = kallsyms_address_of(kallsyms, search->request->what);
+	const struct symbol *symbol = address ? kallsyms_find(kallsyms, address) : NULL;
+
+	if (!symbol)
+		return -ENOENT;
+	if (!address_is_in_kernel(address))
+		return mp_usage_error("each CPU has its own; give the address of one CPU's copy");
+	object->address = address;
+	object->is_code = address >= kallsyms_address_of(kallsyms, "_stext") &&
+			  address < kallsyms_address_of(kallsyms, "_etext");
+	return 0;
+}
+
+static int refuse_in_kernel(struct search *search)
+{
+	vec_for_each(symbol, &search->modules->kallsyms.table)
+		suggest_offer(&search->suggestion, symbol->name);
+	return mp_usage_error("the kernel has no such symbol; %s%s",
+			      search->request->library ?
+				      "" :
+				      "a program's takes -p PID or -- PROGRAM; otherwise ",
+			      suggest_phrase(&search->suggestion, "", "see /proc/kallsyms"));
+}
+
+static int refuse_in_target(struct search *search)
+{
+	const char *library = search->request->library;
+
+	return mp_usage_error(
+		"there is no %s '%s' in %s%s; %s",
+		search->request->access == HW_BREAKPOINT_X ? "function" : "variable or function",
+		search->name, library ?: search->program, library ? "" : " or its libraries",
+		suggest_phrase(
+			&search->suggestion, "",
+			"check that it is not stripped, and is the program itself and not a wrapper"));
+}
+
+static int find_by_name(struct search *search, const struct target *target, struct object *object)
+{
+	const char *library = search->request->library;
+	auto_ints int_vec pids = {};
+	int err;
+
+	if (library ? strcmp(library, "kernel") == 0 : !target_is_tasks(target)) {
+		err = find_in_kernel(search, object);
+		return err == -ENOENT ? refuse_in_kernel(search) : err;
+	}
+	if (!target_is_tasks(target))
+		return mp_usage_error("a library's symbol takes -p PID or -- PROGRAM");
+	err = target_list_processes(target, &pids) ?: find_in_processes(search, &pids, object);
+	if (err != -ENOENT)
+		return err;
+	if (library || geteuid() != 0 || find_in_kernel(search, object))
+		return refuse_in_target(search);
+	mp_note("%s has no '%s', so the kernel's is watched; %s@kernel says so at once",
+		search->program, search->name, search->name);
+	return 0;
+}
+
+static int covers(void *context, const struct mapping *mapping)
+{
+	u64 address = *(const u64 *)context;
+
+	return address >= mapping->start && address < mapping->end ? -EEXIST : 0;
+}
+
+static int check_address(const struct target *target, u64 address)
+{
+	int pid;
+
+	if (address_is_in_kernel(address))
+		return 0;
+	if (target_is_everything(target))
+		return mp_usage_error("an address in user space takes -p PID or -- PROGRAM");
+	pid = target_is_tasks(target) ? target->tasks.items[0].id.pid : 0;
+	if (pid && !proc_is_foreign(pid) && !proc_for_each_mapping(pid, covers, &address))
+		mp_note("nothing is mapped at %#" PRIx64
+			" now, so there are no hits until something is; addresses differ from run to run, and /proc/%d/maps has these",
+			address, pid);
+	return 0;
+}
+
+int object_find(struct object *object, struct run *run, const struct request *request)
+{
+	auto_free char *name = strndup(request->what, path_name_length(request->what));
+	struct search search = { &run->stream.unwinder.modules, request, name, { .typed = name } };
+	int err;
+
+	*object = (struct object){ .address = request->address };
+	if (request->is_address)
+		return check_address(&run->target, request->address + request->offset);
+	err = name ? find_by_name(&search, &run->target, object) : -ENOMEM;
+	vec_fini(&search.files);
+	return err;
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Finds what a request names, in the memory of the target or in the kernel. */
+#ifndef MEMPROF_PROFILERS_BP_WATCH_RESOLVE_H
+#define MEMPROF_PROFILERS_BP_WATCH_RESOLVE_H
+
+#include "core/run.h"
+#include "core/symbols/variables.h"
+#include "profilers/bp-watch/request.h"
+
+struct object {
+	u64 address; /* before the request's offset */
+	u64 size;    /* 0 if it is not known */
+	bool is_code;
+	/* NULL unless it is a variable of the target. They are valid until the next search. */
+	struct variables *index; /* owned */
+	const struct variable *variable;
+	struct part part;
+};
+
+/* object_fini() is due even if this fails. */
+int object_find(struct object *object, struct run *run, const struct request *request);
+void object_fini(struct object *object);
+
+#endif

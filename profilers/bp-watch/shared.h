@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the BPF program and user space both know. */
+#ifndef MEMPROF_PROFILERS_BP_WATCH_SHARED_H
+#define MEMPROF_PROFILERS_BP_WATCH_SHARED_H
+
+#include <linux/types.h>
+
+enum {
+	NR_DEBUG_REGISTERS = 4, /* on x86, the only place where the program runs */
+	NR_TRAP_REGISTERS = 18,
+	/* In the table of programs, this follows the filter of each watchpoint. */
+	SUBMIT_PROGRAM = NR_DEBUG_REGISTERS,
+};
+
+enum trap_flags {
+	TRAP_HAS_VALUE = 1 << 0,
+	TRAP_HAS_OLD = 1 << 1,
+	/* The kernel has tested the whole filter, or there is none. */
+	TRAP_IS_MATCH = 1 << 2,
+	TRAP_STOPS = 1 << 3,
+};
+
+/* One hit. Values are the watched bytes as they lie in memory. */
+struct trap {
+	__u32 watchpoint;
+	__u32 flags; /* enum trap_flags */
+	__u64 value, old;
+	__u64 registers[NR_TRAP_REGISTERS]; /* in perf's order */
+};
+
+struct watched {
+	__u64 address;
+	__u32 size;	/* 0 for code */
+	__u8 is_split;	/* over several debug registers */
+	__u8 may_stop;	/* user space would drop no hit that is a match */
+	__u8 is_kernel; /* all processes share it */
+};
+
+struct content_key {
+	__u32 pid, watchpoint;
+};
+
+/* What the latest hit left there. */
+struct content {
+	__u64 value, time_ns;
+	__s64 cpu; /* -1 if user space read it */
+};
+
+/* The longest that a write is taken to precede the reading of it. */
+#define RACE_NS 1000000
+
+#endif

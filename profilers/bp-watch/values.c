@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <sys/uio.h>
+
+#include "core/base/hash.h"
+#include "profilers/bp-watch/values.h"
+
+struct known_content {
+	bool is_known;
+	u64 bytes, time_ns;
+	u64 read_bytes, read_ns; /* from memory; the time is 0 if that is of no more use */
+};
+
+struct latest_access {
+	u64 hash;
+	u32 pieces; /* a bit for each that has reported it */
+	u16 repeats;
+};
+
+static u64 key_of(u32 owner, u32 watchpoint)
+{
+	return (u64)owner << 32 | watchpoint;
+}
+
+static u64 all_bytes(const struct watchpoint *watchpoint)
+{
+	return low_bits(watchpoint->size * 8);
+}
+
+bool memory_read(int pid, const struct watchpoint *watchpoint, u64 *bytes)
+{
+	const struct iovec here = { bytes, watchpoint->size };
+	const struct iovec there = { (void *)watchpoint->address, watchpoint->size };
+
+	*bytes = 0;
+	return watchpoint->size &&
+	       process_vm_readv(pid, &here, 1, &there, 1, 0) == watchpoint->size;
+}
+
+int history_learn(struct history *history, struct content_key key, u64 bytes, u64 time_ns)
+{
+	struct known_content *content =
+		map_ensure(&history->contents, key_of(key.pid, key.watchpoint), sizeof(*content));
+
+	if (!content)
+		return -ENOMEM;
+	content->read_bytes = bytes;
+	content->read_ns = time_ns;
+	return 0;
+}
+
+void history_forget_process(struct history *history, const struct watchpoints *set, int pid)
+{
+	for (size_t i = 0; i < set->nr; i++)
+		free(map_remove(&history->contents, key_of(pid, i)));
+}
+
+int history_count_repeats(struct history *history, const struct piece *piece,
+			  const struct mp_record *sample)
+{
+	const struct watchpoint *watchpoint = piece->watchpoint;
+	struct latest_access *latest = map_ensure(
+		&history->accesses, key_of(sample->cpu, watchpoint->index), sizeof(*latest));
+	u32 bit = 1 << (piece - watchpoint->pieces);
+	u64 hash;
+
+	if (!latest)
+		return -ENOMEM;
+	if (!sample->registers.mask)
+		return 0;
+	hash = hash_bytes(sample->tid, sample->registers.values, NR_HIT_REGISTERS * sizeof(u64));
+	if (hash == latest->hash && !(latest->pieces & bit)) {
+		latest->pieces |= bit;
+		return -EEXIST;
+	}
+	*latest =
+		(struct latest_access){ hash, bit, hash == latest->hash ? latest->repeats + 1 : 0 };
+	return latest->repeats;
+}
+
+static bool recall(const struct history *history, struct known_content *content, u64 time_ns,
+		   u64 *bytes)
+{
+	bool is_fresh = content->read_ns > history->gap_ns && time_ns > content->read_ns;
+
+	*bytes = is_fresh ? content->read_bytes : content->bytes;
+	if (time_ns > history->gap_ns)
+		content->read_ns = 0;
+	return is_fresh || (content->is_known && content->time_ns > history->gap_ns);
+}
+
+int values_infer(struct values *values, struct history *history, struct mp_node *node,
+		 const struct watchpoint *watchpoint, const struct access *access,
+		 const struct mp_record *sample)
+{
+	struct known_content *content = map_ensure(
+		&history->contents, key_of(sample->pid, watchpoint->index), sizeof(*content));
+	u64 others = all_bytes(watchpoint) & ~access->known;
+
+	*values = (struct values){};
+	if (!content)
+		return -ENOMEM;
+	if (node->run->stream.loss_reported || history->lost != mp_lost(node))
+		history->gap_ns = MAX(history->gap_ns, sample->time_ns);
+	history->lost = mp_lost(node);
+	/* These debug registers do not report writes. */
+	values->has_old =
+		recall(history, content, sample->time_ns, &values->old) &&
+		(watchpoint->access != HW_BREAKPOINT_R || watchpoint_sifts_reads(watchpoint));
+
+	values->value = access->bytes | (values->old & others);
+	if (access->known && (!others || values->has_old))
+		values->from = "instruction";
+	else if (values->has_old && access->reads && !access->writes)
+		values->from = "previous";
+	content->is_known = values->from;
+	content->bytes = values->value;
+	content->time_ns = sample->time_ns;
+	if (!values->from && memory_read(sample->pid, watchpoint, &values->value))
+		values->from = "later";
+	return 0;
+}
+
+struct values values_of_trap(const struct trap *trap, const struct watchpoint *watchpoint,
+			     const struct access *access)
+{
+	struct values values = { trap->value, trap->old,
+				 trap->flags & TRAP_HAS_VALUE ? "memory" : NULL,
+				 trap->flags & TRAP_HAS_OLD };
+
+	/* Another thread wrote between this access and its trap, so the order is not known either.
+	 */
+	if (access->known == all_bytes(watchpoint) && watchpoint->size &&
+	    (!values.from || values.value != access->bytes) && !(trap->flags & TRAP_STOPS))
+		return (struct values){ .value = access->bytes, .from = "instruction" };
+	return values;
+}
+
+void history_fini(struct history *history)
+{
+	map_fini(&history->contents, free);
+	map_fini(&history->accesses, free);
+}

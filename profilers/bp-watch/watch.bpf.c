@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Reads a watched value at the moment of the hit. A hit goes from the program of its debug register
+ * to the filter of its watchpoint, which user space generates, and from there to submit().
+ */
+#include <stdbool.h>
+
+#include <linux/bpf.h>
+#include <linux/bpf_perf_event.h>
+
+#include <bpf/bpf_helpers.h>
+
+#include "profilers/bp-watch/shared.h"
+
+enum {
+	STOP_SIGNAL = 19,
+	/* Behind the context is a struct bpf_perf_event_data_kern, whose third word is the event.
+	 */
+	EVENT_OFFSET = 16,
+};
+
+char program_license[] SEC("license") = "GPL";
+
+/* The debug registers that have reported the access which had these general registers. */
+struct access {
+	__u64 hash;
+	__u64 reporters[NR_DEBUG_REGISTERS];
+};
+
+struct scratch {
+	struct trap trap;
+	struct access latest[NR_DEBUG_REGISTERS];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct scratch));
+} scratches SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 8192);
+	__uint(key_size, sizeof(struct content_key));
+	__uint(value_size, sizeof(struct content));
+} contents SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+	__uint(max_entries, SUBMIT_PROGRAM + 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u32));
+} programs SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u32));
+} outlets SEC(".maps");
+
+struct watched watched[NR_DEBUG_REGISTERS];
+__u32 watchpoint_of_register[NR_DEBUG_REGISTERS];
+/* memprof's PID namespace, unless that is the initial one. */
+__u64 namespace_device, namespace_inode;
+/* Some thread may have both inherited a breakpoint and been given one. */
+bool has_doubles;
+bool wants_stop;
+
+static __always_inline void copy_registers(__u64 *to, const struct bpf_perf_event_data *event)
+{
+#ifdef __TARGET_ARCH_x86
+	const volatile struct pt_regs *from = &event->regs;
+	const __u64 values[NR_TRAP_REGISTERS] = {
+		from->rax, from->rbx, from->rcx, from->rdx,    from->rsi, from->rdi,
+		from->rbp, from->rsp, from->rip, from->eflags, from->r8,  from->r9,
+		from->r10, from->r11, from->r12, from->r13,    from->r14, from->r15,
+	};
+
+	__builtin_memcpy(to, values, sizeof(values));
+#endif
+}
+
+/*
+ * One access can set off several debug registers. An access with the same general registers sets
+ * off the same ones, so it is a new access only once one of them reports again.
+ */
+static __always_inline bool is_echo(struct access *latest, const struct trap *trap, __u64 reporter)
+{
+	__u64 hash = bpf_get_current_pid_tgid();
+
+	for (int i = 0; i < NR_TRAP_REGISTERS; i++)
+		hash = (hash ^ hash >> 32 ^ trap->registers[i]) * 0x9e3779b97f4a7c15;
+	for (int i = 0; hash == latest->hash && i < NR_DEBUG_REGISTERS; i++) {
+		if (latest->reporters[i] == reporter)
+			break;
+		if (!latest->reporters[i]) {
+			latest->reporters[i] = reporter;
+			return true;
+		}
+	}
+	*latest = (struct access){ hash, { reporter } };
+	return false;
+}
+
+static __always_inline __u32 current_pid(void)
+{
+	struct bpf_pidns_info ids;
+
+	if (!namespace_inode)
+		return bpf_get_current_pid_tgid() >> 32;
+	if (!bpf_get_ns_current_pid_tgid(namespace_device, namespace_inode, &ids, sizeof(ids)))
+		return ids.tgid;
+	/* It is in a namespace further in, and must not be taken for one of this. */
+	return ~(bpf_get_current_pid_tgid() >> 32);
+}
+
+static __always_inline void read_value(struct trap *trap, const struct watched *memory)
+{
+	struct content_key key = { memory->is_kernel ? 0 : current_pid(), trap->watchpoint };
+	struct content now = { .cpu = bpf_get_smp_processor_id() }, *last;
+	const void *address = (const void *)memory->address;
+	__u32 size = memory->size;
+
+	if (!size || size > sizeof(now.value))
+		return;
+	if (memory->is_kernel ? bpf_probe_read_kernel(&now.value, size, address) :
+				bpf_probe_read_user(&now.value, size, address)) {
+		bpf_map_delete_elem(&contents, &key);
+		return;
+	}
+	now.time_ns = bpf_ktime_get_ns();
+	trap->value = now.value;
+	trap->flags = TRAP_HAS_VALUE;
+	last = bpf_map_lookup_elem(&contents, &key);
+	if (!last) {
+		bpf_map_update_elem(&contents, &key, &now, BPF_ANY);
+		return;
+	}
+	trap->old = last->value;
+	/* Another CPU may have read this very write, between the access and its trap. */
+	if (trap->old != now.value || last->cpu == now.cpu ||
+	    (__s64)(now.time_ns - last->time_ns) > RACE_NS)
+		trap->flags |= TRAP_HAS_OLD;
+	*last = now;
+}
+
+static __always_inline int on_trap(struct bpf_perf_event_data *event, __u32 debug_register)
+{
+	__u32 index = watchpoint_of_register[debug_register] % NR_DEBUG_REGISTERS, first = 0;
+	struct scratch *scratch = bpf_map_lookup_elem(&scratches, &first);
+	__u64 reporter = debug_register + 1;
+
+	if (!scratch)
+		return 0;
+	scratch->trap.watchpoint = index;
+	scratch->trap.flags = 0;
+	copy_registers(scratch->trap.registers, event);
+	if (has_doubles)
+		bpf_probe_read_kernel(&reporter, sizeof(reporter), (char *)event + EVENT_OFFSET);
+	if ((has_doubles || watched[index].is_split) &&
+	    is_echo(&scratch->latest[index], &scratch->trap, reporter))
+		return 0;
+	read_value(&scratch->trap, &watched[index]);
+	bpf_tail_call(event, &programs, index);
+	return 0;
+}
+
+#define ON_TRAP(number)                                         \
+	SEC("perf_event")                                       \
+	int on_trap_##number(struct bpf_perf_event_data *event) \
+	{                                                       \
+		return on_trap(event, number);                  \
+	}
+
+ON_TRAP(0)
+ON_TRAP(1)
+ON_TRAP(2)
+ON_TRAP(3)
+
+SEC("perf_event")
+int submit(struct bpf_perf_event_data *event)
+{
+	__u32 first = 0;
+	struct trap *trap = bpf_map_lookup_elem(&scratches, &first);
+	bool stops;
+
+	if (!trap)
+		return 0;
+	stops = wants_stop && (trap->flags & TRAP_IS_MATCH) &&
+		watched[trap->watchpoint % NR_DEBUG_REGISTERS].may_stop;
+	trap->flags |= stops ? TRAP_STOPS : 0;
+	/* Nothing is stopped unless the user will be told. */
+	if (!bpf_perf_event_output(event, &outlets, BPF_F_CURRENT_CPU, trap, sizeof(*trap)) &&
+	    stops) {
+		wants_stop = false;
+		bpf_send_signal_thread(STOP_SIGNAL);
+	}
+	return 0;
+}

@@ -1,0 +1,289 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/error.h"
+#include "events/perf_open.h"
+#include "profilers/bp-watch/shared.h"
+#include "profilers/bp-watch/watchpoint.h"
+
+#ifdef __x86_64__
+#define IS_X86 true
+#else
+#define IS_X86 false
+#endif
+
+enum {
+	WORD = 8
+};
+
+struct plan {
+	struct watchpoints *set;
+	/* For data, and on arm64 apart from them for code. */
+	u64 available[2], needed[2];
+	struct buf shares[2];
+};
+
+/* The largest power of two, up to a word, that divides the address and fits. */
+static u32 aligned_size(u64 address, u64 room)
+{
+	u32 size = WORD;
+
+	while (size > room || address % size)
+		size /= 2;
+	return size;
+}
+
+/* An arm64 register selects any run of bytes within a word. */
+static u32 piece_size(u64 address, u64 room)
+{
+	return IS_X86 ? aligned_size(address, room) : MIN(room, WORD - address % WORD);
+}
+
+static u64 count_pieces(u64 address, u64 size)
+{
+	u64 count = 0;
+
+	for (; size; count++) {
+		u64 step = address % WORD || size < WORD ? piece_size(address, size) :
+							   size - size % WORD;
+
+		count += (step - 1) / WORD;
+		address += step;
+		size -= step;
+	}
+	return count;
+}
+
+bool watchpoint_sifts_reads(const struct watchpoint *watchpoint)
+{
+	return IS_X86 && watchpoint->access == HW_BREAKPOINT_R;
+}
+
+struct perf_event_attr piece_attr(const struct piece *piece)
+{
+	const struct watchpoint *watchpoint = piece->watchpoint;
+
+	return (struct perf_event_attr){
+		.type = PERF_TYPE_BREAKPOINT,
+		.bp_type =
+			watchpoint_sifts_reads(watchpoint) ? HW_BREAKPOINT_RW : watchpoint->access,
+		.bp_addr = piece->address,
+		.bp_len = piece->size,
+		.sample_period = 1,
+	};
+}
+
+/* arm64 tells only by refusing one more. */
+static u64 count_registers(u32 access)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_BREAKPOINT,
+					.bp_type = access,
+					.bp_addr = (uintptr_t)count_registers,
+					.bp_len = HW_BREAKPOINT_LEN_4,
+					.disabled = 1,
+					.exclude_kernel = 1,
+					.exclude_hv = 1 };
+	int fds[MAX_WATCHPOINTS / 2];
+	size_t count = 0;
+
+	if (IS_X86)
+		return NR_DEBUG_REGISTERS;
+	while (count < ARRAY_SIZE(fds) && (fds[count] = perf_open(&attr, 0, -1, 0)) >= 0)
+		count++;
+	for (size_t i = 0; i < count; i++)
+		close(fds[i]);
+	/* Whatever forbids even one will be explained when it is opened. */
+	return count ?: ARRAY_SIZE(fds);
+}
+
+/* Whether there are still enough. */
+static bool take_registers(struct plan *plan, const char *operand, u32 access, u64 count)
+{
+	int pool = !IS_X86 && access == HW_BREAKPOINT_X;
+
+	plan->available[pool] = plan->available[pool] ?: count_registers(access);
+	buf_printf(&plan->shares[pool], "%s%s: %" PRIu64, plan->needed[pool] ? ", " : "", operand,
+		   count);
+	plan->needed[pool] += count;
+	return plan->needed[pool] <= plan->available[pool];
+}
+
+static void add_piece(struct watchpoint *watchpoint, u64 address, u32 size)
+{
+	watchpoint->pieces[watchpoint->nr_pieces++] =
+		(struct piece){ { watchpoint->name }, watchpoint, address, size };
+}
+
+/* @part says only what type the bytes have. */
+static int add(struct watchpoints *set, const char *name, u32 access, u64 address,
+	       const struct part *part)
+{
+	struct watchpoint *watchpoint = &set->items[set->nr];
+	bool is_odd_float = part->kind == PART_FLOAT && part->size < sizeof(float);
+
+	*watchpoint = (struct watchpoint){ .name = intern_string(&set->names, name),
+					   .index = set->nr++,
+					   .access = access,
+					   .address = address,
+					   .size = part->size,
+					   .kind = is_odd_float ? PART_AGGREGATE : part->kind,
+					   .bit_offset = part->bit_offset,
+					   .nr_bits = part->nr_bits ?: part->size * 8 };
+	if (!watchpoint->name)
+		return -ENOMEM;
+	if (access == HW_BREAKPOINT_X)
+		add_piece(watchpoint, address, IS_X86 ? sizeof(long) : HW_BREAKPOINT_LEN_4);
+	for (u64 done = 0, size; done < part->size; done += size) {
+		size = piece_size(address + done, part->size - done);
+		add_piece(watchpoint, address + done, size);
+	}
+	return part_list_enumerators(*part, &set->names, &watchpoint->enumerators);
+}
+
+static void put_name(struct buf *name, const struct request *request, u64 offset)
+{
+	if (request->is_address)
+		buf_printf(name, "%#" PRIx64, request->address + offset);
+	else
+		buf_printf(name, offset ? "%s+%" PRIu64 : "%s", request->what, offset);
+}
+
+/* The member or element that starts so far into the object. Its size is 0 if there is none. */
+static struct part part_starting_at(const struct object *object, u64 offset, struct buf *path)
+{
+	u64 within = object->part.offset + offset;
+	struct part part = {};
+
+	if (object->variable && within < object->variable->size)
+		variable_part_at(object->variable, within, &part, path, NULL);
+	return part.offset == within && part.kind != PART_UNTYPED && !part.nr_bits ?
+		       part :
+		       (struct part){};
+}
+
+static int add_bytes(struct watchpoints *set, const struct request *request,
+		     const struct object *object, u64 offset, u64 size)
+{
+	auto_buf struct buf name = {};
+	struct part part = part_starting_at(object, offset, &name);
+	bool is_whole = object->variable && !offset && size == object->size;
+
+	if (is_whole || part.size != size) {
+		part = is_whole ? object->part : (struct part){ .size = size };
+		name.size = 0;
+		put_name(&name, request, offset);
+	}
+	return add(set, buf_string(&name), request->access, object->address + offset, &part);
+}
+
+static u64 size_of(const struct request *request, const struct object *object)
+{
+	u64 room = request->offset < object->size ? object->size - request->offset : WORD;
+
+	if (request->length)
+		return request->length;
+	if (object->variable && !request->has_offset && object->size)
+		return object->size;
+	return part_starting_at(object, request->offset, NULL).size ?:
+		       aligned_size(object->address + request->offset, room);
+}
+
+static int add_data(struct plan *plan, const char *operand, const struct request *request,
+		    const struct object *object)
+{
+	u64 start = object->address + request->offset, size = size_of(request, object);
+	int err = 0;
+
+	if (start + size < start)
+		return mp_usage_error("it reaches beyond the last address; check its length");
+	if (!take_registers(plan, operand, request->access, count_pieces(start, size)))
+		return 0;
+	for (u64 done = 0, step; !err && done < size; done += step) {
+		step = size <= WORD ? size : MIN(size - done, WORD - (start + done) % WORD);
+		err = add_bytes(plan->set, request, object, request->offset + done, step);
+	}
+	return err;
+}
+
+static int add_code(struct plan *plan, const char *operand, const struct request *request,
+		    const struct object *object)
+{
+	u64 address = object->address + request->offset;
+	auto_buf struct buf name = {};
+
+	if (request->length)
+		return mp_usage_error(":x watches one instruction, and takes no length");
+	if (!IS_X86 && address % 4)
+		return mp_usage_error("no instruction starts there; they lie at multiples of 4");
+	put_name(&name, request, request->offset);
+	return take_registers(plan, operand, HW_BREAKPOINT_X, 1) ?
+		       add(plan->set, buf_string(&name), HW_BREAKPOINT_X, address,
+			   &(struct part){}) :
+		       0;
+}
+
+static int add_operand(struct plan *plan, struct run *run, const char *operand)
+{
+	guarded(request_fini) struct request request = {};
+	guarded(object_fini) struct object object = {};
+	int err = request_parse(&request, operand);
+
+	err = err ?: object_find(&object, run, &request);
+	if (err)
+		return err;
+	if (!IS_X86 && address_is_in_kernel(object.address) && target_is_tasks(&run->target))
+		return mp_usage_error(
+			"arm64 watches the kernel only on whole CPUs; drop -p or PROGRAM, or use --comm");
+	request.access = request.access ?: object.is_code ? HW_BREAKPOINT_X : HW_BREAKPOINT_W;
+	return (request.access == HW_BREAKPOINT_X ? add_code : add_data)(plan, operand, &request,
+									 &object);
+}
+
+int watchpoints_add(struct watchpoints *set, struct run *run, const struct mp_strings *operands)
+{
+	struct plan plan = { set };
+	int err = 0;
+
+	for (size_t i = 0; !err && i < operands->nr; i++) {
+		err = add_operand(&plan, run, operands->items[i]);
+		if (err)
+			error_context(err, operands->items[i]);
+	}
+	for (int pool = 0; pool < 2; pool++) {
+		if (!err && plan.needed[pool] > plan.available[pool])
+			err = mp_usage_error(
+				"that takes %" PRIu64
+				" debug registers (%s), and the CPU has %" PRIu64
+				", each for up to 8 aligned bytes; watch fewer, a member, or a part with /LENGTH",
+				plan.needed[pool], buf_string(&plan.shares[pool]),
+				plan.available[pool]);
+		buf_fini(&plan.shares[pool]);
+	}
+	return err;
+}
+
+void watchpoints_fini(struct watchpoints *set)
+{
+	for (size_t i = 0; i < set->nr; i++) {
+		map_fini(&set->items[i].enumerators, NULL);
+		expr_free(set->items[i].filter);
+	}
+	interns_fini(&set->names);
+}
+
+u64 watchpoint_value(const struct watchpoint *watchpoint, u64 bytes)
+{
+	u32 spare = 64 - watchpoint->nr_bits;
+	union {
+		u64 bits;
+		float single;
+		double real;
+	} value = { bytes << (spare - watchpoint->bit_offset) };
+
+	value.bits = watchpoint->kind == PART_SIGNED ? (u64)((s64)value.bits >> spare) :
+						       value.bits >> spare;
+	if (watchpoint->kind == PART_FLOAT && watchpoint->size == sizeof(float)) {
+		double widened = value.single;
+
+		value.real = widened;
+	}
+	return value.bits;
+}

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What is watched: values of at most 8 bytes, each through one or more debug registers. */
+#ifndef MEMPROF_PROFILERS_BP_WATCH_WATCHPOINT_H
+#define MEMPROF_PROFILERS_BP_WATCH_WATCHPOINT_H
+
+#include "profilers/bp-watch/hit.h"
+#include "profilers/bp-watch/resolve.h"
+
+enum {
+	MAX_WATCHPOINTS = 32, /* arm64 has up to 16 registers for data, and 16 for code */
+	MAX_PIECES = 4,
+};
+
+/* What one debug register covers. Its samples are of the kind @event. */
+struct piece {
+	struct mp_event event;
+	struct watchpoint *watchpoint;
+	u64 address;
+	u32 size;
+};
+
+struct watchpoint {
+	const char *name;
+	u32 index;
+	u32 access; /* HW_BREAKPOINT_*, as it was asked for */
+	u64 address;
+	u32 size; /* 0 for code */
+	enum part_kind kind;
+	u32 bit_offset, nr_bits; /* of the value within those bytes */
+	struct map enumerators;
+
+	struct piece pieces[MAX_PIECES];
+	u32 nr_pieces;
+
+	struct hit_events events;
+	struct expr *filter; /* or NULL */
+	u64 nr_hits;
+};
+
+struct watchpoints {
+	struct watchpoint items[MAX_WATCHPOINTS];
+	size_t nr;
+	struct interns names;
+};
+
+/* Adds those of each operand, or explains why the debug registers will not do. */
+int watchpoints_add(struct watchpoints *set, struct run *run, const struct mp_strings *operands);
+void watchpoints_fini(struct watchpoints *set);
+
+struct perf_event_attr piece_attr(const struct piece *piece);
+
+/* Whether its debug registers report writes too, which user space must drop. */
+bool watchpoint_sifts_reads(const struct watchpoint *watchpoint);
+
+/* The value in the watched bytes, extended to 64 bits. A floating-point one becomes a double. */
+u64 watchpoint_value(const struct watchpoint *watchpoint, u64 bytes);
+
+#endif
