@@ -7,7 +7,7 @@
 
 #include "core/base/util.h"
 
-/* @elf may be NULL. */
+/* Of several versions, the default one. @elf may be NULL. */
 bool elf_find_export(Elf *elf, const char *name, GElf_Sym *symbol);
 
 #endif

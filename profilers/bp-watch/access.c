@@ -114,6 +114,45 @@ static void read_operands(struct access *access, const struct suspect *suspect,
 	}
 }
 
+static bool is_exclusive(const struct instruction *instruction)
+{
+	static const char *const prefixes[] = { "ldx", "ldax", "stx", "stlx" };
+
+	array_for_each(prefix, prefixes) {
+		if (starts_with(instruction->mnemonic, *prefix))
+			return true;
+	}
+	return false;
+}
+
+static u64 index_of_register(int dwarf_number)
+{
+	u64 index = 0;
+
+	for (u64 left = HIT_REGISTERS;
+	     left && dwarf_register_of(__builtin_ctzl(left)) != dwarf_number; left &= left - 1)
+		index++;
+	return index;
+}
+
+static struct recipe recipe_for(const struct access *access, const struct suspect *suspect,
+				const struct watchpoint *watchpoint)
+{
+	const struct instruction *instruction = suspect->instruction;
+	const struct moved_value *moved = &instruction->value;
+
+	if (access->known == low_bits(watchpoint->size * 8) &&
+	    suspect->operand->size == watchpoint->size && !moved->shift && moved->reg != DWARF_SP)
+		return moved->is_immediate ?
+			       (struct recipe){ access->bytes, FROM_CONSTANT, access->writes } :
+			       (struct recipe){ index_of_register(moved->reg), FROM_REGISTER,
+						access->writes };
+	return (struct recipe){ .source = access->reads && instruction->nr_accesses == 1 &&
+							  !access->writes ?
+						  FROM_PREVIOUS :
+						  FROM_MEMORY };
+}
+
 int access_find(struct access *access, struct mp_node *node, struct instructions *cache,
 		const struct watchpoint *watchpoint, const struct mp_record *sample)
 {
@@ -134,9 +173,9 @@ int access_find(struct access *access, struct mp_node *node, struct instructions
 	access->is_exact = true;
 	access->reads = suspect.reads;
 	access->writes = suspect.writes;
-	access->is_exclusive = starts_with(suspect.instruction->mnemonic, "stx") ||
-			       starts_with(suspect.instruction->mnemonic, "stlx");
+	access->is_exclusive = is_exclusive(suspect.instruction);
 	if (suspect.operand == suspect.instruction->accesses)
 		read_operands(access, &suspect, watchpoint, sample);
+	access->recipe = recipe_for(access, &suspect, watchpoint);
 	return stream_locate(stream, sample, suspect.ip, &access->entry);
 }

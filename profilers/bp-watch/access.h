@@ -4,6 +4,7 @@
 #define MEMPROF_PROFILERS_BP_WATCH_ACCESS_H
 
 #include "core/symbols/instruction.h"
+#include "profilers/bp-watch/shared.h"
 #include "profilers/bp-watch/watchpoint.h"
 
 struct access {
@@ -11,9 +12,10 @@ struct access {
 	struct stack_entry entry;
 	bool is_exact;
 	bool reads, writes; /* neither, if that is not known */
-	bool is_exclusive;  /* arm64's store-exclusive */
+	bool is_exclusive;  /* one of arm64's pair of load-exclusive and store-exclusive */
 	/* Those of the watched bytes that its operands give, and a mask of them. */
 	u64 bytes, known;
+	struct recipe recipe; /* for its later hits */
 };
 
 int access_find(struct access *access, struct mp_node *node, struct instructions *cache,

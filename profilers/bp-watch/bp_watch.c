@@ -267,8 +267,8 @@ static void note_silence(const struct watchpoint *watchpoint)
 	else if (watchpoint->access == HW_BREAKPOINT_W)
 		hint = "; it was watched for writes, and :rw adds reads";
 	else if (watchpoint->access == HW_BREAKPOINT_X)
-		hint = "; calls that were inlined do not reach it";
-	mp_note("no hits on %s at %#" PRIx64 "%s", watchpoint->name, watchpoint->address, hint);
+		hint = "; an instruction must start there, and calls that were inlined do not reach it";
+	mp_note("no hits on %s%s", watchpoint->name, hint);
 }
 
 static int bp_watch_finish(struct mp_node *node)
@@ -309,7 +309,7 @@ static const struct mp_option bp_watch_options[] = {
 
 static const struct mp_profiler bp_watch_profiler = {
 	.version = MP_INTERFACE_VERSION,
-	.flags = MP_ORDERED | MP_OWN_TEXT,
+	.flags = MP_ORDERED | MP_OWN_TEXT | MP_LIVE_ONLY,
 	.name = "bp-watch",
 	.summary = "Show who touches some memory, from which line, with what value",
 	.usage = "WHAT[/LENGTH][:r|w|rw|x]... [options] [-- PROGRAM ARGS]",

@@ -34,6 +34,8 @@ static void give_type(struct mp_field *field, const struct watchpoint *watchpoin
 					    MP_UNSIGNED;
 	if (kind == PART_POINTER || kind == PART_AGGREGATE)
 		field->flags = MP_FIELD_HEX;
+	if (kind == PART_FLOAT)
+		field->flags = MP_FIELD_EXACT;
 	if (kind == PART_BOOL)
 		field->type = MP_BOOL;
 	/* So that a filter compares it as C does. */

@@ -161,13 +161,19 @@ int watch_kernel_add(struct watch_kernel *kernel, struct mp_node *node,
 	const struct bpf_program *programs[] = { bpf->progs.on_trap_0, bpf->progs.on_trap_1,
 						 bpf->progs.on_trap_2, bpf->progs.on_trap_3 };
 	const struct sources *sources = &node->run->capture.sources;
+	bool is_kernel = address_is_in_kernel(watchpoint->address);
 	size_t first = sources->list.nr;
 	int err = 0;
 
-	bpf->bss->watched[watchpoint->index] =
-		(struct watched){ watchpoint->address, watchpoint->size, watchpoint->nr_pieces > 1,
-				  !watchpoint_sifts_reads(watchpoint),
-				  address_is_in_kernel(watchpoint->address) };
+	bpf->bss->watched[watchpoint->index] = (struct watched){
+		.address = watchpoint->address,
+		.size = watchpoint->size,
+		.is_split = watchpoint->nr_pieces > 1,
+		.may_stop = !watchpoint_sifts_reads(watchpoint),
+		.is_kernel = is_kernel,
+		.sees_all_writes = watchpoint->sees_all_writes,
+		.has_recipes = !is_kernel && (watchpoint->access & HW_BREAKPOINT_R),
+	};
 	for (size_t i = 0; !err && i < watchpoint->nr_pieces; i++) {
 		struct perf_event_attr attr = piece_attr(&watchpoint->pieces[i]);
 
@@ -226,6 +232,14 @@ void watch_kernel_forget(struct watch_kernel *kernel)
 
 	while (!bpf_map_get_next_key(fd, NULL, &key) && !bpf_map_delete_elem(fd, &key))
 		;
+}
+
+void watch_kernel_answer(struct watch_kernel *kernel, const struct trap *trap,
+			 const struct recipe *recipe)
+{
+	const struct recipe_key key = { trap->registers[TRAP_IP], trap->pid, trap->watchpoint };
+
+	bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.recipes), &key, recipe, BPF_ANY);
 }
 
 void watch_kernel_fini(struct watch_kernel *kernel)

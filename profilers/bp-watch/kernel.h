@@ -30,6 +30,10 @@ void watch_kernel_learn(struct watch_kernel *kernel, struct content_key key, u64
 			u64 time_ns);
 void watch_kernel_forget(struct watch_kernel *kernel);
 
+/* The answer to a trap that asks. */
+void watch_kernel_answer(struct watch_kernel *kernel, const struct trap *trap,
+			 const struct recipe *recipe);
+
 void watch_kernel_fini(struct watch_kernel *kernel);
 
 #endif

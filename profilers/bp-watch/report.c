@@ -5,10 +5,6 @@
 #include "core/symbols/naming.h"
 #include "profilers/bp-watch/bp_watch.h"
 
-enum {
-	MAX_EXCLUSIVE_RETRIES = 100
-};
-
 /* What is known of one hit. */
 struct finding {
 	struct watchpoint *watchpoint;
@@ -194,8 +190,24 @@ static int report_trap(struct mp_node *node, const struct mp_record *sample)
 	finding.has_stopped = trap.flags & TRAP_STOPS;
 	err = access_find(&finding.access, node, &watch->instructions, finding.watchpoint,
 			  &finding.sample);
+	if (trap.flags & TRAP_ASKS) {
+		watch_kernel_answer(&watch->kernel, &trap, &finding.access.recipe);
+		return err;
+	}
 	finding.values = values_of_trap(&trap, finding.watchpoint, &finding.access);
 	return err ?: report(node, &finding);
+}
+
+/* The trap takes away the reservation, so the store fails, and is tried again for ever. */
+static int report_exclusive(struct mp_node *node, const struct finding *finding)
+{
+	int err = report(node, finding);
+
+	mp_note("the watch has ended: the atomic operation at %#" PRIx64
+		" cannot succeed while %s is watched; only the atomic instructions of Armv8.1 can",
+		finding->sample.ip, finding->watchpoint->name);
+	end_watching(node);
+	return err;
 }
 
 static int report_sample(struct mp_node *node, const struct mp_record *sample)
@@ -203,23 +215,17 @@ static int report_sample(struct mp_node *node, const struct mp_record *sample)
 	const struct piece *piece = (const struct piece *)sample->event;
 	struct finding finding = { piece->watchpoint, *sample };
 	struct bp_watch *watch = mp_state(node);
-	int repeats = history_count_repeats(&watch->history, piece, sample), err;
+	int err = history_is_echo(&watch->history, piece, sample);
 
-	if (repeats < 0)
-		return repeats == -EEXIST ? 0 : repeats;
+	if (err)
+		return MIN(err, 0);
 	/* Those are not the kernel's. */
 	if (sample->in_kernel)
 		finding.sample.registers = (struct mp_registers){};
 	err = access_find(&finding.access, node, &watch->instructions, finding.watchpoint,
 			  &finding.sample);
-	/* The trap takes away the reservation, so the store fails and is tried again for ever. */
-	if (!err && finding.access.is_exclusive && repeats > MAX_EXCLUSIVE_RETRIES) {
-		mp_note("watching %s keeps the atomic store at %#" PRIx64
-			" from succeeding, so the watch has ended; build with -march=armv8.1-a, whose atomics can be watched",
-			finding.watchpoint->name, sample->ip);
-		end_watching(node);
-		return 0;
-	}
+	if (!err && finding.access.is_exclusive)
+		return report_exclusive(node, &finding);
 	if (!err && finding.watchpoint->size)
 		err = values_infer(&finding.values, &watch->history, node, finding.watchpoint,
 				   &finding.access, sample);

@@ -170,19 +170,16 @@ static int find_in_image(struct search *search, struct image *image, struct obje
 
 	if (type == STT_GNU_IFUNC)
 		return mp_usage_error(
-			"%s only chooses among implementations; watch one of those, or its callers",
-			search->name);
+			"it only chooses among implementations; watch one of those, or its callers");
 	if (type == STT_TLS)
-		return mp_usage_error("%s is thread-local; give the address of one thread's copy",
-				      search->name);
+		return mp_usage_error("it is thread-local; give the address of one thread's copy");
+	if (type == STT_FUNC && strcmp(search->name, search->request->what) == 0) {
+		*object = (struct object){ export.st_value, export.st_size, .is_code = true };
+		return 0;
+	}
 	if (!wants_code)
 		err = find_variable(search, image, type == STT_OBJECT ? &export : NULL, object);
-	if (err == -ENOENT)
-		err = find_function(search, image, object);
-	if (err != -ENOENT || type != STT_FUNC || strcmp(search->name, search->request->what) != 0)
-		return err;
-	*object = (struct object){ export.st_value, export.st_size, .is_code = true };
-	return 0;
+	return err == -ENOENT ? find_function(search, image, object) : err;
 }
 
 static int find_in_file(struct search *search, const struct loaded_file *file,
@@ -238,6 +235,7 @@ static int find_in_named_library(struct search *search, struct object *object)
 /* Those that export the name come first: most libraries' debug information need not be read. */
 static int find_in_libraries(struct search *search, bool exported, struct object *object)
 {
+	const struct suggestion of_program = search->suggestion;
 	const struct loaded_file *found = NULL;
 
 	vec_for_each(file, &search->files) {
@@ -257,6 +255,9 @@ static int find_in_libraries(struct search *search, bool exported, struct object
 					      search->request->what, basename(file->module->name));
 		found = file;
 	}
+	/* Among so many names, some are always fairly near. */
+	if (search->suggestion.distance > 1)
+		search->suggestion = of_program;
 	if (!found)
 		return -ENOENT;
 	/* The search may have closed its image, with so many files. */
@@ -309,6 +310,11 @@ static int find_in_kernel(struct search *search, struct object *object)
 		return -ENOENT;
 	if (!address_is_in_kernel(address))
 		return mp_usage_error("each CPU has its own; give the address of one CPU's copy");
+	vec_for_each(other, &kallsyms->table) {
+		if (other->start != address && strcmp(other->name, search->request->what) == 0)
+			return mp_usage_error(
+				"the kernel has several of that name; give one's address from /proc/kallsyms");
+	}
 	object->address = address;
 	object->is_code = address >= kallsyms_address_of(kallsyms, "_stext") &&
 			  address < kallsyms_address_of(kallsyms, "_etext");
@@ -317,13 +323,18 @@ static int find_in_kernel(struct search *search, struct object *object)
 
 static int refuse_in_kernel(struct search *search)
 {
-	vec_for_each(symbol, &search->modules->kallsyms.table)
+	struct kallsyms *kallsyms = &search->modules->kallsyms;
+	bool lists_data = kallsyms_address_of(kallsyms, "init_task");
+
+	vec_for_each(symbol, &kallsyms->table)
 		suggest_offer(&search->suggestion, symbol->name);
-	return mp_usage_error("the kernel has no such symbol; %s%s",
-			      search->request->library ?
-				      "" :
-				      "a program's takes -p PID or -- PROGRAM; otherwise ",
-			      suggest_phrase(&search->suggestion, "", "see /proc/kallsyms"));
+	return mp_usage_error(
+		"%s/proc/kallsyms has no such symbol%s; %s",
+		search->request->library ?
+			"" :
+			"without -p PID or -- PROGRAM a name is the kernel's, and ",
+		lists_data || !kallsyms->table.nr ? "" : ", nor any variable (CONFIG_KALLSYMS_ALL)",
+		suggest_phrase(&search->suggestion, "", "check the name, or give the address"));
 }
 
 static int refuse_in_target(struct search *search)
@@ -336,7 +347,9 @@ static int refuse_in_target(struct search *search)
 		search->name, library ?: search->program, library ? "" : " or its libraries",
 		suggest_phrase(
 			&search->suggestion, "",
-			"check that it is not stripped, and is the program itself and not a wrapper"));
+			library ?
+				"check the name, and that the file is not stripped" :
+				"check that the program is not stripped, and put a wrapper such as env before memprof"));
 }
 
 static int find_by_name(struct search *search, const struct target *target, struct object *object)
@@ -354,32 +367,38 @@ static int find_by_name(struct search *search, const struct target *target, stru
 	err = target_list_processes(target, &pids) ?: find_in_processes(search, &pids, object);
 	if (err != -ENOENT)
 		return err;
-	if (library || geteuid() != 0 || find_in_kernel(search, object))
+	if (library || geteuid() != 0 || search->suggestion.distance == 1 ||
+	    find_in_kernel(search, object))
 		return refuse_in_target(search);
-	mp_note("%s has no '%s', so the kernel's is watched; %s@kernel says so at once",
-		search->program, search->name, search->name);
+	mp_note("%s has no '%s', so the kernel's is watched", search->program, search->name);
 	return 0;
 }
 
-static int covers(void *context, const struct mapping *mapping)
+static int take_if_covering(void *context, const struct mapping *mapping)
 {
-	u64 address = *(const u64 *)context;
+	struct mapping *wanted = context;
 
-	return address >= mapping->start && address < mapping->end ? -EEXIST : 0;
+	if (wanted->start >= mapping->start && wanted->start < mapping->end)
+		*wanted = *mapping;
+	return 0;
 }
 
-static int check_address(const struct target *target, u64 address)
+static int look_at_mapping(const struct target *target, u64 address, struct object *object)
 {
-	int pid;
+	int pid = target_is_tasks(target) ? target->tasks.items[0].id.pid : 0;
+	struct mapping mapping = { .start = address };
 
 	if (address_is_in_kernel(address))
 		return 0;
 	if (target_is_everything(target))
 		return mp_usage_error("an address in user space takes -p PID or -- PROGRAM");
-	pid = target_is_tasks(target) ? target->tasks.items[0].id.pid : 0;
-	if (pid && !proc_is_foreign(pid) && !proc_for_each_mapping(pid, covers, &address))
+	if (!pid || proc_is_foreign(pid))
+		return 0;
+	proc_for_each_mapping(pid, take_if_covering, &mapping);
+	object->is_shared = mapping.shared;
+	if (!mapping.end)
 		mp_note("nothing is mapped at %#" PRIx64
-			" now, so there are no hits until something is; addresses differ from run to run, and /proc/%d/maps has these",
+			" now, so there are no hits until something is; addresses differ from run to run, so check /proc/%d/maps",
 			address, pid);
 	return 0;
 }
@@ -391,9 +410,9 @@ int object_find(struct object *object, struct run *run, const struct request *re
 	int err;
 
 	*object = (struct object){ .address = request->address };
-	if (request->is_address)
-		return check_address(&run->target, request->address + request->offset);
-	err = name ? find_by_name(&search, &run->target, object) : -ENOMEM;
+	if (!name)
+		return -ENOMEM;
+	err = request->is_address ? 0 : find_by_name(&search, &run->target, object);
 	vec_fini(&search.files);
-	return err;
+	return err ?: look_at_mapping(&run->target, object->address + request->offset, object);
 }

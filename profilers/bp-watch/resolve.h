@@ -11,6 +11,7 @@ struct object {
 	u64 address; /* before the request's offset */
 	u64 size;    /* 0 if it is not known */
 	bool is_code;
+	bool is_shared; /* with other processes */
 	/* NULL unless it is a variable of the target. They are valid until the next search. */
 	struct variables *index; /* owned */
 	const struct variable *variable;

@@ -8,6 +8,7 @@
 enum {
 	NR_DEBUG_REGISTERS = 4, /* on x86, the only place where the program runs */
 	NR_TRAP_REGISTERS = 18,
+	TRAP_IP = 8, /* among those */
 	/* In the table of programs, this follows the filter of each watchpoint. */
 	SUBMIT_PROGRAM = NR_DEBUG_REGISTERS,
 };
@@ -18,12 +19,38 @@ enum trap_flags {
 	/* The kernel has tested the whole filter, or there is none. */
 	TRAP_IS_MATCH = 1 << 2,
 	TRAP_STOPS = 1 << 3,
+	/* It is no hit, but asks for the recipe of its instruction. */
+	TRAP_ASKS = 1 << 4,
+};
+
+/*
+ * Reading memory that is watched for reads sets off the watchpoint again, once for each byte. So
+ * user space tells the program, for each instruction, where else it finds the value.
+ */
+enum value_source {
+	FROM_MEMORY,
+	FROM_PREVIOUS, /* it only reads */
+	FROM_CONSTANT,
+	FROM_REGISTER,
+};
+
+struct recipe_key {
+	__u64 ip; /* at the trap */
+	__u32 pid, watchpoint;
+};
+
+struct recipe {
+	__u64 operand; /* the constant, or an index of trap.registers */
+	__u32 source;  /* enum value_source */
+	__u32 writes;
 };
 
 /* One hit. Values are the watched bytes as they lie in memory. */
 struct trap {
 	__u32 watchpoint;
-	__u32 flags; /* enum trap_flags */
+	__u32 pid;    /* as the program's maps have it */
+	__u32 flags;  /* enum trap_flags */
+	__u32 source; /* enum value_source */
 	__u64 value, old;
 	__u64 registers[NR_TRAP_REGISTERS]; /* in perf's order */
 };
@@ -34,6 +61,7 @@ struct watched {
 	__u8 is_split;	/* over several debug registers */
 	__u8 may_stop;	/* user space would drop no hit that is a match */
 	__u8 is_kernel; /* all processes share it */
+	__u8 has_recipes, sees_all_writes;
 };
 
 struct content_key {

@@ -13,7 +13,6 @@ struct known_content {
 struct latest_access {
 	u64 hash;
 	u32 pieces; /* a bit for each that has reported it */
-	u16 repeats;
 };
 
 static u64 key_of(u32 owner, u32 watchpoint)
@@ -54,27 +53,28 @@ void history_forget_process(struct history *history, const struct watchpoints *s
 		free(map_remove(&history->contents, key_of(pid, i)));
 }
 
-int history_count_repeats(struct history *history, const struct piece *piece,
-			  const struct mp_record *sample)
+/* As is_echo() in the BPF program. */
+int history_is_echo(struct history *history, const struct piece *piece,
+		    const struct mp_record *sample)
 {
 	const struct watchpoint *watchpoint = piece->watchpoint;
-	struct latest_access *latest = map_ensure(
-		&history->accesses, key_of(sample->cpu, watchpoint->index), sizeof(*latest));
 	u32 bit = 1 << (piece - watchpoint->pieces);
+	struct latest_access *latest;
 	u64 hash;
 
+	if (watchpoint->nr_pieces == 1 || !sample->registers.mask)
+		return 0;
+	latest = map_ensure(&history->accesses, key_of(sample->cpu, watchpoint->index),
+			    sizeof(*latest));
 	if (!latest)
 		return -ENOMEM;
-	if (!sample->registers.mask)
-		return 0;
 	hash = hash_bytes(sample->tid, sample->registers.values, NR_HIT_REGISTERS * sizeof(u64));
 	if (hash == latest->hash && !(latest->pieces & bit)) {
 		latest->pieces |= bit;
-		return -EEXIST;
+		return 1;
 	}
-	*latest =
-		(struct latest_access){ hash, bit, hash == latest->hash ? latest->repeats + 1 : 0 };
-	return latest->repeats;
+	*latest = (struct latest_access){ hash, bit };
+	return 0;
 }
 
 static bool recall(const struct history *history, struct known_content *content, u64 time_ns,
@@ -102,10 +102,8 @@ int values_infer(struct values *values, struct history *history, struct mp_node 
 	if (node->run->stream.loss_reported || history->lost != mp_lost(node))
 		history->gap_ns = MAX(history->gap_ns, sample->time_ns);
 	history->lost = mp_lost(node);
-	/* These debug registers do not report writes. */
-	values->has_old =
-		recall(history, content, sample->time_ns, &values->old) &&
-		(watchpoint->access != HW_BREAKPOINT_R || watchpoint_sifts_reads(watchpoint));
+	values->has_old = watchpoint->sees_all_writes &&
+			  recall(history, content, sample->time_ns, &values->old);
 
 	values->value = access->bytes | (values->old & others);
 	if (access->known && (!others || values->has_old))
@@ -123,8 +121,12 @@ int values_infer(struct values *values, struct history *history, struct mp_node 
 struct values values_of_trap(const struct trap *trap, const struct watchpoint *watchpoint,
 			     const struct access *access)
 {
+	static const char *const sources[] = { [FROM_MEMORY] = "memory",
+					       [FROM_PREVIOUS] = "previous",
+					       [FROM_CONSTANT] = "instruction",
+					       [FROM_REGISTER] = "instruction" };
 	struct values values = { trap->value, trap->old,
-				 trap->flags & TRAP_HAS_VALUE ? "memory" : NULL,
+				 trap->flags & TRAP_HAS_VALUE ? sources[trap->source] : NULL,
 				 trap->flags & TRAP_HAS_OLD };
 
 	/* Another thread wrote between this access and its trap, so the order is not known either.

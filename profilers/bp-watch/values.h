@@ -27,12 +27,9 @@ bool memory_read(int pid, const struct watchpoint *watchpoint, u64 *bytes);
 int history_learn(struct history *history, struct content_key key, u64 bytes, u64 time_ns);
 void history_forget_process(struct history *history, const struct watchpoints *set, int pid);
 
-/*
- * Gives how many times in a row this CPU has reported the very same access before; or -EEXIST if
- * it is only another debug register's report of the latest one.
- */
-int history_count_repeats(struct history *history, const struct piece *piece,
-			  const struct mp_record *sample);
+/* 1 if it is only another debug register's report of the latest access, 0 if not, or an error. */
+int history_is_echo(struct history *history, const struct piece *piece,
+		    const struct mp_record *sample);
 
 int values_infer(struct values *values, struct history *history, struct mp_node *node,
 		 const struct watchpoint *watchpoint, const struct access *access,

@@ -47,6 +47,13 @@ struct {
 } contents SEC(".maps");
 
 struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 8192);
+	__uint(key_size, sizeof(struct recipe_key));
+	__uint(value_size, sizeof(struct recipe));
+} recipes SEC(".maps");
+
+struct {
 	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
 	__uint(max_entries, SUBMIT_PROGRAM + 1);
 	__uint(key_size, sizeof(__u32));
@@ -115,34 +122,85 @@ static __always_inline __u32 current_pid(void)
 	return ~(bpf_get_current_pid_tgid() >> 32);
 }
 
-static __always_inline void read_value(struct trap *trap, const struct watched *memory)
+static __always_inline long output(struct bpf_perf_event_data *event, struct trap *trap)
 {
-	struct content_key key = { memory->is_kernel ? 0 : current_pid(), trap->watchpoint };
-	struct content now = { .cpu = bpf_get_smp_processor_id() }, *last;
-	const void *address = (const void *)memory->address;
-	__u32 size = memory->size;
+	return bpf_perf_event_output(event, &outlets, BPF_F_CURRENT_CPU, trap, sizeof(*trap));
+}
 
-	if (!size || size > sizeof(now.value))
+/* It asks once, and reads memory until the answer comes. */
+static __always_inline void find_recipe(struct bpf_perf_event_data *event, struct trap *trap,
+					struct recipe *recipe)
+{
+	const struct recipe_key key = { trap->registers[TRAP_IP], trap->pid, trap->watchpoint };
+	const struct recipe *known = bpf_map_lookup_elem(&recipes, &key);
+
+	if (known) {
+		*recipe = *known;
 		return;
-	if (memory->is_kernel ? bpf_probe_read_kernel(&now.value, size, address) :
-				bpf_probe_read_user(&now.value, size, address)) {
+	}
+	trap->flags = TRAP_ASKS;
+	if (!output(event, trap))
+		bpf_map_update_elem(&recipes, &key, recipe, BPF_NOEXIST);
+	trap->flags = 0;
+}
+
+/* Returns 0 or an error. */
+static __always_inline long follow_recipe(struct trap *trap, const struct watched *memory,
+					  struct recipe recipe, const struct content *last)
+{
+	const void *address = (const void *)memory->address;
+	__u64 size = memory->size;
+
+	/* The verifier must see the very register tested that is passed on. */
+	barrier_var(size);
+	trap->value = 0;
+	trap->source = recipe.source;
+	if (!size || size > sizeof(trap->value))
+		return -1;
+	if (recipe.source == FROM_REGISTER && recipe.operand < NR_TRAP_REGISTERS) {
+		trap->value = trap->registers[recipe.operand] & ~0ULL >> (64 - 8 * size);
+	} else if (recipe.source == FROM_CONSTANT) {
+		trap->value = recipe.operand;
+	} else if (recipe.source == FROM_PREVIOUS && last) {
+		trap->value = last->value;
+	} else {
+		trap->source = FROM_MEMORY;
+		return memory->is_kernel ? bpf_probe_read_kernel(&trap->value, size, address) :
+					   bpf_probe_read_user(&trap->value, size, address);
+	}
+	return 0;
+}
+
+static __always_inline void find_values(struct trap *trap, const struct watched *memory,
+					struct recipe recipe)
+{
+	const struct content_key key = { trap->pid, trap->watchpoint };
+	struct content now, *last = NULL;
+	bool is_contested;
+
+	if (memory->sees_all_writes)
+		last = bpf_map_lookup_elem(&contents, &key);
+
+	if (follow_recipe(trap, memory, recipe, last)) {
 		bpf_map_delete_elem(&contents, &key);
 		return;
 	}
-	now.time_ns = bpf_ktime_get_ns();
-	trap->value = now.value;
+	now = (struct content){ trap->value, bpf_ktime_get_ns(), bpf_get_smp_processor_id() };
 	trap->flags = TRAP_HAS_VALUE;
-	last = bpf_map_lookup_elem(&contents, &key);
 	if (!last) {
-		bpf_map_update_elem(&contents, &key, &now, BPF_ANY);
+		if (memory->sees_all_writes)
+			bpf_map_update_elem(&contents, &key, &now, BPF_ANY);
 		return;
 	}
 	trap->old = last->value;
 	/* Another CPU may have read this very write, between the access and its trap. */
-	if (trap->old != now.value || last->cpu == now.cpu ||
-	    (__s64)(now.time_ns - last->time_ns) > RACE_NS)
+	is_contested = last->cpu != now.cpu && (__s64)(now.time_ns - last->time_ns) < RACE_NS;
+	if (!is_contested || trap->old != now.value)
 		trap->flags |= TRAP_HAS_OLD;
-	*last = now;
+	/* Likewise, what a load found may since have been replaced. */
+	if (trap->source == FROM_MEMORY || recipe.writes ||
+	    (!is_contested && trap->old != now.value))
+		*last = now;
 }
 
 static __always_inline int on_trap(struct bpf_perf_event_data *event, __u32 debug_register)
@@ -150,6 +208,7 @@ static __always_inline int on_trap(struct bpf_perf_event_data *event, __u32 debu
 	__u32 index = watchpoint_of_register[debug_register] % NR_DEBUG_REGISTERS, first = 0;
 	struct scratch *scratch = bpf_map_lookup_elem(&scratches, &first);
 	__u64 reporter = debug_register + 1;
+	struct recipe recipe = {};
 
 	if (!scratch)
 		return 0;
@@ -161,7 +220,11 @@ static __always_inline int on_trap(struct bpf_perf_event_data *event, __u32 debu
 	if ((has_doubles || watched[index].is_split) &&
 	    is_echo(&scratch->latest[index], &scratch->trap, reporter))
 		return 0;
-	read_value(&scratch->trap, &watched[index]);
+	scratch->trap.pid = watched[index].is_kernel ? 0 : current_pid();
+	if (watched[index].has_recipes)
+		find_recipe(event, &scratch->trap, &recipe);
+	if (watched[index].size)
+		find_values(&scratch->trap, &watched[index], recipe);
 	bpf_tail_call(event, &programs, index);
 	return 0;
 }
@@ -191,8 +254,7 @@ int submit(struct bpf_perf_event_data *event)
 		watched[trap->watchpoint % NR_DEBUG_REGISTERS].may_stop;
 	trap->flags |= stops ? TRAP_STOPS : 0;
 	/* Nothing is stopped unless the user will be told. */
-	if (!bpf_perf_event_output(event, &outlets, BPF_F_CURRENT_CPU, trap, sizeof(*trap)) &&
-	    stops) {
+	if (!output(event, trap) && stops) {
 		wants_stop = false;
 		bpf_send_signal_thread(STOP_SIGNAL);
 	}

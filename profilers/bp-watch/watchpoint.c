@@ -220,11 +220,24 @@ static int add_code(struct plan *plan, const char *operand, const struct request
 		       0;
 }
 
+/* Who may write to it without a hit, or NULL. */
+static const char *unseen_writers(const struct target *target, const struct object *object)
+{
+	if (target->some_cpus)
+		return "other CPUs";
+	if (address_is_in_kernel(object->address) ? target_is_tasks(target) || target->cgroups.nr :
+						    object->is_shared)
+		return "other processes";
+	return target_is_threads(target) ? "other threads" : NULL;
+}
+
 static int add_operand(struct plan *plan, struct run *run, const char *operand)
 {
 	guarded(request_fini) struct request request = {};
 	guarded(object_fini) struct object object = {};
+	size_t first = plan->set->nr;
 	int err = request_parse(&request, operand);
+	const char *unseen;
 
 	err = err ?: object_find(&object, run, &request);
 	if (err)
@@ -233,8 +246,16 @@ static int add_operand(struct plan *plan, struct run *run, const char *operand)
 		return mp_usage_error(
 			"arm64 watches the kernel only on whole CPUs; drop -p or PROGRAM, or use --comm");
 	request.access = request.access ?: object.is_code ? HW_BREAKPOINT_X : HW_BREAKPOINT_W;
-	return (request.access == HW_BREAKPOINT_X ? add_code : add_data)(plan, operand, &request,
-									 &object);
+	if (request.access == HW_BREAKPOINT_X)
+		return add_code(plan, operand, &request, &object);
+	err = add_data(plan, operand, &request, &object);
+	unseen = unseen_writers(&run->target, &object);
+	if (!err && unseen && request.access != HW_BREAKPOINT_R)
+		mp_note("%s has no old values, since %s may write to it unseen", operand, unseen);
+	for (size_t i = first; i < plan->set->nr; i++)
+		plan->set->items[i].sees_all_writes =
+			!unseen && (IS_X86 || request.access != HW_BREAKPOINT_R);
+	return err;
 }
 
 int watchpoints_add(struct watchpoints *set, struct run *run, const struct mp_strings *operands)

@@ -24,7 +24,8 @@ struct watchpoint {
 	u32 index;
 	u32 access; /* HW_BREAKPOINT_*, as it was asked for */
 	u64 address;
-	u32 size; /* 0 for code */
+	u32 size;	      /* 0 for code */
+	bool sees_all_writes; /* so that what one hit left there is what the next one finds */
 	enum part_kind kind;
 	u32 bit_offset, nr_bits; /* of the value within those bytes */
 	struct map enumerators;

@@ -1,0 +1,360 @@
+"""bp-watch on programs whose every access is known."""
+
+import os
+import platform
+import re
+from collections import Counter
+
+import pytest
+
+from machines import TESTS
+
+SOURCE = (TESTS / "workloads" / "watched.c").read_text().split("\n")
+NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
+WATCH = "memprof bp-watch --format json"
+x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="the host is not x86")
+
+
+def line_of(comment):
+    return next(number for number, text in enumerate(SOURCE, 1) if f"/* {comment} */" in text)
+
+
+def changes(hits):
+    return [(hit["what"], hit["old"], hit["value"]) for hit in hits]
+
+
+@pytest.fixture(params=["with BPF", "without BPF"])
+def user(request):
+    """What goes before a command, to run it as root or as an ordinary user."""
+    if request.param == "with BPF":
+        return ""
+    with open("/proc/sys/kernel/perf_event_paranoid") as setting:
+        if int(setting.read()) > 2:
+            pytest.skip("an ordinary user has no perf events here")
+    return NOBODY
+
+
+def test_every_write_has_its_value_and_line(host):
+    result = host.run(f"""
+        {WATCH} counter --stats stats -- watched writes 100000
+        part stats; cat stats""")
+    hits = result.records()
+    assert changes(hits) == [("counter", i - 1, i) for i in range(1, 100001)]
+    assert {(hit["access"], hit["function"], os.path.basename(hit["file"]), hit["line"])
+            for hit in hits} == {("write", "writes", "watched.c", line_of("the write"))}
+    assert result.records("stats")[0]["lost"] == 0
+
+
+@x86_only
+def test_the_filter_runs_in_the_kernel_and_keeps_old_right(host):
+    result = host.run(f"""
+        {WATCH} counter --filter 'value==77777' --stats stats -- watched writes 100000
+        part stats; cat stats
+        part negative
+        {WATCH} config.level 'config.limits[2].max' --filter 'value < 0 && old >= 0' \\
+            -- watched types 1
+        part registers; {WATCH} parse_header --filter 'rdi == 1002' --regs -- watched calls 3
+        part explain
+        memprof bp-watch counter --filter 'old > 5 && line == 1' --explain -- watched writes 1""")
+    assert changes(result.records()) == [("counter", 77776, 77777)]
+    assert result.records("stats")[0]["samples"] == 1
+    assert changes(result.records("negative")) == [("config.limits[2].max", 0, -1),
+                                                   ("config.level", 1, -9)]
+    hit, = result.records("registers")
+    assert (hit["access"], hit["function"], hit["rdi"]) == ("execute", "parse_header", 1002)
+    assert hit["rip"] == hit["ip"] == hit["address"]
+    assert re.search(r"kernel +old > 5\n +user space +line == 1", result.part("explain"))
+
+
+def test_threads_from_before_and_after_the_attach(sanitized, user):
+    result = sanitized.run(f"""
+        hold {user} watched threads 1000
+        attach {user} {WATCH} counter -p $target
+        release; wait $profiler""")
+    values = {}
+    for hit in result.records():
+        values.setdefault(hit["tid"], []).append(hit["value"] - hit["tid"] * 1000000)
+    assert list(values.values()) == [list(range(1, 1001))] * 8
+
+
+def test_values_are_shown_by_their_type(sanitized):
+    result = sanitized.run(f"""
+        {WATCH} 'config.limits[2].max' config.name config.ratio config.scale -- watched types 1
+        part text
+        memprof bp-watch config.is_on config.state config.level config.ratio -- watched types 1""")
+    assert changes(result.records()) == [
+        ("config.limits[2].max", 0, -1), ("config.limits[2].max", -1, 150),
+        ("config.name", 0, 0xabc0), ("config.ratio", 0.5, 0.10000000149011612),
+        ("config.scale", 0, -2.25)]
+    assert re.findall(r"bp-watch: write (.*) at 0x\w+ types\+", result.part("text")) == [
+        "config.ratio value=0.1 old=0.5", "config.is_on value=true old=false",
+        "config.state value=BUSY old=IDLE", "config.level value=-9 old=1"]
+
+
+PIECES = [("packed.across", 0, 0x11223344)] + [("packed.across", 0x11223344, 0x11223344)] * 2 + [
+    ("packed.three", 0, 0xaa), ("packed.three", 0xaa, 0xcc00aa)]
+MIXED = [("write", "mixed", 40), ("read", "reader", 40), ("write", "mixed", 41),
+         ("read", "reader", 41), ("write", "mixed", 42)]
+
+
+def accesses(hits):
+    return [(hit["access"], hit["function"], hit["value"]) for hit in hits]
+
+
+def test_odd_lengths_misaligned_and_wide_objects_and_reads_alone(sanitized, user):
+    result = sanitized.run(f"""
+        {user} {WATCH} packed.across packed.three -- watched pieces 3
+        part wide; {user} {WATCH} pair counter/3 -- watched pieces 1
+        part both; {user} {WATCH} counter:rw -- watched mixed 2
+        part reads; {user} {WATCH} counter:r -- watched mixed 2""")
+    assert changes(result.records()) == PIECES
+    assert changes(result.records("wide")) == [("pair.left", 0, 1), ("pair.right", 0, 2)]
+    assert accesses(result.records("both")) == MIXED
+    assert [(hit["access"], hit["line"]) for hit in result.records("reads")] == [
+        ("read", line_of("the read"))] * 2
+    assert "no hits on counter; it was watched for writes, and :rw adds reads" in result.notes
+
+
+@x86_only
+def test_values_stay_right_once_bpf_takes_them_from_registers(host):
+    hits = host.run(f"""
+        {WATCH} counter:rw --filter 'value % 1000 == 0' -- watched mixed 60000""").records()
+    assert [(hit["access"], hit["old"], hit["value"]) for hit in hits] == [
+        hit for value in range(1000, 60001, 1000)
+        for hit in (("write", value - 1, value), ("read", None, value))]
+    assert hits[-1]["value_from"] == "instruction"
+
+
+@x86_only
+def test_a_value_that_no_register_holds(sanitized, user):
+    result = sanitized.run(f"{user} {WATCH} counter -- watched atomics 3")
+    found = [(hit["value_from"], hit["old"], hit["value"]) for hit in result.records()]
+    if user:
+        assert [hit[:2] for hit in found] == [("later", 0), ("later", None), ("later", None)]
+        assert "values come from instructions and registers" in result.notes[0]
+    else:
+        assert found == [("memory", 0, 1), ("memory", 1, 2), ("memory", 2, 3)]
+
+
+@pytest.mark.parametrize("linking", ["-pie", "-no-pie -fuse-ld=lld"])
+def test_libraries_and_constructors(sanitized, linking):
+    result = sanitized.run(f"""
+        cat >lib.c <<'END'
+static volatile int hidden = 1;
+int copied = 5;
+static void __attribute__((constructor)) early(void) {{ hidden = 2; copied = 6; }}
+END
+        cat >main.cc <<'END'
+extern int copied;
+namespace app {{ struct Base {{ virtual ~Base() {{}} int id; }};
+struct Job : Base {{ Job() {{ id = 9; }} }} job;
+int next() {{ static int calls; return ++calls; }} }}
+int main() {{ copied = 7; return app::next() + 6; }}
+END
+        cc -g -shared -fPIC lib.c -o libearly.so
+        g++ -g {linking} main.cc -L. -learly -Wl,-rpath,$PWD -o main
+        {WATCH} hidden copied@libearly job.id next::calls -- ./main""", status=7)
+    assert [(*change, hit["function"])
+            for hit in result.records() for change in changes([hit])] == [
+        ("hidden", 1, 2, "early"), ("copied", 5, 6, "early"), ("job.id", 0, 9, "app::Job::Job"),
+        ("copied", 6, 7, "main"), ("next::calls", 0, 1, "app::next")]
+
+
+def test_a_static_program(sanitized):
+    hits = sanitized.run(f"""
+        echo 'int n; void __attribute__((constructor)) early() {{ n = 1; }} int main() {{}}' >s.c
+        cc -static s.c -o static && {WATCH} n -- ./static""").records()
+    assert (changes(hits), hits[0]["function"], hits[0]["line"]) == ([("n", 0, 1)], "early", None)
+
+
+def test_a_child_has_its_own_values_and_an_exec_ends_the_watch(sanitized, user):
+    result = sanitized.run(f"setarch -R {user} {WATCH} counter -- watched family 1")
+    assert [change[1:] for change in changes(result.records())] == [
+        (0, 100), (None, 200), (200, 201), (100, 101)]
+    assert "ended with that exec" in result.notes[-1]
+
+
+def test_an_address_and_the_pause(sanitized, user):
+    result = sanitized.run(f"""
+        mkfifo -m 666 to_target from_target
+        {user} watched rounds 3 <to_target >from_target &
+        target=$!
+        exec 3>to_target 4<from_target
+        read -r address _ <&4
+        attach {user} {WATCH} $address/4 -p $target 2>notes
+        sleep 0.1; release; await_ready
+        kill -USR2 $profiler; eventually grep -q paused notes
+        release; await_ready
+        kill -USR2 $profiler; eventually grep -q resumed notes
+        sleep 0.1; release; await_ready
+        interrupt""")
+    first, third = result.records()
+    assert (first["value"], third["old"], third["value"]) == (1, 2, 3)
+    assert first["what"] == hex(first["address"])
+
+
+def test_old_is_unknown_where_others_may_write(sanitized):
+    result = sanitized.run(f"""
+        hold watched announced 2
+        attach {WATCH} counter -t $target
+        release; wait $profiler""")
+    assert changes(result.records()) == [("counter", None, 1), ("counter", None, 2)]
+    assert "other threads may write to it unseen" in result.notes[0]
+
+
+def test_the_summary_and_the_flame_graph(sanitized):
+    result = sanitized.run(f"""
+        part rows; {WATCH} counter:rw --summary --filter 'value > 40' -- watched mixed 500
+        part text; echo | memprof bp-watch counter --summary -- watched threads 200
+        memprof bp-watch counter:rw --flame-graph hits.folded -- watched mixed 50 >/dev/null
+        part graph; cat hits.folded
+        part stack; {WATCH} counter -g -N 1 -- watched writes 5""")
+    assert sorted((row["access"], row["function"], row["hits"], row["threads"])
+                  for row in result.records("rows")) == [("read", "reader", 499, 1),
+                                                         ("write", "mixed", 500, 1)]
+    assert re.fullmatch(r"ready\n +HITS +THREADS +ACCESS +WHAT +SITE\n"
+                        r" +1,600 +8 +write +counter +0x\w+ writer\+.* watched.c:\d+ .*\n",
+                        result.part("text"))
+    graph = Counter()
+    for stack, count in re.findall(r"main;(?:run_mode[^;]*;)?(.*) (\d+)", result.part("graph")):
+        graph[stack] += int(count)
+    assert graph == {"mixed": 51, "mixed;reader": 50}
+    hit, = result.records("stack")
+    assert (hit["stack"][0]["address"], hit["stack"][0]["line"]) == (hit["ip"], hit["line"])
+    assert hit["stack"][-1]["function"] == "main"
+
+
+@x86_only
+def test_stop_leaves_the_target_at_the_hit(sanitized):
+    result = sanitized.run(rf"""
+        hold watched announced 1000
+        attach {WATCH} counter --stop --filter 'value == 500' -p $target >hit
+        release; wait $profiler; cat hit
+        eventually grep -q '^State:.T' /proc/$target/status
+        address=$(sed 's/.*"address":\([0-9]*\).*/\1/' hit)
+        part memory; dd if=/proc/$target/mem bs=1 count=8 skip=$address status=none | od -An -td8
+        kill -CONT $target; wait $target""")
+    assert changes(result.records()) == [("counter", 499, 500)]
+    assert int(result.part("memory")) == 500
+    assert "at the hit" in result.notes[0]
+
+
+def test_a_stopped_program_outlives_the_watch(sanitized, user):
+    result = sanitized.run(f"""
+        {user} {WATCH} counter --stop -- watched writes 2000000000 2>notes &
+        profiler=$!
+        eventually grep -q 'stopped process' notes
+        program=$(sed -n 's/.*stopped process \\([0-9]*\\).*/\\1/p' notes)
+        eventually grep -q '^State:.T' /proc/$program/status
+        kill -KILL $program; wait $profiler""", status=137)
+    assert changes(result.records()) == [("counter", 0, 1)]
+
+
+def test_ctrl_c_ends_a_storm(host):
+    result = host.run("""
+        memprof bp-watch counter -o hits -- watched writes 2000000000 &
+        profiler=$!
+        eventually grep -q value=20000 hits
+        interrupt; tail -1 hits; grep -c value= hits""")
+    total, lines = re.fullmatch(r" *([\d,]+) .*\n(\d+)\n", result.out).groups()
+    assert int(total.replace(",", "")) == int(lines) >= 20000
+
+
+def test_it_nests(sanitized):
+    records = sanitized.run("""
+        hold watched announced 100
+        attach memprof trace -e 'bp-watch/counter/,syscalls:sys_enter_lseek' --order \\
+            --format json -p $target
+        release; wait $profiler""").records()
+    assert [(record["event"], record.get("value", record.get("offset"))) for record in records] == [
+        (event, i) for i in range(1, 101) for event in ("bp-watch", "syscalls:sys_enter_lseek")]
+
+
+REFUSALS = {
+    "countr": "did you mean 'counter'?",
+    "'config.limits[4].max'": "has 4 elements",
+    "config.name.first": "is a pointer",
+    "buffer": "takes 512 debug registers",
+    "counter/0": "the length is a number of bytes",
+    "counter:q": "is :r, :w, :rw or :x",
+    "counter:x": "there is no function 'counter'",
+    "errno": "thread-local",
+    "counter@libnone": "has not loaded 'libnone'",
+    "0x12z": "is written like 0x",
+    "counter --filter 'valeu > 1'": "did you mean 'value'?",
+}
+
+
+@x86_only
+def test_what_cannot_be_watched_is_explained_and_the_program_never_runs(sanitized):
+    refusals = {**REFUSALS, "counter constructed callback pair": "takes 5 debug registers"}
+    result = sanitized.run("".join(f"""
+        memprof bp-watch {what} -- watched writes 1; echo $?""" for what in refusals))
+    assert result.out == "2\n" * len(refusals)
+    assert "workload:" not in result.err
+    for note, words in zip(result.notes, refusals.values(), strict=True):
+        assert words in note
+
+
+def test_an_unmapped_address_and_a_program_that_cannot_load(sanitized):
+    result = sanitized.run("""
+        memprof bp-watch 0x1000 -- watched writes 1 || exit
+        echo 'int f() { return 0; }' >f.c; cc -shared f.c -o libgone.so
+        echo 'int f(), n; int main() { return f(); }' >m.c; cc m.c -L. -lgone -o main
+        memprof bp-watch n -- ./main""", status=1)
+    assert "nothing is mapped at 0x1000" in result.notes[0]
+    assert "no hits on 0x1000" in result.notes[1]
+    assert result.notes[2] == "./main ended with status 127 while it was being loaded"
+
+
+def test_a_held_program_dies_with_memprof(host):
+    result = host.run("""
+        mkfifo never_opened
+        memprof bp-watch counter -o never_opened -- watched writes 1 &
+        profiler=$!
+        eventually grep -q -e fifo_open -e wait_for_partner /proc/$profiler/wchan
+        program=$(pgrep -P $profiler)
+        grep '^State' /proc/$program/status
+        kill -KILL $profiler
+        is_gone() { ! grep -qs '^State:.[^Z]' /proc/$program/status; }
+        eventually is_gone""")
+    assert "tracing stop" in result.out and "workload:" not in result.err
+
+
+def test_the_kernel_and_its_writes_on_x86(amd64):
+    result = amd64.run(f"""
+        {WATCH} jiffies_64 -g --filter 'value % 4 == 0' -N 3
+        part read; {WATCH} buffer+2048/8 -g -- watched indirect 1
+        part user; {WATCH} counter:rw -- watched mixed 2""")
+    hits = result.records()
+    assert len(hits) == 3
+    for hit in hits:
+        assert hit["function"] == "tick_do_update_jiffies64" and hit["stack"][0]["kernel"]
+        assert hit["value"] % 4 == 0 and (hit["old"] or 0) < hit["value"]
+    assert hits[-1]["old"] >= hits[0]["value"]
+    last = result.records("read")[-1]
+    assert last["value"].to_bytes(8, "little") == b"kernel's"
+    assert {"pipe_read", "indirect"} <= {frame["function"] for frame in last["stack"]}
+    assert accesses(result.records("user")) == MIXED
+
+
+def test_registers_and_values_on_arm64(arm64):
+    result = arm64.run(f"""
+        {WATCH} counter --regs -- watched writes 100
+        part pieces; {WATCH} packed.across packed.three -- watched pieces 3
+        part both; {WATCH} counter:rw -- watched mixed 2
+        part call; {WATCH} parse_header constructed --regs -- watched calls 1
+        part atomic; {WATCH} counter -- watched atomics 3""")
+    hits = result.records()
+    assert changes(hits) == [("counter", i - 1, i) for i in range(1, 101)]
+    for hit in hits:
+        assert (hit["pc"], hit["line"]) == (hit["ip"], line_of("the write"))
+    assert any(all(hit[f"x{n}"] == hit["value"] for hit in hits) for n in range(30))
+    assert changes(result.records("pieces")) == PIECES
+    assert accesses(result.records("both")) == MIXED
+    constructor, call = result.records("call")
+    assert changes([constructor]) == [("constructed", 3, 4)]
+    assert (call["function"], call["x0"], call["pc"]) == ("parse_header", 1001, call["address"])
+    # This CPU has only the atomics that a watchpoint would keep from ever succeeding.
+    assert [hit["value"] for hit in result.records("atomic")] == [None]
+    assert "the watch has ended" in result.notes[-1]
