@@ -26,12 +26,6 @@ struct search {
 	VEC(struct loaded_file) files;
 };
 
-void object_fini(struct object *object)
-{
-	variables_free(object->index);
-	*object = (struct object){};
-}
-
 static int add_file(void *context, const struct mapping *mapping)
 {
 	struct search *search = context;
@@ -145,20 +139,17 @@ static int take_variable(struct search *search, const struct variable *variable,
 static int find_variable(struct search *search, struct image *image, const GElf_Sym *export,
 			 struct object *object)
 {
+	const struct variables *index = image_typed_variables(image);
 	const struct variable *variable;
 	int err;
 
-	object->index = variables_new(image);
-	if (!object->index)
+	if (!index)
 		return -ENOMEM;
-	err = variables_find(object->index, search->name, &search->suggestion, &variable);
+	err = variables_find(index, search->name, &search->suggestion, &variable);
 	/* Only one of the names of an address is in the index. */
-	if (err == -ENOENT && export && (variable = variables_at(object->index, export->st_value)))
+	if (err == -ENOENT && export && (variable = variables_at(index, export->st_value)))
 		err = 0;
-	if (!err)
-		return take_variable(search, variable, object);
-	object_fini(object);
-	return err;
+	return err ?: take_variable(search, variable, object);
 }
 
 static int find_in_image(struct search *search, struct image *image, struct object *object)
@@ -239,12 +230,11 @@ static int find_in_libraries(struct search *search, bool exported, struct object
 	const struct loaded_file *found = NULL;
 
 	vec_for_each(file, &search->files) {
-		guarded(object_fini) struct object other = {};
 		int err;
 
 		if (file->is_program || exports(file, search->name, STT_NOTYPE) != exported)
 			continue;
-		err = find_in_file(search, file, found ? &other : object);
+		err = find_in_file(search, file, object);
 		if (err == -ENOENT)
 			continue;
 		if (err)
@@ -258,11 +248,8 @@ static int find_in_libraries(struct search *search, bool exported, struct object
 	/* Among so many names, some are always fairly near. */
 	if (search->suggestion.distance > 1)
 		search->suggestion = of_program;
-	if (!found)
-		return -ENOENT;
-	/* The search may have closed its image, with so many files. */
-	object_fini(object);
-	return find_in_file(search, found, object);
+	/* Again, since with very many files the search may have closed its image. */
+	return found ? find_in_file(search, found, object) : -ENOENT;
 }
 
 static int find_in_process(struct search *search, int pid, struct object *object)
@@ -285,10 +272,8 @@ static int find_in_processes(struct search *search, const int_vec *pids, struct 
 	u64 address = 0;
 
 	vec_for_each(pid, pids) {
-		int err;
+		int err = find_in_process(search, *pid, object);
 
-		object_fini(object);
-		err = find_in_process(search, *pid, object);
 		if (address && (err == -ENOENT || (!err && object->address != address)))
 			return mp_usage_error(
 				"it is not at the same address in processes %d and %d; watch one at a time",

@@ -12,14 +12,11 @@ struct object {
 	u64 size;    /* 0 if it is not known */
 	bool is_code;
 	bool is_shared; /* with other processes */
-	/* NULL unless it is a variable of the target. They are valid until the next search. */
-	struct variables *index; /* owned */
+	/* NULL unless it is a variable of the target. It is valid until the next search. */
 	const struct variable *variable;
 	struct part part;
 };
 
-/* object_fini() is due even if this fails. */
 int object_find(struct object *object, struct run *run, const struct request *request);
-void object_fini(struct object *object);
 
 #endif

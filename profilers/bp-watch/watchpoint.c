@@ -234,7 +234,7 @@ static const char *unseen_writers(const struct target *target, const struct obje
 static int add_operand(struct plan *plan, struct run *run, const char *operand)
 {
 	guarded(request_fini) struct request request = {};
-	guarded(object_fini) struct object object = {};
+	struct object object = {};
 	size_t first = plan->set->nr;
 	int err = request_parse(&request, operand);
 	const char *unseen;
