@@ -8,7 +8,8 @@
 #include "tests/workloads/common.h"
 
 enum {
-	NR_THREADS = 8
+	NR_THREADS = 8,
+	MAX_BIRTHS = 2000,
 };
 
 volatile long counter, constructed = 3;
@@ -156,6 +157,45 @@ static VISIBLE void threads(long count, char **arguments)
 		pthread_join(all[i], NULL);
 }
 
+static volatile bool is_attached;
+static pthread_rwlock_t gate = PTHREAD_RWLOCK_INITIALIZER;
+
+static VISIBLE void *latecomer(void *count)
+{
+	pthread_rwlock_rdlock(&gate);
+	for (long i = 0; i < (long)count; i++)
+		counter = 1;
+	return NULL;
+}
+
+static void *keep_spawning(void *count)
+{
+	static pthread_t all[MAX_BIRTHS];
+	int nr = 0;
+
+	pthread_rwlock_wrlock(&gate);
+	for (; !is_attached; usleep(500)) {
+		if (nr < MAX_BIRTHS)
+			pthread_create(&all[nr++], NULL, latecomer, count);
+	}
+	pthread_rwlock_unlock(&gate);
+	for (int i = 0; i < nr; i++)
+		pthread_join(all[i], NULL);
+	printf("%d\n", nr);
+	return NULL;
+}
+
+/* Threads are born all through the attach, and write after it. Prints how many there were. */
+static void births(long count, char **arguments)
+{
+	pthread_t spawner;
+
+	pthread_create(&spawner, NULL, keep_spawning, (void *)count);
+	await_test();
+	is_attached = true;
+	pthread_join(spawner, NULL);
+}
+
 /* A child writes its own copy, and then both become a new program that writes as well. */
 static VISIBLE void family(long count, char **arguments)
 {
@@ -183,10 +223,19 @@ static VISIBLE void announced(long count, char **arguments)
 int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
-		{ "writes", writes },	{ "rounds", rounds },	    { "types", types },
-		{ "pieces", pieces },	{ "mixed", mixed },	    { "calls", calls },
-		{ "atomics", atomics }, { "indirect", indirect },   { "threads", threads },
-		{ "family", family },	{ "announced", announced }, {},
+		{ "writes", writes },
+		{ "rounds", rounds },
+		{ "types", types },
+		{ "pieces", pieces },
+		{ "mixed", mixed },
+		{ "calls", calls },
+		{ "atomics", atomics },
+		{ "indirect", indirect },
+		{ "threads", threads },
+		{ "family", family },
+		{ "announced", announced },
+		{ "births", births },
+		{},
 	};
 
 	return run_mode(modes, argc, argv);
