@@ -77,6 +77,16 @@ def test_threads_from_before_and_after_the_attach(sanitized, user):
     assert list(values.values()) == [list(range(1, 1001))] * 8
 
 
+def test_a_thread_that_is_born_during_the_attach_counts_once(sanitized, user):
+    result = sanitized.run(f"""
+        hold {user} watched births 10
+        attach {user} {WATCH} counter --summary -p $target
+        release; wait $profiler
+        part born; cat <&4""")
+    row, = result.records()
+    assert (row["threads"], row["hits"]) == (int(result.part("born")), row["threads"] * 10)
+
+
 def test_values_are_shown_by_their_type(sanitized):
     result = sanitized.run(f"""
         {WATCH} 'config.limits[2].max' config.name config.ratio config.scale -- watched types 1
