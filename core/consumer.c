@@ -30,10 +30,14 @@ bool consumer_input_is_sampled(const struct mp_node *node, const struct mp_event
 
 	if (attr)
 		return attr->freq || attr->sample_period > 1;
-	vec_for_each(child, &node->run->nodes) {
-		if (input && (*child)->parent == node &&
-		    consumer_input_is_sampled(*child, input->original))
-			return true;
+	vec_for_each(at, &node->run->nodes) {
+		const struct mp_node *child = *at;
+
+		if (!input || map_get(&child->parent_inputs, (uintptr_t)input->original) != input)
+			continue;
+		if (child->profiler->flags & MP_EXTENDS_SAMPLES)
+			return consumer_input_is_sampled(child, mp_input(child, 0));
+		return consumer_input_is_sampled(child, input->original);
 	}
 	return false;
 }
@@ -138,10 +142,13 @@ bool consumer_keeps(const struct mp_node *node, const struct mp_record *record)
 	return !filter || expr_matches(filter, record);
 }
 
-bool consumer_prints_interval(const struct mp_node *node, u64 start_ns, u64 end_ns)
+bool consumer_prints_interval(const struct mp_node *node, u64 start_ns, u64 end_ns, bool is_empty)
 {
-	return mp_prints_text(node) && (start_ns > node->run->start_ns || end_ns < node->end_ns ||
-					node->settings.max_records);
+	bool is_first = start_ns == node->run->start_ns, is_last = end_ns >= node->end_ns;
+
+	/* -N limits the rows of the intervals, and not those of the total. */
+	return mp_prints_text(node) &&
+	       !(is_last && (is_empty || (is_first && !node->settings.max_records)));
 }
 
 void consumer_put_heading(struct buf *out, bool is_total, u64 start_ns, u64 end_ns, u64 lost)

@@ -15,7 +15,7 @@ enum {
 /* Opens all of -e, or without it all of a recording. @example is for the message. */
 int consumer_open(struct mp_node *node, const struct mp_strings *selectors, const char *example);
 
-/* Whether each of an input's records stands for `period` events, also if trace passes them on. */
+/* Whether each of an input's records stands for `period` events, also through a profiler. */
 bool consumer_input_is_sampled(const struct mp_node *node, const struct mp_event *event);
 
 /* Compiles an attribute's value. Quotes around all of it only hide its slashes. */
@@ -43,8 +43,8 @@ void consumer_put_key(struct buf *out, const struct mp_field *field,
 /* Whether --filter lets a row through, for one that is printed without being emitted. */
 bool consumer_keeps(const struct mp_node *node, const struct mp_record *record);
 
-/* Whether to print an interval's table: not if the total would only repeat it. */
-bool consumer_prints_interval(const struct mp_node *node, u64 start_ns, u64 end_ns);
+/* Whether to print an interval: not if it is the only one, or the last and empty. */
+bool consumer_prints_interval(const struct mp_node *node, u64 start_ns, u64 end_ns, bool is_empty);
 
 /* A line with the time, the length and the loss, of an interval or of the whole run. */
 void consumer_put_heading(struct buf *out, bool is_total, u64 start_ns, u64 end_ns, u64 lost);

@@ -4,6 +4,7 @@
 
 #include "core/consumer.h"
 #include "core/counting.h"
+#include "core/input.h"
 #include "core/output/cells.h"
 #include "core/output/units.h"
 #include "core/run.h"
@@ -16,7 +17,7 @@ enum {
 struct tally {
 	const struct mp_event *event;
 	bool is_counted; /* by the kernel, and not from its records */
-	bool is_sampled;
+	bool is_sampled, may_be_sampled;
 	/* Each since the event was opened. */
 	struct reading at_start, at_interval_start, now;
 };
@@ -64,6 +65,14 @@ static int read_counters(struct mp_node *node, uint64_t time_ns)
 	return err;
 }
 
+static bool is_pulled_sample(const struct mp_node *node, const struct mp_event *event)
+{
+	const struct input *input = map_get(&node->inputs_by_event, (uintptr_t)event);
+
+	return input && input->attributes->pull && mp_event_field(event, "ip") &&
+	       mp_event_field(event, "period");
+}
+
 static int stat_setup(struct mp_node *node)
 {
 	struct stat_profiler *state = mp_state(node);
@@ -84,6 +93,7 @@ static int stat_setup(struct mp_node *node)
 		tally->event = *event;
 		tally->is_counted = counting_begin(node, *event);
 		tally->is_sampled = consumer_input_is_sampled(node, *event);
+		tally->may_be_sampled = is_pulled_sample(node, *event);
 		if (tally->is_counted)
 			node->profiler = &state->with_counters;
 		err = err ?: map_put(&state->by_event, (uintptr_t)*event, tally);
@@ -110,8 +120,11 @@ static int stat_record(struct mp_node *node, const struct mp_record *record)
 	const struct stat_profiler *state = mp_state(node);
 	struct tally *tally = map_get(&state->by_event, (uintptr_t)record->event);
 
-	if (tally)
-		tally->now.value += tally->is_sampled ? record->period : 1;
+	if (!tally)
+		return 0;
+	/* How a peer's event was sampled shows only in its records. */
+	tally->is_sampled |= tally->may_be_sampled && record->period > 1;
+	tally->now.value += tally->is_sampled ? record->period : 1;
 	return node->graph ? mp_add_to_graph(node, record) : 0;
 }
 
@@ -209,10 +222,14 @@ static int stat_interval(struct mp_node *node, uint64_t start_ns, uint64_t end_n
 {
 	struct stat_profiler *state = mp_state(node);
 	struct period period = { false, start_ns, end_ns, mp_lost(node) - state->lost_before };
+	bool is_empty = !period.lost;
 
 	state->lost_before = mp_lost(node);
 	state->end_ns = end_ns;
-	return report(node, &period, consumer_prints_interval(node, start_ns, end_ns));
+	for (size_t i = 0; i < state->nr_tallies; i++)
+		is_empty &=
+			state->tallies[i].now.value == state->tallies[i].at_interval_start.value;
+	return report(node, &period, consumer_prints_interval(node, start_ns, end_ns, is_empty));
 }
 
 static int stat_finish(struct mp_node *node)

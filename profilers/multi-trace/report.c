@@ -234,19 +234,24 @@ int report_figures(struct mp_node *node, bool is_total, u64 start_ns, u64 lost)
 	const struct row period = { is_total ? "total" : "interval",
 				    .interval_ns = state->end_ns - start_ns, .lost = lost };
 	auto_buf struct buf text = {};
+	bool is_empty = !lost;
 	int err = 0;
 
 	consumer_put_heading(&text, is_total, start_ns, state->end_ns, lost);
-	for (const struct hop *hop = state->hops; !err && hop < state->hops + state->nr_hops; hop++)
+	for (const struct hop *hop = state->hops; !err && hop < state->hops + state->nr_hops;
+	     hop++) {
 		err = report_hop(node, hop, is_total ? &hop->total : &hop->interval, &period,
 				 &text);
+		is_empty &= !hop->interval.latencies[0].count;
+	}
 	if (is_total && lost && mp_is_replay(node))
 		buf_puts(
 			&text,
 			"(a recording places its loss only roughly, so any latency may be too long)\n");
 	if (is_total)
 		buf_puts(&text, "(~ within " HISTOGRAM_ERROR_TEXT ")\n");
-	if (err || (!is_total && !consumer_prints_interval(node, start_ns, state->end_ns)))
+	if (err ||
+	    (!is_total && !consumer_prints_interval(node, start_ns, state->end_ns, is_empty)))
 		return err;
 	return node_print(node, &text);
 }

@@ -195,7 +195,8 @@ int top_report(struct mp_node *node, const struct table *table, u64 start_ns, u6
 		node,
 		top,
 		is_total,
-		is_total || consumer_prints_interval(node, start_ns, top->end_ns),
+		is_total || consumer_prints_interval(node, start_ns, top->end_ns,
+						     !table->keys.nr && !lost),
 		{ .interval_ns = top->end_ns - start_ns, .lost = lost },
 		{ &top->event, top->end_ns, -1 },
 	};
