@@ -23,6 +23,14 @@ int consumer_open(struct mp_node *node, const struct mp_strings *selectors, cons
 	return err;
 }
 
+void consumer_note_unused_stacks(const struct mp_node *node, const char *options)
+{
+	const struct settings *settings = &node->settings;
+
+	if (settings->call_graph && !settings->flame_graph && !settings->record)
+		mp_note("%s shows the stacks of -g only with %s", node->profiler->name, options);
+}
+
 bool consumer_input_is_sampled(const struct mp_node *node, const struct mp_event *event)
 {
 	const struct input *input = map_get(&node->inputs_by_event, (uintptr_t)event);

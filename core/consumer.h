@@ -15,6 +15,9 @@ enum {
 /* Opens all of -e, or without it all of a recording. @example is for the message. */
 int consumer_open(struct mp_node *node, const struct mp_strings *selectors, const char *example);
 
+/* Says so if -g would only cost time. @options are those that show stacks. */
+void consumer_note_unused_stacks(const struct mp_node *node, const char *options);
+
 /* Whether each of an input's records stands for `period` events, also through a profiler. */
 bool consumer_input_is_sampled(const struct mp_node *node, const struct mp_event *event);
 

@@ -65,12 +65,13 @@ static int read_counters(struct mp_node *node, uint64_t time_ns)
 	return err;
 }
 
-static bool is_pulled_sample(const struct mp_node *node, const struct mp_event *event)
+/* How an event was sampled before push= sent it shows only in its records. */
+static bool may_be_pushed_sample(const struct mp_node *node, const struct mp_event *event)
 {
 	const struct input *input = map_get(&node->inputs_by_event, (uintptr_t)event);
 
-	return input && input->attributes->pull && mp_event_field(event, "ip") &&
-	       mp_event_field(event, "period");
+	return ((input && input->attributes->pull) || mp_input_attr(node, event)) &&
+	       mp_event_field(event, "ip") && mp_event_field(event, "period");
 }
 
 static int stat_setup(struct mp_node *node)
@@ -93,7 +94,7 @@ static int stat_setup(struct mp_node *node)
 		tally->event = *event;
 		tally->is_counted = counting_begin(node, *event);
 		tally->is_sampled = consumer_input_is_sampled(node, *event);
-		tally->may_be_sampled = is_pulled_sample(node, *event);
+		tally->may_be_sampled = may_be_pushed_sample(node, *event);
 		if (tally->is_counted)
 			node->profiler = &state->with_counters;
 		err = err ?: map_put(&state->by_event, (uintptr_t)*event, tally);
@@ -122,7 +123,6 @@ static int stat_record(struct mp_node *node, const struct mp_record *record)
 
 	if (!tally)
 		return 0;
-	/* How a peer's event was sampled shows only in its records. */
 	tally->is_sampled |= tally->may_be_sampled && record->period > 1;
 	tally->now.value += tally->is_sampled ? record->period : 1;
 	return node->graph ? mp_add_to_graph(node, record) : 0;

@@ -81,6 +81,8 @@ static int multi_trace_setup(struct mp_node *node)
 	err = err ?: open_steps(node);
 	if (err)
 		return err;
+	if (!state->than_text)
+		consumer_note_unused_stacks(node, "--than or --flame-graph");
 	state->hops = calloc(state->names.nr, sizeof(*state->hops));
 	if (!state->hops)
 		return -ENOMEM;

@@ -58,6 +58,7 @@ static int top_setup(struct mp_node *node)
 	int err = consumer_open(node, &top->selectors, "-e 'page-faults//key=(addr>>21)/'");
 
 	mp_set_interval_ns(node, mp_interval_ns(node) ?: DEFAULT_INTERVAL_MS * NS_PER_MS);
+	consumer_note_unused_stacks(node, "--flame-graph");
 	err = err ?: top_read_attributes(node);
 	err = err ?: table_init(top, &top->interval);
 	return err ?: table_init(top, &top->total);

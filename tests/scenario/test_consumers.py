@@ -63,10 +63,13 @@ def test_stat_never_shows_samples_as_a_count(sanitized):
         memprof stat -e {event} {JSON} -- {work}
         part recorded; memprof stat -e {event} --record data {JSON} -- {work}
         part nested; memprof stat -e 'trace/-e minor-faults/' --input data {JSON}
-        part text; memprof stat --input data""")
+        part text; memprof stat --input data
+        memprof trace -e 'minor-faults/period=100//push=sent.data/' -o /dev/null -- {work}
+        part pushed; memprof stat --input sent.data {JSON}
+        part pulled; memprof stat -e minor-faults//pull=sent.data/ {JSON}""")
     counted = fields(result)[-1]
     assert 20000 < counted["total"] < 20500 and not counted["estimated"]
-    for part in ("recorded", "nested"):
+    for part in ("recorded", "nested", "pushed", "pulled"):
         row = fields(result, part)[-1]
         assert row["estimated"] and abs(row["total"] - counted["total"]) < 100 * os.cpu_count() + 50
     assert re.search(r"~\d+,\d00 .* estimated from samples", result.part("text"))
