@@ -84,8 +84,8 @@ static const char *ksymbol(void *context, uint64_t address)
 	struct modules *modules = &((struct run *)context)->stream.unwinder.modules;
 	const struct symbol *symbol = NULL;
 
-	if (address_is_in_kernel(address) && !modules->is_foreign_kernel)
-		symbol = kallsyms_find(&modules->kallsyms, address);
+	if (!modules->is_foreign_kernel)
+		symbol = kallsyms_find(address);
 	return symbol ? symbol->name : NULL;
 }
 

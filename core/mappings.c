@@ -77,8 +77,7 @@ int stream_map_kernel(struct stream *stream, const struct mapping *mapping)
 		if (!modules->has_other_vdso && mapping->offset)
 			modules->is_foreign_kernel =
 				mapping->offset !=
-				kallsyms_address_of(&modules->kallsyms,
-						    mapping->path + strlen(KERNEL_PATH));
+				kallsyms_address_of(mapping->path + strlen(KERNEL_PATH));
 		return 0;
 	}
 	region.module = modules_bare(modules, mapping->path);

@@ -16,7 +16,10 @@ int run_init(struct run *run, const struct mp_profiler *profiler, char **argv)
 	*run = (struct run){ .stream.target = &run->target };
 	writer_init(&run->writer);
 	run->tracepoints = tracepoints_new();
-	run->catalog = run->tracepoints ? catalog_new(run->tracepoints) : NULL;
+	if (!run->tracepoints)
+		return -ENOMEM;
+	tracepoints_use_running_kernel(run->tracepoints);
+	run->catalog = catalog_new(run->tracepoints);
 	return run->catalog ? node_new(run, NULL, profiler, argv, &run->root) : -ENOMEM;
 }
 

@@ -8,6 +8,7 @@
 #include "core/base/file.h"
 #include "core/base/map.h"
 #include "events/format_check.h"
+#include "events/kallsyms.h"
 #include "events/print_format.h"
 #include "events/tracepoint.h"
 
@@ -21,7 +22,7 @@ struct tracepoints {
 	struct map by_id;
 	struct buf strings_text;
 	struct map strings; /* by address */
-	bool is_foreign, has_symbols, has_strings;
+	bool is_foreign, has_strings;
 };
 
 int tracefs_find(const char **folder)
@@ -99,7 +100,7 @@ struct tracepoints *tracepoints_new_foreign(int long_size)
 
 	if (!set)
 		return NULL;
-	set->is_foreign = set->has_symbols = set->has_strings = true;
+	set->is_foreign = set->has_strings = true;
 	tep_set_long_size(set->tep, long_size);
 	return set;
 }
@@ -265,31 +266,20 @@ const char *tracepoints_string_at(const struct tracepoints *set, u64 address)
 	return map_get(&set->strings, address);
 }
 
-static void load_symbols(struct tracepoints *set)
+static char *resolve_function(void *unused, unsigned long long *address, char **module)
 {
-	auto_buf struct buf text = {};
+	const struct symbol *symbol = kallsyms_find(*address);
 
-	if (!set->has_symbols && !file_read(&text, "/proc/kallsyms"))
-		tep_parse_kallsyms(set->tep, buf_string(&text));
-	set->has_symbols = true;
+	if (!symbol)
+		return NULL;
+	*address = symbol->start;
+	*module = NULL;
+	return (char *)symbol->name;
 }
 
 void tracepoints_use_running_kernel(struct tracepoints *set)
 {
-	set->has_symbols = false;
-	vec_for_each(loaded, &set->loaded) {
-		if ((*loaded)->print && print_format_needs_symbols((*loaded)->print))
-			load_symbols(set);
-	}
-}
-
-const char *tracepoints_kernel_symbol(struct tracepoints *set, u64 address)
-{
-	/* The kernel has the upper half of the address space. */
-	if ((s64)address >= 0)
-		return NULL;
-	load_symbols(set);
-	return tep_find_function(set->tep, address);
+	tep_set_function_resolver(set->tep, resolve_function, NULL);
 }
 
 /* Few formats name kernel functions or constant strings, and the tables take a while to read. */
@@ -299,7 +289,7 @@ static void load_kernel_tables(struct tracepoints *set, const char *folder,
 	auto_buf struct buf text = {};
 
 	if (print_format_needs_symbols(print))
-		load_symbols(set);
+		kallsyms_table();
 	if (!set->has_strings && print_format_needs_strings(print)) {
 		set->has_strings = true;
 		if (!file_read(&text, "%s/printk_formats", folder) &&

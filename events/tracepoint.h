@@ -40,7 +40,7 @@ const char *tracepoints_strings(struct tracepoints *set);
 /* Escaped for a terminal; or NULL. */
 const char *tracepoints_string_at(const struct tracepoints *set, u64 address);
 
-/* Lets a foreign set name kernel functions. Right only if it was recorded in this very boot. */
+/* Lets it name kernel functions. For a foreign set, right only if it is of this very boot. */
 void tracepoints_use_running_kernel(struct tracepoints *set);
 
 /* Gives the tracepoint "system:name". The set owns it, and loads it from tracefs once. */
@@ -49,9 +49,6 @@ int tracepoints_get(struct tracepoints *set, const char *name, struct mp_tracepo
 /* Adds a tracepoint from the text of its format file. */
 int tracepoints_parse(struct tracepoints *set, const char *system, const char *text, size_t size,
 		      struct mp_tracepoint **out);
-
-/* The kernel function at an address, or NULL. */
-const char *tracepoints_kernel_symbol(struct tracepoints *set, u64 address);
 
 u64 tracepoint_id(const struct mp_tracepoint *tracepoint);
 const char *tracepoint_system(const struct mp_tracepoint *tracepoint);

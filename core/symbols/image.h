@@ -9,7 +9,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "core/symbols/symbol_table.h"
+#include "core/base/symbol_table.h"
 
 struct image;
 

@@ -5,7 +5,7 @@
 
 #include "core/base/intern.h"
 #include "core/symbols/mapped_file.h"
-#include "core/symbols/symbol_table.h"
+#include "core/base/symbol_table.h"
 
 struct jit {
 	char *paths[2]; /* through the process, and where it stays after the process; or NULL */

@@ -258,6 +258,5 @@ void modules_fini(struct modules *modules)
 	vec_fini(&modules->open);
 	map_fini(&modules->by_identity, NULL);
 	map_fini(&modules->named_sites, free);
-	kallsyms_fini(&modules->kallsyms);
 	interns_fini(&modules->names);
 }

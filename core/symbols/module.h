@@ -11,7 +11,7 @@
 
 #include "core/symbols/image.h"
 #include "core/symbols/jit.h"
-#include "core/symbols/kallsyms.h"
+#include "events/kallsyms.h"
 
 enum module_kind {
 	MODULE_FILE,
@@ -58,7 +58,6 @@ struct modules {
 	VEC(struct module *) all, open;
 	VEC(struct site *) outdated_sites;
 	struct module *kernel;
-	struct kallsyms kallsyms;
 	struct interns names;
 	u64 uses, files_opened;
 };

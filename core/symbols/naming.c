@@ -70,7 +70,7 @@ static void name_from_list(const struct site *site, struct mp_frame *frame)
 	const struct symbol *symbol;
 
 	if (module->kind == MODULE_KERNEL) {
-		symbol = kallsyms_find(&module->owner->kallsyms, address);
+		symbol = kallsyms_find(address);
 	} else {
 		if (!symbol_table_find(&module->jit.symbols, address))
 			jit_refresh(&module->jit, &module->owner->names);

@@ -5,7 +5,7 @@
 
 #include <gelf.h>
 
-#include "core/symbols/symbol_table.h"
+#include "core/base/symbol_table.h"
 
 /* Adds "function@plt" for each stub. @names gets to own the names. */
 void plt_add_symbols(Elf *elf, symbol_table *table, string_vec *names);

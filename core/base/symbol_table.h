@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Named ranges of addresses: those of an ELF file, of the kernel, or of a JIT. */
-#ifndef MEMPROF_CORE_SYMBOLS_SYMBOL_TABLE_H
-#define MEMPROF_CORE_SYMBOLS_SYMBOL_TABLE_H
+#ifndef MEMPROF_CORE_BASE_SYMBOL_TABLE_H
+#define MEMPROF_CORE_BASE_SYMBOL_TABLE_H
 
 #include "core/base/vec.h"
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "core/symbols/symbol_table.h"
+#include "core/base/symbol_table.h"
 
 static int compare_symbols(const void *left, const void *right)
 {
