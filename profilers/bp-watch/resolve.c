@@ -287,38 +287,37 @@ static int find_in_processes(struct search *search, const int_vec *pids, struct 
 
 static int find_in_kernel(struct search *search, struct object *object)
 {
-	struct kallsyms *kallsyms = &search->modules->kallsyms;
-	u64 address = kallsyms_address_of(kallsyms, search->request->what);
-	const struct symbol *symbol = address ? kallsyms_find(kallsyms, address) : NULL;
+	u64 address = kallsyms_address_of(search->request->what);
+	const struct symbol *symbol = address ? kallsyms_find(address) : NULL;
 
 	if (!symbol)
 		return -ENOENT;
 	if (!address_is_in_kernel(address))
 		return mp_usage_error("each CPU has its own; give the address of one CPU's copy");
-	vec_for_each(other, &kallsyms->table) {
+	vec_for_each(other, kallsyms_table()) {
 		if (other->start != address && strcmp(other->name, search->request->what) == 0)
 			return mp_usage_error(
 				"the kernel has several of that name; give one's address from /proc/kallsyms");
 	}
 	object->address = address;
-	object->is_code = address >= kallsyms_address_of(kallsyms, "_stext") &&
-			  address < kallsyms_address_of(kallsyms, "_etext");
+	object->is_code =
+		address >= kallsyms_address_of("_stext") && address < kallsyms_address_of("_etext");
 	return 0;
 }
 
 static int refuse_in_kernel(struct search *search)
 {
-	struct kallsyms *kallsyms = &search->modules->kallsyms;
-	bool lists_data = kallsyms_address_of(kallsyms, "init_task");
+	bool lists_data = kallsyms_address_of("init_task");
 
-	vec_for_each(symbol, &kallsyms->table)
+	vec_for_each(symbol, kallsyms_table())
 		suggest_offer(&search->suggestion, symbol->name);
 	return mp_usage_error(
 		"%s/proc/kallsyms has no such symbol%s; %s",
 		search->request->library ?
 			"" :
 			"without -p PID or -- PROGRAM a name is the kernel's, and ",
-		lists_data || !kallsyms->table.nr ? "" : ", nor any variable (CONFIG_KALLSYMS_ALL)",
+		lists_data || !kallsyms_table()->nr ? "" :
+						      ", nor any variable (CONFIG_KALLSYMS_ALL)",
 		suggest_phrase(&search->suggestion, "", "check the name, or give the address"));
 }
 
