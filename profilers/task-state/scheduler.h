@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The records through which the scheduler is followed, as far as this user or recording has them.
+ */
+#ifndef MEMPROF_PROFILERS_TASK_STATE_SCHEDULER_H
+#define MEMPROF_PROFILERS_TASK_STATE_SCHEDULER_H
+
+#include "core/node.h"
+
+struct scheduler {
+	/* sched_switch says why and where a thread leaves its CPU. NULL if there is none. */
+	const struct mp_event *leaving;
+	const struct mp_field *prev_pid, *prev_state, *next_pid;
+	/* sched_waking, or else sched_wakeup; or NULL. */
+	const struct mp_event *waking;
+	const struct mp_field *woken_pid;
+	/* PERF_RECORD_SWITCH, the one report of a switch-in to a thread's own events; or NULL. */
+	const struct mp_event *switching;
+};
+
+int scheduler_open(struct scheduler *scheduler, struct mp_node *node);
+
+/* Whether a tracepoint fired in an interrupt, and so was not the doing of the record's thread. */
+bool scheduler_in_interrupt(const struct mp_record *record);
+
+#endif

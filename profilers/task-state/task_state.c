@@ -1,0 +1,352 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* task-state: how long each thread runs, waits for a CPU, sleeps and is blocked. */
+#include "core/run.h"
+#include "expr/expr.h"
+#include "profilers/task-state/table.h"
+#include "profilers/task-state/tracker.h"
+
+enum {
+	DEFAULT_ROWS = 40
+};
+
+struct ended_state {
+	const char *state;
+	u64 duration_ns;
+	const char *waker;
+	u64 waker_tid;
+	bool includes_runnable, partial;
+};
+
+struct task_state {
+	bool sleeping, blocked, not_sleeping, per_thread;
+	const char *than;
+	u64 rows;
+
+	u64 than_ns;
+	unsigned int chosen; /* a bit for each state that is emitted */
+	bool has_tables, has_lines, knows_wakers;
+	struct state_table interval, whole;
+	u64 interval_start_ns;
+	struct tracker tracker;
+};
+
+static const struct mp_field ended_fields[] = {
+	MP_FIELD(struct ended_state, state, MP_STRING, MP_FIELD_POINTER,
+		 "running, runnable, sleeping, blocked, stopped, off-cpu or unknown"),
+	MP_FIELD(struct ended_state, duration_ns, MP_UNSIGNED, 0,
+		 "How long it lasted, up to the record's time"),
+	MP_FIELD(struct ended_state, waker, MP_STRING, MP_FIELD_POINTER | MP_FIELD_OPTIONAL,
+		 "The name of the thread that ended it, or [interrupt]"),
+	MP_FIELD(struct ended_state, waker_tid, MP_UNSIGNED, MP_FIELD_OPTIONAL, "That thread's id"),
+	MP_FIELD(struct ended_state, includes_runnable, MP_BOOL, 0,
+		 "Whether no wakeup was seen, so that it lasts until the thread had a CPU again"),
+	MP_FIELD(struct ended_state, partial, MP_BOOL, 0,
+		 "Whether the start or the end of the run cut it short"),
+};
+
+static const struct mp_event ended_event = { "task-state", ended_fields, ARRAY_SIZE(ended_fields),
+					     .weight = &ended_fields[1] };
+
+static bool is_emitted(const struct task_state *state, const struct stretch *stretch)
+{
+	return (state->chosen >> stretch->state & 1) &&
+	       stretch->end_ns - stretch->thread->since_ns > state->than_ns;
+}
+
+static void name_waker(struct ended_state *ended, const struct mp_record *wakeup)
+{
+	if (scheduler_in_interrupt(wakeup)) {
+		ended->waker = "[interrupt]";
+	} else if (wakeup->tid > 0) {
+		ended->waker = wakeup->comm;
+		ended->waker_tid = wakeup->tid;
+	}
+}
+
+static struct mp_record describe(const struct task_state *state, const struct stretch *stretch,
+				 struct ended_state *ended)
+{
+	const struct thread *thread = stretch->thread;
+	bool is_wait = stretch->state != STATE_RUNNING && stretch->state != STATE_UNKNOWN;
+
+	*ended = (struct ended_state){ state_names[stretch->state],
+				       stretch->end_ns - thread->since_ns,
+				       NULL,
+				       MP_MISSING,
+				       stretch->includes_runnable,
+				       stretch->is_partial };
+	if (stretch->waker && state->knows_wakers)
+		name_waker(ended, stretch->waker);
+	return (struct mp_record){
+		.event = &ended_event,
+		.time_ns = stretch->end_ns,
+		.cpu = thread->cpu,
+		.pid = thread->pid,
+		.tid = thread->tid,
+		.size = sizeof(*ended),
+		.data = ended,
+		.comm = thread->comm[0] ? thread->comm : NULL,
+		.stack = is_wait && thread->has_stack ? &thread->stack : NULL,
+	};
+}
+
+/* For what is counted without being emitted. A filter that prints is not run on that. */
+static bool passes_filter(struct mp_node *node, const struct mp_record *record)
+{
+	struct expr *filter = map_get(&node->filters, (uintptr_t)&ended_event);
+
+	return !filter || expr_has_effects(filter) || expr_matches(filter, record);
+}
+
+static void count(struct state_table *table, struct state_totals *totals,
+		  const struct stretch *stretch, u64 from_ns)
+{
+	u64 ns = stretch->end_ns - MIN(MAX(stretch->thread->since_ns, from_ns), stretch->end_ns);
+
+	totals->ns[stretch->state] += ns;
+	totals->runs += stretch->state == STATE_RUNNING && ns;
+	table->longest_ns[stretch->state] = MAX(table->longest_ns[stretch->state], ns);
+}
+
+static int report(struct mp_node *node, const struct stretch *stretch)
+{
+	struct task_state *state = mp_state(node);
+	bool emits = is_emitted(state, stretch);
+	struct ended_state ended;
+	struct mp_record record;
+	int taken;
+
+	if (!emits && !state->has_tables)
+		return 0;
+	record = describe(state, stretch, &ended);
+	taken = emits ? mp_emit(node, &record) : 0;
+	if (taken < 0 || !state->has_tables)
+		return MIN(taken, 0);
+	if (taken || passes_filter(node, &record)) {
+		count(&state->interval, &stretch->thread->interval, stretch,
+		      state->interval_start_ns);
+		count(&state->whole, &stretch->thread->whole, stretch, 0);
+	}
+	return taken && state->has_lines ? node_write(node, &record) : 0;
+}
+
+static int read_than(struct task_state *state)
+{
+	static const struct {
+		const char *name;
+		u64 ns;
+	} units[] = { { "", 1 },
+		      { "ns", 1 },
+		      { "us", NS_PER_US },
+		      { "ms", NS_PER_MS },
+		      { "s", NS_PER_SEC } };
+	char *end;
+	double value = strtod(state->than, &end);
+
+	array_for_each(unit, units) {
+		if (end == state->than || strcmp(end + (*end == ' '), unit->name) != 0 ||
+		    !(value >= 0 && value * (double)unit->ns < 1e18))
+			continue;
+		state->than_ns = (u64)(value * (double)unit->ns);
+		return 0;
+	}
+	return mp_usage_error("--than takes a time such as 20ms, in s, ms, us or ns, not '%s'",
+			      state->than);
+}
+
+static int choose_states(struct task_state *state)
+{
+	state->chosen = state->sleeping << STATE_SLEEPING | state->blocked << STATE_BLOCKED;
+	if (state->sleeping && state->not_sleeping)
+		return mp_usage_error("-S and --no-interruptible contradict each other; drop one");
+	state->chosen = state->chosen ?: ~0U;
+	if (state->not_sleeping)
+		state->chosen &= ~(1U << STATE_SLEEPING);
+	if (!state->than)
+		return 0;
+	state->chosen &= ~(1U << STATE_RUNNING | 1U << STATE_UNKNOWN);
+	return read_than(state);
+}
+
+static bool is_on_some_cpus(const struct mp_node *node)
+{
+	const struct mp_node *at = node;
+
+	while (at && !(at->selected && at->selected->cpus))
+		at = at->parent;
+	return at || node->run->root->settings.cpus;
+}
+
+static int task_state_setup(struct mp_node *node)
+{
+	struct task_state *state = mp_state(node);
+	struct scheduler *scheduler = &state->tracker.scheduler;
+	int err = choose_states(state);
+
+	if (!err && is_on_some_cpus(node))
+		err = mp_usage_error(
+			"task-state must follow a thread from CPU to CPU, so it takes neither -C nor cpus=; give it --filter '_cpu == 0'");
+	err = err ?: scheduler_open(scheduler, node);
+	if (err)
+		return err;
+	if (!scheduler->leaving && (state->sleeping || state->blocked || state->not_sleeping))
+		return mp_usage_error(
+			"without sched:sched_switch, sleeping and blocked look the same; drop -S, -D and --no-interruptible");
+	state->knows_wakers = scheduler->waking && ends_with(scheduler->waking->name, "waking");
+	state->interval.splits_waits = scheduler->leaving;
+	state->interval.max_rows = state->rows ?: DEFAULT_ROWS;
+	state->whole = state->interval;
+	state->whole.of_whole_run = true;
+	state->tracker.node = node;
+	state->tracker.report = report;
+	return 0;
+}
+
+static int task_state_start(struct mp_node *node, u64 time_ns)
+{
+	struct task_state *state = mp_state(node);
+
+	state->has_tables = mp_prints_text(node);
+	state->has_lines = state->than || (mp_wants_stacks(node) && !node->graph);
+	state->interval_start_ns = time_ns;
+	return tracker_start(&state->tracker, time_ns);
+}
+
+static int task_state_record(struct mp_node *node, const struct mp_record *record)
+{
+	struct task_state *state = mp_state(node);
+
+	return tracker_take(&state->tracker, record);
+}
+
+/* A state that goes on counts towards the interval as what it seems to be so far. */
+static void count_open_state(struct mp_node *node, struct thread *thread, u64 end_ns)
+{
+	struct task_state *state = mp_state(node);
+	struct stretch stretch = tracker_peek(&state->tracker, thread, end_ns);
+	struct ended_state ended;
+	struct mp_record record = describe(state, &stretch, &ended);
+
+	if (passes_filter(node, &record))
+		count(&state->interval, &thread->interval, &stretch, state->interval_start_ns);
+}
+
+static int print_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
+{
+	struct task_state *state = mp_state(node);
+	struct threads *threads = &state->tracker.threads;
+	auto_buf struct buf text = {};
+	thread_list list = {};
+	int err = threads_list(threads, true, &list);
+
+	vec_for_each(thread, &list) {
+		if (!(*thread)->has_exited)
+			count_open_state(node, *thread, end_ns);
+	}
+	buf_printf(&text, "From %.3f to %.3f s, in milliseconds\n",
+		   (double)(start_ns - state->tracker.start_ns) / 1e9,
+		   (double)(end_ns - state->tracker.start_ns) / 1e9);
+	err = err ?: state_table_put(&text, &state->interval, threads);
+	buf_putc(&text, '\n');
+
+	vec_for_each(thread, &list)
+		(*thread)->interval = (struct state_totals){};
+	vec_fini(&list);
+	threads->forgotten.interval = (struct state_totals){};
+	threads->forgotten.nr_in_interval = 0;
+	memset(state->interval.longest_ns, 0, sizeof(state->interval.longest_ns));
+	return err ?: node_print(node, &text);
+}
+
+static int task_state_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
+{
+	struct task_state *state = mp_state(node);
+	int err = 0;
+
+	if (state->has_tables && mp_interval_ns(node))
+		err = print_interval(node, start_ns, end_ns);
+	state->interval_start_ns = end_ns;
+	return err;
+}
+
+static void report_quality(const struct tracker *tracker)
+{
+	u64 unseen = tracker->nr_unseen_wakeups, waits = unseen + tracker->nr_wakeups;
+
+	/* A few are always overtaken. */
+	if (unseen > waits / 100)
+		mp_note("task-state saw no wakeup for %" PRIu64 " of %" PRIu64
+			" waits, so those include the wait for a CPU that followed%s",
+			unseen, waits,
+			!tracker->scheduler.waking ?
+				"; record sched:sched_waking too" :
+			target_is_tasks(node_target(tracker->node)) &&
+					!mp_is_replay(tracker->node) ?
+				"; --comm and --cgroups see the wakers outside the target" :
+				"");
+	if (!tracker->scheduler.switching && tracker->nr_contradictions)
+		mp_note("the recording misses switch-ins, so some time is unknown; record with 'perf record --switch-events'");
+}
+
+static int task_state_finish(struct mp_node *node)
+{
+	struct task_state *state = mp_state(node);
+	struct tracker *tracker = &state->tracker;
+	auto_buf struct buf text = {};
+	int err = tracker_finish(tracker, MAX(state->interval_start_ns, tracker->latest_ns));
+
+	report_quality(tracker);
+	if (err || !state->has_tables)
+		return err;
+	buf_puts(&text, "The whole run, in milliseconds\n");
+	err = state_table_put(&text, &state->whole, &tracker->threads);
+	return err ?: node_print(node, &text);
+}
+
+static void task_state_destroy(struct mp_node *node)
+{
+	struct task_state *state = mp_state(node);
+
+	threads_fini(&state->tracker.threads);
+}
+
+#define AT(member) offsetof(struct task_state, member)
+
+static const struct mp_option task_state_options[] = {
+	{ "interruptible", 'S', MP_OPTION_FLAG, AT(sleeping), NULL, "Emit only sleeping" },
+	{ "uninterruptible", 'D', MP_OPTION_FLAG, AT(blocked), NULL,
+	  "Emit only blocked; with -S, both" },
+	{ "no-interruptible", 0, MP_OPTION_FLAG, AT(not_sleeping), NULL, "Emit all but sleeping" },
+	{ "than", 0, MP_OPTION_STRING, AT(than), "TIME",
+	  "Emit, and show, only the waits that are longer; in s, ms, us or (the default) ns" },
+	{ "rows", 0, MP_OPTION_UINT, AT(rows), "COUNT", "The threads in a table (default: 40)", 1,
+	  INT32_MAX },
+	{ "perins", 0, MP_OPTION_FLAG, AT(per_thread), NULL,
+	  "A row for each thread, as there always is" },
+	{},
+};
+
+static const struct mp_profiler task_state_profiler = {
+	.version = MP_INTERFACE_VERSION,
+	.flags = MP_ORDERED | MP_OWN_TEXT,
+	.name = "task-state",
+	.summary = "Time how long threads run, wait for a CPU, sleep and are blocked",
+	.usage = "[-S] [-D] [--than TIME] [options] [-- PROGRAM ARGS]",
+	.help = "It emits a record as each state ends. As text it shows each thread's totals, and with\n"
+		"--than or -g the records too.\n\n"
+		"Examples:\n"
+		"  memprof task-state -i 1000 -p PID\n"
+		"  memprof task-state -SD --than 20ms -g -p PID\n"
+		"  memprof task-state --flame-graph waits.svg -- PROGRAM\n"
+		"  memprof trace -e 'task-state,page-faults/-N 10/' --order -- PROGRAM\n",
+	.options = task_state_options,
+	.state_size = sizeof(struct task_state),
+	.emits = &ended_event,
+	.setup = task_state_setup,
+	.start = task_state_start,
+	.record = task_state_record,
+	.interval = task_state_interval,
+	.finish = task_state_finish,
+	.destroy = task_state_destroy,
+};
+MP_REGISTER(task_state_profiler);
