@@ -3,7 +3,9 @@
 #include "core/base/escape.h"
 #include "core/base/file.h"
 #include "core/base/hash.h"
+#include "core/consumer.h"
 #include "core/modes.h"
+#include "core/output/cells.h"
 #include "core/run.h"
 #include "events/perf_open.h"
 #include "events/sampled.h"
@@ -39,7 +41,7 @@ struct profile {
 	struct mp_event event;
 	const char *counter;
 	struct tally interval, whole;
-	u64 start_ns;
+	u64 end_ns, lost_before;
 };
 
 static const struct mp_field tick_fields[] = {
@@ -125,14 +127,6 @@ static int profile_setup(struct mp_node *node)
 	return mp_declare(node, &profile->event) ?: mp_open_event(node, &attr, &counter->event);
 }
 
-static int profile_start(struct mp_node *node, u64 time_ns)
-{
-	struct profile *profile = mp_state(node);
-
-	profile->start_ns = time_ns;
-	return 0;
-}
-
 static int tally_add(struct tally *tally, const struct tick *tick)
 {
 	const char *name = tick->function ?: "[unknown]", *module = tick->module ?: "[unknown]";
@@ -190,6 +184,7 @@ static int profile_record(struct mp_node *node, const struct mp_record *sample)
 	if (taken <= 0 || !mp_prints_text(node))
 		return MIN(taken, 0);
 	err = mp_wants_stacks(node) && !node->graph ? node_write(node, &record) : 0;
+	profile->end_ns = MAX(profile->end_ns, sample->time_ns);
 	if (!err && mp_interval_ns(node))
 		err = tally_add(&profile->interval, &tick);
 	return err ?: tally_add(&profile->whole, &tick);
@@ -206,7 +201,7 @@ static int compare_functions(const void *left, const void *right)
 
 static void put_figures(struct buf *out, const struct tally *tally, u64 samples, u64 period)
 {
-	buf_printf(out, "%6.2f%% %9" PRIu64 "  ",
+	buf_printf(out, "%.2f%%\t%" PRIu64 "\t",
 		   100.0 * (double)period / (double)MAX(tally->period, 1), samples);
 }
 
@@ -223,11 +218,10 @@ static int put_rows(struct buf *out, const struct tally *tally, size_t limit)
 	vec_sort(&rows, compare_functions);
 	rows.nr = MIN(rows.nr, limit);
 
-	buf_printf(out, "%7s %9s  %-40s %s\n", "SHARE", "SAMPLES", "FUNCTION", "MODULE");
 	vec_for_each(row, &rows) {
 		put_figures(out, tally, row->samples, row->period);
-		escape_column(out, row->name, -40);
-		buf_putc(out, ' ');
+		escape_text(out, row->name, strlen(row->name));
+		buf_putc(out, '\t');
 		escape_text(out, row->module, strlen(row->module));
 		buf_putc(out, '\n');
 		samples -= row->samples;
@@ -241,14 +235,19 @@ static int put_rows(struct buf *out, const struct tally *tally, size_t limit)
 	return 0;
 }
 
+/* @text has the heading. */
 static int print_tally(struct mp_node *node, const struct tally *tally, struct buf *text)
 {
 	const struct profile *profile = mp_state(node);
+	auto_buf struct buf cells = {};
 	int err;
 
-	buf_printf(text, ": %" PRIu64 " sample%s of %s\n", tally->samples, plural(tally->samples),
-		   profile->counter);
-	err = tally->samples ? put_rows(text, tally, profile->rows ?: DEFAULT_ROWS) : 0;
+	buf_printf(&cells, "%s\tsamples\tfunction\tmodule\n", profile->counter);
+	err = put_rows(&cells, tally, profile->rows ?: DEFAULT_ROWS);
+	if (tally->samples)
+		cells_align(text, &cells, 1 << 2 | 1 << 3);
+	else
+		buf_puts(text, "  no samples\n");
 	return err ?: node_print(node, text);
 }
 
@@ -258,10 +257,11 @@ static int profile_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
 	auto_buf struct buf text = {};
 	int err;
 
-	if (!mp_interval_ns(node) || !mp_prints_text(node))
+	profile->end_ns = end_ns;
+	if (!mp_interval_ns(node) || !consumer_prints_interval(node, start_ns, end_ns))
 		return 0;
-	buf_printf(&text, "From %.3f to %.3f s", (double)(start_ns - profile->start_ns) / 1e9,
-		   (double)(end_ns - profile->start_ns) / 1e9);
+	consumer_put_heading(&text, false, start_ns, end_ns, mp_lost(node) - profile->lost_before);
+	profile->lost_before = mp_lost(node);
 	err = print_tally(node, &profile->interval, &text);
 	tally_clear(&profile->interval);
 	return err ?: mp_print(node, "\n", 1);
@@ -270,9 +270,10 @@ static int profile_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
 static int profile_finish(struct mp_node *node)
 {
 	const struct profile *profile = mp_state(node);
+	u64 start_ns = node->run->start_ns;
 	auto_buf struct buf text = {};
 
-	buf_puts(&text, "The whole run");
+	consumer_put_heading(&text, true, start_ns, MAX(profile->end_ns, start_ns), mp_lost(node));
 	return print_tally(node, &profile->whole, &text);
 }
 
@@ -313,7 +314,6 @@ static const struct mp_profiler profile_profiler = {
 	.options = profile_options,
 	.state_size = sizeof(struct profile),
 	.setup = profile_setup,
-	.start = profile_start,
 	.record = profile_record,
 	.interval = profile_interval,
 	.finish = profile_finish,

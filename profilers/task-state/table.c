@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/escape.h"
+#include "core/output/cells.h"
+#include "core/output/duration.h"
 #include "profilers/task-state/table.h"
-
-static const char *const headings[NR_STATES] = { "RUNNING", "RUNNABLE", "SLEEPING", "BLOCKED",
-						 "STOPPED", "OFF-CPU",	"UNKNOWN" };
 
 struct row {
 	const struct thread *thread;
@@ -58,44 +57,54 @@ static unsigned int choose_columns(const struct state_table *table, const struct
 	return columns;
 }
 
-static void put_ms(struct buf *out, u64 ns)
+static void put_duration(struct buf *cells, u64 ns)
 {
-	buf_printf(out, " %11.3f", (double)ns / NS_PER_MS);
+	buf_putc(cells, '\t');
+	if (ns)
+		duration_put(cells, ns);
+	else
+		buf_putc(cells, '0');
 }
 
-static void put_states(struct buf *out, unsigned int columns, const u64 ns[NR_STATES])
+static void put_states(struct buf *cells, unsigned int columns, const u64 ns[NR_STATES])
 {
 	for (int i = 0; i < NR_STATES; i++) {
 		if (columns >> i & 1)
-			put_ms(out, ns[i]);
+			put_duration(cells, ns[i]);
 	}
 }
 
-static void put_totals(struct buf *out, unsigned int columns, const struct state_totals *totals)
+static void put_totals(struct buf *cells, unsigned int columns, const struct state_totals *totals)
 {
-	put_states(out, columns, totals->ns);
-	put_ms(out, state_totals_life_ns(totals));
-	buf_printf(out, " %8" PRIu64 "\n", totals->runs);
+	put_states(cells, columns, totals->ns);
+	put_duration(cells, state_totals_life_ns(totals));
+	buf_printf(cells, "\t%" PRIu64 "\n", totals->runs);
 }
 
-static void put_sum(struct buf *out, unsigned int columns, const struct state_totals *sum,
+static void put_sum(struct buf *cells, unsigned int columns, const struct state_totals *sum,
 		    u64 count, const char *noun)
 {
-	size_t start = out->size;
-
-	buf_printf(out, "%" PRIu64 " %s%s", count, noun, plural(count));
-	buf_pad(out, start, -24);
-	put_totals(out, columns, sum);
+	buf_printf(cells, "(%" PRIu64 " %s%s)\t", count, noun, plural(count));
+	put_totals(cells, columns, sum);
 }
 
-static void put_heading(struct buf *out, unsigned int columns)
+static void put_row(struct buf *cells, unsigned int columns, const struct row *row)
 {
-	buf_printf(out, "%-16s %7s", "THREAD", "TID");
+	const char *comm = row->thread->comm[0] ? row->thread->comm : "<...>";
+
+	escape_text(cells, comm, strlen(comm));
+	buf_printf(cells, "\t%d", row->thread->tid);
+	put_totals(cells, columns, row->totals);
+}
+
+static void put_heading(struct buf *cells, unsigned int columns)
+{
+	buf_puts(cells, "thread\ttid");
 	for (int i = 0; i < NR_STATES; i++) {
 		if (columns >> i & 1)
-			buf_printf(out, " %11s", headings[i]);
+			buf_printf(cells, "\t%s", state_names[i]);
 	}
-	buf_printf(out, " %11s %8s\n", "TOTAL", "RUNS");
+	buf_puts(cells, "\ttotal\truns\n");
 }
 
 int state_table_put(struct buf *out, const struct state_table *table, const struct threads *threads)
@@ -104,6 +113,7 @@ int state_table_put(struct buf *out, const struct state_table *table, const stru
 		table->of_whole_run ? threads->forgotten.whole : threads->forgotten.interval;
 	u64 count = table->of_whole_run ? threads->forgotten.nr : threads->forgotten.nr_in_interval;
 	struct state_totals sum = others;
+	auto_buf struct buf cells = {};
 	unsigned int columns;
 	row_vec rows = {};
 	int err = collect_rows(&rows, table, threads);
@@ -117,21 +127,20 @@ int state_table_put(struct buf *out, const struct state_table *table, const stru
 	rows.nr = MIN(rows.nr, table->max_rows);
 	columns = choose_columns(table, &sum);
 
-	put_heading(out, columns);
-	vec_for_each(row, &rows) {
-		escape_column(out, row->thread->comm[0] ? row->thread->comm : "<...>", -16);
-		buf_printf(out, " %7d", row->thread->tid);
-		put_totals(out, columns, row->totals);
-	}
+	put_heading(&cells, columns);
+	vec_for_each(row, &rows)
+		put_row(&cells, columns, row);
 	if (count > rows.nr)
-		put_sum(out, columns, &others, count - rows.nr, "other");
+		put_sum(&cells, columns, &others, count - rows.nr, "other");
 	if (count > 1)
-		put_sum(out, columns, &sum, count, "thread");
-	if (count) {
-		buf_printf(out, "%-24s", "longest stretch");
-		put_states(out, columns, table->longest_ns);
-		buf_putc(out, '\n');
-	}
+		put_sum(&cells, columns, &sum, count, "thread");
+	buf_puts(&cells, "(longest)\t");
+	put_states(&cells, columns, table->longest_ns);
+	buf_putc(&cells, '\n');
+	if (count)
+		cells_align(out, &cells, 1);
+	else
+		buf_puts(out, "  no threads\n");
 	vec_fini(&rows);
 	return err;
 }

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* task-state: how long each thread runs, waits for a CPU, sleeps and is blocked. */
+#include "core/consumer.h"
+#include "core/output/duration.h"
 #include "core/run.h"
-#include "expr/expr.h"
 #include "profilers/task-state/table.h"
 #include "profilers/task-state/tracker.h"
 
@@ -26,7 +27,7 @@ struct task_state {
 	unsigned int chosen; /* a bit for each state that is emitted */
 	bool has_tables, has_lines, knows_wakers;
 	struct state_table interval, whole;
-	u64 interval_start_ns;
+	u64 interval_start_ns, lost_before;
 	struct tracker tracker;
 };
 
@@ -130,30 +131,6 @@ static int report(struct mp_node *node, const struct stretch *stretch)
 	return taken && state->has_lines ? node_write(node, &record) : 0;
 }
 
-static int read_than(struct task_state *state)
-{
-	static const struct {
-		const char *name;
-		u64 ns;
-	} units[] = { { "", 1 },
-		      { "ns", 1 },
-		      { "us", NS_PER_US },
-		      { "ms", NS_PER_MS },
-		      { "s", NS_PER_SEC } };
-	char *end;
-	double value = strtod(state->than, &end);
-
-	array_for_each(unit, units) {
-		if (end == state->than || strcmp(end + (*end == ' '), unit->name) != 0 ||
-		    !(value >= 0 && value * (double)unit->ns < 1e18))
-			continue;
-		state->than_ns = (u64)(value * (double)unit->ns);
-		return 0;
-	}
-	return mp_usage_error("--than takes a time such as 20ms, in s, ms, us or ns, not '%s'",
-			      state->than);
-}
-
 static int choose_states(struct task_state *state)
 {
 	state->chosen = state->sleeping << STATE_SLEEPING | state->blocked << STATE_BLOCKED;
@@ -165,7 +142,7 @@ static int choose_states(struct task_state *state)
 	if (!state->than)
 		return 0;
 	state->chosen &= ~(1U << STATE_RUNNING | 1U << STATE_UNKNOWN);
-	return read_than(state);
+	return duration_parse("--than", state->than, &state->than_ns);
 }
 
 static bool is_on_some_cpus(const struct mp_node *node)
@@ -243,9 +220,8 @@ static int print_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
 		if (!(*thread)->has_exited)
 			count_open_state(node, *thread, end_ns);
 	}
-	buf_printf(&text, "From %.3f to %.3f s, in milliseconds\n",
-		   (double)(start_ns - state->tracker.start_ns) / 1e9,
-		   (double)(end_ns - state->tracker.start_ns) / 1e9);
+	consumer_put_heading(&text, false, start_ns, end_ns, mp_lost(node) - state->lost_before);
+	state->lost_before = mp_lost(node);
 	err = err ?: state_table_put(&text, &state->interval, threads);
 	buf_putc(&text, '\n');
 
@@ -263,7 +239,7 @@ static int task_state_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
 	struct task_state *state = mp_state(node);
 	int err = 0;
 
-	if (state->has_tables && mp_interval_ns(node))
+	if (mp_interval_ns(node) && consumer_prints_interval(node, start_ns, end_ns))
 		err = print_interval(node, start_ns, end_ns);
 	state->interval_start_ns = end_ns;
 	return err;
@@ -293,12 +269,13 @@ static int task_state_finish(struct mp_node *node)
 	struct task_state *state = mp_state(node);
 	struct tracker *tracker = &state->tracker;
 	auto_buf struct buf text = {};
-	int err = tracker_finish(tracker, MAX(state->interval_start_ns, tracker->latest_ns));
+	u64 end_ns = MAX(state->interval_start_ns, tracker->latest_ns);
+	int err = tracker_finish(tracker, end_ns);
 
 	report_quality(tracker);
 	if (err || !state->has_tables)
 		return err;
-	buf_puts(&text, "The whole run, in milliseconds\n");
+	consumer_put_heading(&text, true, tracker->start_ns, end_ns, mp_lost(node));
 	err = state_table_put(&text, &state->whole, &tracker->threads);
 	return err ?: node_print(node, &text);
 }

@@ -42,13 +42,13 @@ static void touch_heap(const char *name, long pages)
 /* Its first 4 pages are left out. The disk has to be read for the others, if there is a disk. */
 static void touch_file(long pages)
 {
-	int fd = open("data", O_RDWR | O_CREAT, 0600);
+	int fd = open("pages", O_RDWR | O_CREAT, 0600);
 	static const char page[PAGE] = { 1 };
 	char *base;
 
 	for (long i = 0; i < pages + 4; i++) {
 		if (write(fd, page, PAGE) != PAGE)
-			err(1, "data");
+			err(1, "pages");
 	}
 	fsync(fd);
 	posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
