@@ -258,7 +258,8 @@ static int profile_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
 	int err;
 
 	profile->end_ns = end_ns;
-	if (!mp_interval_ns(node) || !consumer_prints_interval(node, start_ns, end_ns))
+	if (!mp_interval_ns(node) ||
+	    !consumer_prints_interval(node, start_ns, end_ns, !profile->interval.samples))
 		return 0;
 	consumer_put_heading(&text, false, start_ns, end_ns, mp_lost(node) - profile->lost_before);
 	profile->lost_before = mp_lost(node);

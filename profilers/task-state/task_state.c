@@ -163,6 +163,9 @@ static int task_state_setup(struct mp_node *node)
 	if (!err && is_on_some_cpus(node))
 		err = mp_usage_error(
 			"task-state must follow a thread from CPU to CPU, so it takes neither -C nor cpus=; give it --filter '_cpu == 0'");
+	if (!err && node->run->root->settings.overwrite)
+		err = mp_usage_error(
+			"task-state needs every switch, so it does not go with --overwrite");
 	err = err ?: scheduler_open(scheduler, node);
 	if (err)
 		return err;
@@ -239,7 +242,7 @@ static int task_state_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
 	struct task_state *state = mp_state(node);
 	int err = 0;
 
-	if (mp_interval_ns(node) && consumer_prints_interval(node, start_ns, end_ns))
+	if (mp_interval_ns(node) && consumer_prints_interval(node, start_ns, end_ns, false))
 		err = print_interval(node, start_ns, end_ns);
 	state->interval_start_ns = end_ns;
 	return err;
