@@ -96,7 +96,7 @@ static void put_line(struct buf *out, struct mp_node *node, const struct row *ro
 
 	if (row) {
 		display_put_share(out, mp_state(node), row->weight);
-		row_data(row, &object, &field);
+		row_data(row, VIEW_LINE, &object, &field);
 	}
 	buf_pad(out, start, 7);
 	if (line)

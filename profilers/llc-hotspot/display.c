@@ -79,6 +79,10 @@ static void put_code(struct buf *out, enum view view, const struct row *row)
 		place_put_function(out, place);
 		return;
 	}
+	if (!ranking_is_clear(&row->places)) {
+		buf_puts(out, "(none stands out)");
+		return;
+	}
 	if (view != VIEW_FUNCTION && place->function && place->file)
 		buf_printf(out, "%s ", place->function);
 	place_put_line(out, place);
@@ -89,7 +93,7 @@ static void put_data(struct buf *out, enum view view, const struct row *row)
 {
 	const char *object, *field;
 
-	row_data(row, &object, &field);
+	row_data(row, view, &object, &field);
 	if (view == VIEW_OBJECT || (view == VIEW_FIELD && !field))
 		object = NULL;
 	if (view == VIEW_FIELD)
@@ -167,9 +171,8 @@ static int put_shared_line(struct buf *out, struct mp_node *node, const struct r
 		{ "OFFSET", "BYTES", "SAMPLES", "ACCESS", "THREAD", "DATA", "FUNCTION", "LINE" }, 3
 	};
 	const struct sharers *sharers = row->sharers;
-	const char *object, *field;
+	const char *object = ranking_top(&row->data);
 
-	row_data(row, &object, &field);
 	buf_printf(out, "\n%s sharing in ", sharers_share_bytes(sharers) ? "true" : "false");
 	escape_text(out, object, strlen(object));
 	buf_printf(out, ", cache line %s: ", row->name);

@@ -109,6 +109,9 @@ static void find_data(struct hits *hits, struct mp_node *node, const struct blam
 		hit->certainty = CERTAINTY_EXACT;
 	else if (blame->instruction && hits->method != METHOD_PRECISE)
 		hit->certainty = blame_address(blame, hit->ip, &sample->registers, &hit->address);
+	/* On arm64 a pointer may carry a tag. */
+	if (!sample->in_kernel)
+		hit->address &= CODE_ADDRESS_MASK;
 	if (hit->certainty)
 		hit->object = objects_find(&hits->objects, node, sample, hit->address,
 					   hit->certainty == CERTAINTY_EXACT);

@@ -135,8 +135,8 @@ static void describe_sharing(struct payload *payload, struct texts *texts, const
 static int emit_row(struct mp_node *node, const struct row *row, u64 time_ns)
 {
 	struct llc *llc = mp_state(node);
-	const struct place *place = ranking_top(&row->places);
-	struct payload payload = payload_at(llc, place, row->weight, row->hitm);
+	const struct place place = row_place(row, llc->rows.view);
+	struct payload payload = payload_at(llc, &place, row->weight, row->hitm);
 	struct mp_record record = { &llc->output.event, time_ns,	 -1,	  row->pid,
 				    row->tid,		sizeof(payload), &payload };
 	guarded(texts_fini) struct texts texts = {};
@@ -148,7 +148,7 @@ static int emit_row(struct mp_node *node, const struct row *row, u64 time_ns)
 	payload.total_samples = llc->hits.census.samples;
 	payload.share = share_of(llc, row->weight);
 	payload.address = row->address;
-	row_data(row, &payload.object, &payload.field);
+	row_data(row, llc->rows.view, &payload.object, &payload.field);
 	payload.approximate = row->approximate;
 	payload.unresolved = row->unresolved;
 	payload.latency = row_latency(row);
@@ -156,7 +156,7 @@ static int emit_row(struct mp_node *node, const struct row *row, u64 time_ns)
 	row_put_branches(&texts.branches, row, ", ");
 	payload.branches = text_of(&texts.branches);
 	if (llc->options.annotate && !mp_prints_text(node))
-		annotate_put_line(&texts.source, node, place);
+		annotate_put_line(&texts.source, node, &place);
 	payload.source = text_of(&texts.source);
 	if (row->sharers)
 		describe_sharing(&payload, &texts, row);

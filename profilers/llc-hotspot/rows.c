@@ -152,12 +152,24 @@ static int add_data(struct row *row, struct buf *key, const struct hit *hit)
 	return ranking_buf(&row->data, key, hit->weight);
 }
 
-void row_data(const struct row *row, const char **object, const char **field)
+void row_data(const struct row *row, enum view view, const char **object, const char **field)
 {
 	const char *first = ranking_top(&row->data), *second = first + strlen(first) + 1;
 
-	*object = *first ? first : NULL;
-	*field = *second ? second : NULL;
+	bool is_clear = ranking_is_clear(&row->data);
+
+	*object = *first && (is_clear || view == VIEW_OBJECT) ? first : NULL;
+	*field = *second && (is_clear || view == VIEW_FIELD) ? second : NULL;
+}
+
+struct place row_place(const struct row *row, enum view view)
+{
+	const struct place *top = ranking_top(&row->places);
+
+	if (view == VIEW_LINE || ranking_is_clear(&row->places))
+		return *top;
+	return (struct place){ view == VIEW_FUNCTION ? top->function : NULL,
+			       view <= VIEW_MODULE ? top->module : NULL };
 }
 
 static int add_stack(struct row *row, struct buf *key, const struct hit *hit)

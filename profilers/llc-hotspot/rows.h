@@ -63,8 +63,11 @@ int rows_list(const struct rows *rows, row_vec *list);
 /* Empties it. */
 void rows_clear(struct rows *rows);
 
-/* Its heaviest object, and the field in it. Either may be NULL. */
-void row_data(const struct row *row, const char **object, const char **field);
+/* Its heaviest place; or if none stands out, what its hits have in common. */
+struct place row_place(const struct row *row, enum view view);
+
+/* The same for its object, and the field in that. Either may be NULL. */
+void row_data(const struct row *row, enum view view, const char **object, const char **field);
 
 /* The mean, in cycles; or NaN. */
 double row_latency(const struct row *row);
