@@ -241,8 +241,10 @@ static int run_batch(struct loop *loop, u64 now)
 	err = err ?: capture_drain(&run->capture, &run->stream);
 	err = err ?: pulls_read(run, now, &horizon_ns);
 	err = err ?: timeline_advance(run, &loop->feed, horizon_ns);
-	if (!err && signals_take_dump())
+	if (!err && signals_take_dump()) {
+		run->nr_dumps++;
 		err = dump_overwritten_rings(loop);
+	}
 	watch_loss(loop, now);
 	err = err ?: pushers_work(run);
 	err = err ?: recorder_flush(run->stream.recorder);

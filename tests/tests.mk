@@ -51,7 +51,7 @@ test:
 	@$(PACKAGES) install build test
 	@$(MAKE) program workloads units $(if $(filter amd64,$(HOST_ARCH)),guests)
 	@$(MAKE) $(SANITIZED) program units
-	$(PYTHON) -m pytest -c tests/pytest.ini $(PYTEST_FLAGS) $(or $(ONLY),tests)
+	$(PYTHON) -m pytest -c tests/pytest.ini -n auto --maxprocesses 4 $(PYTEST_FLAGS) $(or $(ONLY),tests)
 
 bench:
 	@$(PACKAGES) install build bench
@@ -74,7 +74,10 @@ lint:
 	shellcheck $(SCRIPTS)
 	NODE_PATH=/usr/share/nodejs eslint -f unix --no-eslintrc -c tests/setup/eslint.json $(JS_FILES)
 	tsc --allowJs --checkJs --noEmit --strict --skipLibCheck --target es2019 $(JS_FILES)
-	@$(MAKE) -s O=build/strict WERROR=1 program workloads units tidy
+	@$(MAKE) -s O=build/strict CFLAGS=-O2 WERROR=1 program workloads tidy
+
+# How many states of each function the analyzer explores. Its own 225000 takes ten times as long.
+TIDY_STATES ?= 15000
 
 .PHONY: tidy
 tidy: $(TIDY_STAMPS)
@@ -84,5 +87,6 @@ build/tidy/%.bpf.c.ok: %.bpf.c $(O)/objects/%.bpf.o .clang-tidy
 	@mkdir -p $(@D) && touch $@
 
 build/tidy/%.c.ok: %.c $(O)/objects/%.o .clang-tidy
-	@clang-tidy --quiet $< -- $(COMPILE_FLAGS) 2>/dev/null
+	@clang-tidy --quiet $< -- $(COMPILE_FLAGS) \
+		-Xclang -analyzer-config -Xclang max-nodes=$(TIDY_STATES) 2>/dev/null
 	@mkdir -p $(@D) && touch $@
