@@ -98,6 +98,7 @@ int signals_count_pauses(void)
 		return mp_error(errno, "cannot create an eventfd: %m");
 	pause_fds[nr_pause_fds] = fd;
 	nr_pause_fds++;
-	signal(SIGUSR2, on_pause);
+	sigaction(SIGUSR2, &(struct sigaction){ .sa_handler = on_pause, .sa_flags = SA_RESTART },
+		  NULL);
 	return fd;
 }

@@ -141,7 +141,7 @@ static struct recipe recipe_for(const struct access *access, const struct suspec
 	const struct instruction *instruction = suspect->instruction;
 	const struct moved_value *moved = &instruction->value;
 
-	if (access->known == low_bits(watchpoint->size * 8) &&
+	if (suspect->operand && access->known == low_bits(watchpoint->size * 8) &&
 	    suspect->operand->size == watchpoint->size && !moved->shift && moved->reg != DWARF_SP)
 		return moved->is_immediate ?
 			       (struct recipe){ access->bytes, FROM_CONSTANT, access->writes } :
@@ -174,7 +174,7 @@ int access_find(struct access *access, struct mp_node *node, struct instructions
 	access->reads = suspect.reads;
 	access->writes = suspect.writes;
 	access->is_exclusive = is_exclusive(suspect.instruction);
-	if (suspect.operand == suspect.instruction->accesses)
+	if (suspect.operand && suspect.operand == suspect.instruction->accesses)
 		read_operands(access, &suspect, watchpoint, sample);
 	access->recipe = recipe_for(access, &suspect, watchpoint);
 	return stream_locate(stream, sample, suspect.ip, &access->entry);

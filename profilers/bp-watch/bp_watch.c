@@ -313,10 +313,10 @@ static const struct mp_profiler bp_watch_profiler = {
 	.name = "bp-watch",
 	.summary = "Show who touches some memory, from which line, with what value",
 	.usage = "WHAT[/LENGTH][:r|w|rw|x]... [options] [-- PROGRAM ARGS]",
-	.help = "WHAT is a variable, a member or an element of one, a function, NAME@LIBRARY, "
-		"NAME+OFFSET, a symbol of the kernel, or an address. Data is watched for writes "
-		"unless you say otherwise. --filter sees value, old, the registers, and the other "
-		"fields of a hit. SIGUSR2 pauses and resumes.\n\n"
+	.help = "WHAT is a variable, a member or an element of one, a function, NAME@LIBRARY, NAME+OFFSET,\n"
+		"a symbol of the kernel, or an address. Data is watched for writes unless you say otherwise.\n"
+		"--filter sees value, old, the registers and the other fields of a hit.\n"
+		"SIGUSR2 pauses and resumes.\n\n"
 		"Examples:\n"
 		"  memprof bp-watch counter -- PROGRAM\n"
 		"  memprof bp-watch 'config.limits[2].max:w' -g -p PID --filter 'value > 100'\n"

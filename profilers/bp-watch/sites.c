@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/escape.h"
 #include "core/base/hash.h"
+#include "core/output/text.h"
 #include "core/output/units.h"
 #include "profilers/bp-watch/sites.h"
 
@@ -86,15 +87,19 @@ static void put_row(struct buf *out, const struct site_row *row, int what_width)
 	buf_puts(out, row->threads > TIDS_IN_TEXT ? ",...]\n" : "]\n");
 }
 
-static int print_table(struct mp_node *node, const row_vec *rows, bool follows_hits)
+static int print_table(struct mp_node *node, const row_vec *rows, bool follows_hits, u64 time_ns)
 {
 	auto_buf struct buf text = {};
 	int what_width = strlen("WHAT");
 
 	vec_for_each(row, rows)
 		what_width = MAX(what_width, (int)strlen((*row)->place.what));
-	buf_printf(&text, "%s%13s %8s  %-8s%-*s  SITE\n", follows_hits ? "\n" : "", "HITS",
-		   "THREADS", "ACCESS", what_width, "WHAT");
+	if (follows_hits)
+		buf_putc(&text, '\n');
+	if (mp_interval_ns(node))
+		text_put_time(&text, wall_time_ns(time_ns), "%F %T\n");
+	buf_printf(&text, "%13s %8s  %-8s%-*s  SITE\n", "HITS", "THREADS", "ACCESS", what_width,
+		   "WHAT");
 	vec_for_each(row, rows)
 		put_row(&text, *row, what_width);
 	return node_print(node, &text);
@@ -127,7 +132,7 @@ int sites_report(struct sites *sites, struct mp_node *node, bool emits, u64 time
 		err = err ?: vec_push(&rows, row);
 	vec_sort(&rows, compare_rows);
 	if (!err && rows.nr && mp_prints_text(node))
-		err = print_table(node, &rows, !emits);
+		err = print_table(node, &rows, !emits, time_ns);
 	for (size_t i = 0; !err && emits && i < rows.nr; i++)
 		err = emit_row(node, rows.items[i], time_ns);
 	vec_fini(&rows);

@@ -102,7 +102,7 @@ int values_infer(struct values *values, struct history *history, struct mp_node 
 	if (node->run->stream.loss_reported || history->lost != mp_lost(node))
 		history->gap_ns = MAX(history->gap_ns, sample->time_ns);
 	history->lost = mp_lost(node);
-	values->has_old = watchpoint->sees_all_writes &&
+	values->has_old = watchpoint->sees_all_writes && !node->run->root->settings.overwrite &&
 			  recall(history, content, sample->time_ns, &values->old);
 
 	values->value = access->bytes | (values->old & others);

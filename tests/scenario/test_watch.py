@@ -80,7 +80,7 @@ def test_threads_from_before_and_after_the_attach(sanitized, user):
 def test_a_thread_that_is_born_during_the_attach_counts_once(sanitized, user):
     result = sanitized.run(f"""
         hold {user} watched births 10
-        attach {user} {WATCH} counter --summary -p $target
+        attach {user} {WATCH} counter pair constructed --summary -p $target
         release; wait $profiler
         part born; cat <&4""")
     row, = result.records()
@@ -210,6 +210,20 @@ def test_old_is_unknown_where_others_may_write(sanitized):
         release; wait $profiler""")
     assert changes(result.records()) == [("counter", None, 1), ("counter", None, 2)]
     assert "other threads may write to it unseen" in result.notes[0]
+
+
+def test_old_is_never_wrong_after_a_loss(host, user):
+    result = host.run(f"""
+        hold {user} taskset -c 0 watched rounds 400
+        attach {user} {WATCH} counter -m 1 --stats stats -p $target
+        kill -STOP $profiler
+        for i in $(seq 399); do release; await_ready; done
+        kill -CONT $profiler; sleep 0.2
+        release; await_ready; interrupt
+        part stats; cat stats""")
+    hits = result.records()
+    assert 0 < result.records("stats")[0]["lost"] == 400 - len(hits)
+    assert (hits[-1]["old"], hits[-1]["value"]) == (None if user else 399, 400)
 
 
 def test_the_summary_and_the_flame_graph(sanitized):
