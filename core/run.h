@@ -39,7 +39,7 @@ struct run {
 	struct stack_entry lone_entry;
 
 	u64 start_ns, end_ns;
-	u64 nr_dumps; /* that SIGUSR1 has asked for, for a node with rings of its own */
+	u64 nr_dumps;	/* that SIGUSR1 has asked for, for a node with rings of its own */
 	int effect_err; /* of an expression's system(), which has no way to return it */
 };
 

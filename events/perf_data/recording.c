@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <ctype.h>
+
 #include "core/base/error.h"
+#include "core/base/hash.h"
 #include "events/perf_data/format.h"
 #include "events/perf_data/recording.h"
 #include "events/perf_data/tracing_data.h"
@@ -50,6 +53,15 @@ static void make_printable(const char *name)
 	}
 }
 
+/* The name of a field becomes a key in JSON, and a heading in CSV. */
+static void make_identifier(const char *name)
+{
+	for (char *at = (char *)name; *at; at++) {
+		if (!isascii(*at) || !isalnum((u8)*at))
+			*at = '_';
+	}
+}
+
 int recording_add_event(struct recording *recording, const void *attr, size_t attr_size,
 			struct cursor ids)
 {
@@ -89,11 +101,7 @@ static int read_attr(struct recording *recording, struct cursor *body)
 
 static u64 hash_path(const char *path)
 {
-	u64 hash = UINT64_C(0xcbf29ce484222325);
-
-	while (*path)
-		hash = (hash ^ (u8)*path++) * UINT64_C(0x100000001b3);
-	return hash;
+	return hash_bytes(0, path, strlen(path));
 }
 
 const struct recorded_build_id *recording_build_id(const struct recording *recording,
@@ -338,7 +346,7 @@ static int read_field_note(struct recording *recording, struct cursor *body)
 	err = err ?: keep_string(recording, body, &field.help);
 	if (err)
 		return err;
-	make_printable(field.name);
+	make_identifier(field.name);
 	make_printable(field.help);
 	field.help = field.help[0] ? field.help : NULL;
 	return vec_push(&event->fields, field);

@@ -75,7 +75,7 @@ static void configure(struct kernel *kernel)
 		.by_cgroup = target->cgroups.nr != 0,
 		.by_cpu = target->some_cpus,
 		.inherit = target->inherit,
-		.from_exec = target->program.pid != 0,
+		.from_exec = program_awaits_exec(&target->program),
 		.fault_method = kernel->reports.fault_method,
 		.classify = request->classify,
 		.calls = request->calls,

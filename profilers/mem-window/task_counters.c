@@ -168,7 +168,9 @@ int task_counters_start(struct task_counters *counters, const struct target *tar
 
 	vec_for_each(id, &threads) {
 		if (!err && windows_key(counters->windows, id->pid, id->tid) != tried)
-			err = add_group(counters, *id, target->program.pid ? AT_EXEC : AT_ATTACH);
+			err = add_group(counters, *id,
+					program_awaits_exec(&target->program) ? AT_EXEC :
+										AT_ATTACH);
 		tried = windows_key(counters->windows, id->pid, id->tid);
 	}
 	vec_fini(&threads);

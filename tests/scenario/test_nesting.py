@@ -105,3 +105,13 @@ def test_a_plugin_that_does_not_fit_is_refused(anyone):
                                             "there is a command of that name", "no plugin",
                                             "missing.so"], strict=True):
         assert message in note
+
+
+@pytest.mark.parametrize("selector", ["mem-window,bp-watch/sink/", "bp-watch/sink/,mem-window"])
+def test_a_source_that_starts_the_program_early_hides_nothing_from_another(host, selector):
+    source = "long sink; int main() { static char pages[1000][4096];" \
+             " for (int i = 0; i < 1000; i++) pages[i][0] = 1; sink = 1; }"
+    result = host.run(f"""echo '{source}' | cc -xc -g - -o app
+        memprof trace -e '{selector}' --format json -- ./app""")
+    assert result.total("value", event="bp-watch") == 1
+    assert result.total("minor_faults", event="mem-window") > 0
