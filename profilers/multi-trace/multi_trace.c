@@ -118,6 +118,10 @@ static void watch_loss(struct mp_node *node, u64 time_ns)
 		state->loss_checked_ns = now_ns();
 		capture_count_lost(&run->capture, &run->stream);
 	}
+	if (unlikely(run->stream.nr_gaps != state->gaps_seen)) {
+		state->gaps_seen = run->stream.nr_gaps;
+		state->doubt_until_ns = MAX(state->doubt_until_ns, time_ns);
+	}
 	if (unlikely(node->lost != state->lost_seen)) {
 		state->lost_seen = node->lost;
 		state->doubt_until_ns = run->replay ? time_ns : now_ns();

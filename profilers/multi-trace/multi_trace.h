@@ -42,7 +42,7 @@ struct multi_trace {
 	struct mp_event event;
 
 	u64 start_ns, end_ns, lost_before;
-	u64 lost_seen, loss_checked_ns;
+	u64 lost_seen, gaps_seen, loss_checked_ns;
 	u64 doubt_until_ns; /* a pair that starts before this may span lost events */
 };
 

@@ -22,6 +22,8 @@ struct report {
 	size_t nr_shown;
 };
 
+static const struct expr_value no_key = { .missing = true };
+
 static int compare_sums(enum mp_type type, union sum a, union sum b)
 {
 	if (type == MP_DOUBLE)
@@ -55,10 +57,10 @@ static void fill_record(struct report *report, const char *kind, const struct ex
 	const struct top *top = report->top;
 	struct mp_record *record = &report->record;
 	struct row *row = &report->row;
-	bool is_thread = top->by_thread && key;
+	bool is_thread = top->by_thread && !key->missing;
 
 	row->kind = kind;
-	row->comm = top->only_comm && key && !key->missing ? key->string.data : sums->comm;
+	row->comm = top->only_comm && !key->missing ? key->string.data : sums->comm;
 	row->count = sums->count;
 	for (size_t i = 0; i < top->nr_columns; i++) {
 		row->columns[i] = sums->columns[i];
@@ -143,8 +145,10 @@ static int show_rows(struct report *report, struct key_entry **ranking, size_t c
 	auto_free struct sums *rest = calloc(1, top->total.keys.value_size);
 	size_t nr_rest = 0;
 	char label[32];
-	int err = rest ? 0 : -ENOMEM;
+	int err = 0;
 
+	if (!rest)
+		return -ENOMEM;
 	for (size_t i = 0; !err && i < count; i++) {
 		const struct sums *sums = (const void *)ranking[i]->value;
 
@@ -159,7 +163,7 @@ static int show_rows(struct report *report, struct key_entry **ranking, size_t c
 	if (err || !nr_rest)
 		return err;
 	snprintf(label, sizeof(label), "(%zu more)", nr_rest);
-	fill_record(report, "rest", NULL, rest);
+	fill_record(report, "rest", &no_key, rest);
 	return show_record(report, label);
 }
 
@@ -178,7 +182,7 @@ static int show_table(struct report *report, const struct table *table)
 	err = show_rows(report, ranking, count);
 	if (err || !table->overflow->count)
 		return err;
-	fill_record(report, "overflow", NULL, table->overflow);
+	fill_record(report, "overflow", &no_key, table->overflow);
 	return show_record(report, "(beyond --max-keys)");
 }
 

@@ -84,7 +84,7 @@ struct top {
 
 /* columns.c: makes the feeds, the columns and the event from the inputs' attributes. */
 int top_read_attributes(struct mp_node *node);
-void feed_free(void *feed);
+void feed_free(void *value);
 
 /* top.c */
 void sums_add(const struct top *top, struct sums *sums, const struct sums *part);

@@ -75,12 +75,15 @@ def test_stat_never_shows_samples_as_a_count(sanitized):
     assert re.search(r"~\d+,\d00 .* estimated from samples", result.part("text"))
 
 
-def test_stat_reads_hardware_counters(arm64):
-    result = arm64.run(f"memprof stat -e instructions:u {JSON} -- steps keys 100; part more; "
-                       f"memprof stat -e instructions:u {JSON} -- steps keys 200")
-    few, many = fields(result)[-1], fields(result, "more")[-1]
-    assert not few["estimated"] and few["coverage"] == 1
-    assert 10 < (many["total"] - few["total"]) / (20100 - 5050) < 100
+def test_stat_scales_hardware_counters_that_are_shared(arm64):
+    crowd = ",".join(f"instructions:u//alias=i{number}/" for number in range(12))
+    result = arm64.run(f"memprof stat -e instructions:u {JSON} -- steps keys 500; part shared; "
+                       f"memprof stat -e {crowd} {JSON} -- steps keys 500")
+    alone, shared = fields(result)[-1], fields(result, "shared")[-12:]
+    assert not alone["estimated"] and alone["coverage"] == 1 and alone["total"] > 10 * 125250
+    for row in shared:
+        assert row["estimated"] and row["coverage"] < 0.9
+        assert row["total"] == pytest.approx(alone["total"], rel=0.1)
 
 
 def test_top_of_page_faults_by_region(sanitized):
@@ -191,6 +194,19 @@ def test_a_pair_that_spans_lost_events_is_set_apart(host):
     assert pair["spans_loss"] and pair["latency_ns"] >= 300e6
     assert (sure["count"], sure["max_ns"], sure["spans_loss"]) == (0, None, False)
     assert (doubtful["count"], doubtful["spans_loss"]) == (1, True) and sure["lost"] > 900
+
+
+def test_a_recording_keeps_the_place_of_a_loss(host):
+    result = host.run(f"""
+        hold taskset -c {min(os.sched_getaffinity(0))} steps gap 1000
+        attach memprof multi-trace {HOP} -m 1 -p $target --record data -o live {JSON}
+        kill -STOP $profiler; release; await_ready; kill -CONT $profiler
+        eventually is_waiting_or_gone $profiler; sleep 0.2
+        release; wait $profiler
+        cat live; part replay; memprof multi-trace {HOP} --input data {JSON}""")
+    for part in (None, "replay"):
+        assert [(row["count"], row["spans_loss"]) for row in fields(result, part)] == [
+            (0, False), (1, True)]
 
 
 @pytest.mark.parametrize("command", [f"stat -e {STEP},page-faults", f"top -e {STEP},page-faults",

@@ -73,7 +73,7 @@ static void move(const cpu_set_t *allowed, int to_last)
 
 /*
  * Two short requests with the key 0, 300 ms apart. With its reader stopped, a small ring keeps only
- * the first one's start, and the second one ends on another CPU.
+ * the first one's start, and the second one ends on another CPU. One more end follows the pause.
  */
 static void gap(long count, char **arguments)
 {
@@ -91,6 +91,7 @@ static void gap(long count, char **arguments)
 	move(&allowed, 1);
 	close_request(0);
 	await_test();
+	close_request(0);
 }
 
 /* @count steps under each name. */
