@@ -210,11 +210,10 @@ static int put_rows(struct buf *out, const struct tally *tally, size_t limit)
 	u64 samples = tally->samples, period = tally->period;
 	VEC(struct hot_function) rows = {};
 	const struct hot_function *function;
+	int err = 0;
 
-	if (vec_reserve(&rows, tally->functions.nr))
-		return -ENOMEM;
 	map_for_each(function, &tally->functions)
-		rows.items[rows.nr++] = *function;
+		err = err ?: vec_push(&rows, *function);
 	vec_sort(&rows, compare_functions);
 	rows.nr = MIN(rows.nr, limit);
 
@@ -232,7 +231,7 @@ static int put_rows(struct buf *out, const struct tally *tally, size_t limit)
 		buf_puts(out, "(all others)\n");
 	}
 	vec_fini(&rows);
-	return 0;
+	return err;
 }
 
 /* @text has the heading. */

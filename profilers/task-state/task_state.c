@@ -147,11 +147,11 @@ static int choose_states(struct task_state *state)
 
 static bool is_on_some_cpus(const struct mp_node *node)
 {
-	const struct mp_node *at = node;
-
-	while (at && !(at->selected && at->selected->cpus))
-		at = at->parent;
-	return at || node->run->root->settings.cpus;
+	for (; node->parent; node = node->parent) {
+		if (node->selected && node->selected->cpus)
+			return true;
+	}
+	return node->settings.cpus;
 }
 
 static int task_state_setup(struct mp_node *node)

@@ -253,6 +253,15 @@ def test_system_wide_targets_see_every_waker(amd64, target):
     assert len(threads) == 2 if target else len(threads) > 20
 
 
+def test_a_system_wide_recording_needs_only_the_tracepoints(amd64):
+    result = amd64.run(f"""
+        attach memprof trace -e sched:sched_switch,sched:sched_waking --record data -o /dev/null
+        sources volley 5 20; interrupt; memprof task-state --input data --comm sources {JSON}""")
+    echo, = (life for life in lives(result.records()).values() if life[-1]["comm"] == "echo")
+    assert len(where(echo, state="sleeping", waker="sources")) >= 5
+    assert not where(echo, state="unknown") and len(where(echo, state="running")) >= 6
+
+
 def test_task_state_and_profile_make_one_timeline(sanitized):
     command = "memprof trace -e 'task-state,profile/-F 5000/' --order"
     result = sanitized.run(f"""hold sources rounds 3 gated
