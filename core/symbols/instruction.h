@@ -19,7 +19,7 @@ enum {
 
 /* base + index * scale + offset */
 struct register_sum {
-	int8_t base, index;
+	int16_t base, index;
 	u8 index_bits; /* only so many of its low bits count */
 	bool index_is_signed;
 	s32 scale;
@@ -44,15 +44,15 @@ struct memory_access {
 /* What a plain load or store moves. Arithmetic on memory and vector registers give neither. */
 struct moved_value {
 	bool is_immediate;
-	int8_t reg;
-	int8_t second_reg; /* of ldp and stp: that of the upper half of the access */
-	u8 shift;	   /* 8 for %ah and its like */
+	int16_t reg;
+	int16_t second_reg; /* of ldp and stp: that of the upper half of the access */
+	u8 shift;	    /* 8 for %ah and its like */
 	u64 immediate;
 };
 
 /* target = sum >> shift & mask, where the instruction is that simple. */
 struct computation {
-	int8_t target; /* or NO_REGISTER */
+	int16_t target; /* or NO_REGISTER */
 	u8 shift;
 	struct register_sum sum;
 	u64 mask;

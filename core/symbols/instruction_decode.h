@@ -9,10 +9,10 @@
 
 /* @machine is EM_X86_64 or EM_AARCH64. NULL means that memory has run out. */
 struct disassembler *disassembler_new(int machine);
-void disassembler_free(struct disassembler *disassembler);
+void disassembler_free(struct disassembler *self);
 
 /* False if not even the size of the instruction can be told. */
-bool disassemble(struct disassembler *disassembler, struct mp_bytes code, u64 address,
+bool disassemble(struct disassembler *self, struct mp_bytes code, u64 address,
 		 struct instruction *out);
 
 /* The parts of each architecture. The second is for what capstone does not know. */

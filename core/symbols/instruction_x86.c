@@ -181,14 +181,14 @@ static bool compute(const cs_x86 *x86, const struct instruction *out, struct com
 	const cs_x86_op *last = target + x86->op_count - 1;
 	bool has_constant = last->type == X86_OP_IMM;
 
+	if (x86->op_count > 1 && !mnemonic_is(out, "lea") &&
+	    (is_high_byte(source) || (register_of(source) < 0 && source->type != X86_OP_IMM)))
+		return false;
 	result->sum = scaled(target, 1);
 	if (mnemonic_is(out, "lea")) {
 		result->sum = address_of(&source->mem, out);
 	} else if (mnemonic_is(out, "inc dec")) {
 		result->sum.offset = *out->mnemonic == 'i' ? 1 : -1;
-	} else if (x86->op_count < 2 || is_high_byte(source) ||
-		   (register_of(source) < 0 && source->type != X86_OP_IMM)) {
-		return false;
 	} else if (mnemonic_is(out, "mov movabs movzx movsx movsxd")) {
 		result->sum = scaled(source, 1);
 		result->sum.index_is_signed = mnemonic_is(out, "movsx*");

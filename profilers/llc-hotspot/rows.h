@@ -55,7 +55,7 @@ struct rows {
 };
 
 /* Gives the row that it went to. */
-int rows_add(struct rows *rows, struct mp_node *node, const struct hit *hit, struct row **row);
+int rows_add(struct rows *rows, struct mp_node *node, const struct hit *hit, struct row **found);
 
 /* Appends all, the heaviest first. */
 int rows_list(const struct rows *rows, row_vec *list);

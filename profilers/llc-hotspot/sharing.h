@@ -31,8 +31,8 @@ struct sharers {
 	bool wrote;
 };
 
-/* Makes *@sharers if it is NULL. The hit must have its exact address. */
-int sharers_add(struct sharers **sharers, const struct hit *hit);
+/* Makes *@found if it is NULL. The hit must have its exact address. */
+int sharers_add(struct sharers **found, const struct hit *hit);
 void sharers_free(struct sharers *sharers);
 
 /* By the samples' addresses and times alone. */

@@ -26,8 +26,7 @@ def llc_cost(report: Report, scratch: Path) -> None:
             "llc": partial(memprof, "llc-hotspot", *TIMER, "--by", "field", "--", *command),
         })
         report.section(f"llc-hotspot's timer on 'cache {mode}'")
-        report.show("perf record at that rate, against bare",
-                    result.ratio("perf", "bare", "wall_s"), "x")
+        report.show("perf record at that rate, against bare", result.ratio("perf", "bare"), "x")
         report.at_most("ns/op against bare", result.ratio("llc", "bare"), 1.03, "x")
         report.show("wall time against bare", result.ratio("llc", "bare", "wall_s"), "x")
         report.show("peak RSS", result.median("llc", "memprof_peak_rss_bytes") / 2**20, "MB")

@@ -69,8 +69,10 @@ static void put_event(struct buf *out, const struct planned_event *event)
 	const struct perf_event_attr *attr = &event->attr;
 
 	buf_printf(out, " %s%u/%llx", event->joins ? "+" : "", attr->type, attr->config);
-	buf_printf(out, attr->config1 ? ",%llu" : "", attr->config1);
-	buf_printf(out, attr->precise_ip ? ":p%d" : "", (int)attr->precise_ip);
+	if (attr->config1)
+		buf_printf(out, ",%llu", attr->config1);
+	if (attr->precise_ip)
+		buf_printf(out, ":p%d", (int)attr->precise_ip);
 	buf_puts(out, attr->exclude_kernel ? ":u" : "");
 	buf_puts(out, (attr->sample_type & parts) == parts ? ":mem" : "");
 	buf_puts(out, attr->sample_type & PERF_SAMPLE_BRANCH_STACK ? ":lbr" : "");
