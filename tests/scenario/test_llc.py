@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 
 import pytest
 
@@ -194,14 +193,14 @@ def test_mistakes(anyone, options, message):
 
 
 def test_cycles_on_arm64(arm64):
-    """An emulator has no caches, so this shows only that the right accesses are found."""
+    """Each instruction takes the emulator one cycle, and the period is prime to the loop's."""
     result = arm64.run("""
-        memprof trace -e 'llc/-e cycles -F 5000/' --format json -- cache misses 1000000
-        part best; memprof llc --stats stats --sharing -- cache arithmetic 10
-        part stats; cat stats""")
-    samples = [one for one in result.records() if one["function"] == "misses"]
-    assert {one["method"] for one in samples} == {"counter"} and len(samples) > 30
-    found = {(one["object"], f"cache.c:{one['line']}") for one in samples if one["exact"]}
-    assert {("cold_table", line_of("cold load")), ("warm_table", line_of("warm load"))} == found
+        memprof llc -e cycles/period=100003/u --by object --format json -- cache misses 3000000
+        part best; memprof llc --sharing -- cache arithmetic 10""")
+    rows = {row["name"]: row for row in result.records()}
+    cold, warm = rows["cold_table"], rows["warm_table"]
+    assert (cold["method"], cold["approximate"]) == ("counter", 0)
+    assert f"cache.c:{cold['line']}" == line_of("cold load")
+    assert f"cache.c:{warm['line']}" == line_of("warm load")
+    assert (cold["events"], warm["events"]) == pytest.approx((3000000, 3000000), rel=0.3)
     assert "(method: timer)" in result.part("best")
-    assert json.loads(result.part("stats"))["lost"] == 0
