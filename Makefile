@@ -73,7 +73,10 @@ PLUGINS := $(filter-out example,$(basename $(notdir $(wildcard plugins/*))))
 PLUGIN_FLAGS = -std=gnu11 -D_GNU_SOURCE -iquote . -Iinclude -O2 -g -fPIC -fvisibility=hidden \
 	$(WARNINGS) $(CPPFLAGS)
 
-program: $(O)/memprof $(PLUGINS:%=$(O)/lib/memprof/%.so)
+program: $(O)/memprof $(O)/pt_flame $(PLUGINS:%=$(O)/lib/memprof/%.so)
+
+$(O)/pt_flame: | $(O)/memprof
+	@ln -sf memprof $@
 
 .SECONDEXPANSION:
 $(O)/lib/memprof/%.so: $$(wildcard plugins/%.c plugins/%/*) Makefile

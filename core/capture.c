@@ -143,7 +143,7 @@ int capture_open(struct capture *capture, struct stream *stream, const struct se
 	int err;
 
 	vec_for_each(source, &capture->sources.list)
-		capture->nr_ring_sources += (*source)->bpf_fd < 0;
+		capture->nr_ring_sources += (*source)->bpf_fd < 0 && !(*source)->only_counts;
 	if (!capture->nr_ring_sources && !stream->watchers.nr)
 		return sources_attach(&capture->sources, stream->target) ?:
 			       stream_open(stream, other_lanes, false);
@@ -172,7 +172,7 @@ int capture_start(struct capture *capture)
 	int err = 0;
 
 	vec_for_each(source, &capture->sources.list) {
-		if (!err && (*source)->node && (*source)->bpf_fd < 0)
+		if (!err && (*source)->node && (*source)->bpf_fd < 0 && !(*source)->only_counts)
 			err = route_to_rings(capture, *source);
 	}
 	return err;

@@ -31,6 +31,7 @@ static void count_source(struct source *source, bool on_any_cpu)
 	attr->sample_period = attr->freq = attr->precise_ip = 0;
 	attr->read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
 	source->may_have_stack = source->has_stack = false;
+	source->only_counts = true;
 	if (on_any_cpu && source->cpus.nr) {
 		source->cpus.items[0] = -1;
 		source->cpus.nr = 1;

@@ -4,16 +4,19 @@
 /* Both copies are written with interrupts off. This allows for a slow or emulated CPU. */
 #define ECHO_MAX_DELAY_NS (500 * NS_PER_US)
 
-bool duplicate_is_echo(struct echo *last, const struct source *source, const struct decoded *sample)
+bool duplicate_is_echo(struct echo *last, u64 epoch, const struct decoded *sample)
 {
 	const struct mp_record *record = &sample->record;
 	size_t size = MIN(record->size, sizeof(last->data));
 
-	if (last->source == source && last->stream_id != sample->stream_id &&
+	if (last->epoch == epoch && last->stream_id != sample->stream_id &&
 	    last->tid == record->tid && record->time_ns - last->time_ns < ECHO_MAX_DELAY_NS &&
-	    last->size == record->size && memcmp(last->data, record->data, size) == 0)
+	    last->size == record->size && memcmp(last->data, record->data, size) == 0) {
+		/* The kernel swaps threads' events, so a true repeat may look like a second. */
+		last->epoch = 0;
 		return true;
-	*last = (struct echo){ source, sample->stream_id, record->time_ns, record->tid,
+	}
+	*last = (struct echo){ epoch, sample->stream_id, record->time_ns, record->tid,
 			       record->size };
 	memcpy(last->data, record->data, size);
 	return false;

@@ -6,9 +6,9 @@
 #include "core/source.h"
 #include "core/tasks.h"
 
-/* The last sample that was kept from one ring. */
+/* The last sample of a source that was kept from one ring. */
 struct echo {
-	const struct source *source;
+	u64 epoch; /* of the ring then; 0 once it has been repeated */
 	u64 stream_id, time_ns;
 	s32 tid;
 	u32 size;
@@ -17,10 +17,10 @@ struct echo {
 
 /*
  * A wakeup goes to the events of the waker and to those of the woken thread, one right after the
- * other. Returns whether the sample repeats the last one in that way.
+ * other. Returns whether the sample repeats the last one in that way. @epoch is never 0, and
+ * changes where the ring shows that other things happened.
  */
-bool duplicate_is_echo(struct echo *last, const struct source *source,
-		       const struct decoded *sample);
+bool duplicate_is_echo(struct echo *last, u64 epoch, const struct decoded *sample);
 
 /*
  * A thread that was born during the attach may have an event both by inheritance and of its own.

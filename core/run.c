@@ -10,6 +10,7 @@
 #include "core/replay.h"
 #include "core/signals.h"
 #include "core/stats.h"
+#include "core/timeline.h"
 
 int run_init(struct run *run, const struct mp_profiler *profiler, char **argv)
 {
@@ -62,6 +63,9 @@ static int set_up(struct run *run)
 	/* Whether a record is the target's depends on the renames before it. */
 	run->ordered = run->target.comm[0];
 	err = err ?: node_setup(root);
+	if (!err && run->is_offline &&
+	    (run->capture.sources.list.nr || run->watches.nr || run->pulls.nr))
+		return mp_usage_error("files of text and live events do not go in one run");
 	err = err ?: stacks_configure(run);
 	return err ?: recorder_prepare(run);
 }
@@ -88,8 +92,21 @@ static int open_outputs(struct run *run, struct sink *stats)
 			    run->has_stacks || run->pulls.nr);
 }
 
+static int deliver_nothing(struct record_feed *feed, u64 horizon_ns)
+{
+	return 0;
+}
+
+static int offline_run(struct run *run)
+{
+	run->end_ns = now_ns();
+	return timeline_start(run, run->end_ns) ?:
+		       timeline_finish(run, &(struct record_feed){ deliver_nothing });
+}
+
 static int measure(struct run *run)
 {
+	bool is_live = !run->replay && !run->is_offline;
 	guarded(sink_fini) struct sink stats;
 	int err;
 
@@ -97,15 +114,15 @@ static int measure(struct run *run)
 	/* It may wait for a guest, and Ctrl-C must end that. */
 	err = shown_clock_new(&run->root->settings.clock, &run->writer.clock);
 	err = err ?: signals_catch();
-	if (!err && !run->replay)
+	if (!err && is_live)
 		err = capture_open(&run->capture, &run->stream, &run->root->settings,
 				   run->pulls.nr);
 	err = err ?: open_outputs(run, &stats);
-	if (!err && !run->replay) {
+	if (!err && is_live) {
 		err = capture_learn_tasks(&run->capture, &run->stream);
 		target_note_if_empty(&run->target);
 	}
-	err = err ?: (run->replay ? replay_run : loop_run)(run);
+	err = err ?: (is_live ? loop_run : run->replay ? replay_run : offline_run)(run);
 	err = err ?: sink_settle(&run->writer.sink);
 	err = err ?: recorder_close(run->stream.recorder);
 	err = err ?: pushers_close(run);

@@ -21,6 +21,7 @@ struct run {
 	VEC(struct pusher *) pushers;
 	VEC(struct pull *) pulls;
 	bool ordered, has_stacks;
+	bool is_offline;	 /* a node reads files by itself, in its finish() */
 	bool is_incomplete;	 /* its input was damaged, which has been said, and fails the run */
 	const char *stdout_user; /* the option that sends a stream there, or NULL */
 

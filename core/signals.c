@@ -88,6 +88,7 @@ static void on_pause(int number)
 
 int signals_count_pauses(void)
 {
+	const struct sigaction action = { .sa_handler = on_pause, .sa_flags = SA_RESTART };
 	int fd;
 
 	if (nr_pause_fds == ARRAY_SIZE(pause_fds))
@@ -98,7 +99,6 @@ int signals_count_pauses(void)
 		return mp_error(errno, "cannot create an eventfd: %m");
 	pause_fds[nr_pause_fds] = fd;
 	nr_pause_fds++;
-	sigaction(SIGUSR2, &(struct sigaction){ .sa_handler = on_pause, .sa_flags = SA_RESTART },
-		  NULL);
+	sigaction(SIGUSR2, &action, NULL);
 	return fd;
 }

@@ -264,6 +264,7 @@ void sources_fini(struct sources *sources)
 		}
 		vec_fini(&(*source)->bindings);
 		ints_fini(&(*source)->cpus);
+		free((*source)->echoes);
 		kernel_filter_fini(&(*source)->kernel_filter);
 		expr_free((*source)->filter);
 		free(*source);

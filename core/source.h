@@ -28,17 +28,20 @@ struct source {
 	int_vec cpus; /* those of the target on which it exists */
 	int bpf_fd; /* a program that consumes it in the kernel, so that it needs no ring; or -1 */
 	VEC(struct binding *) bindings;
-	u64 lost; /* so far reported to the node */
+	u64 lost;	     /* so far reported to the node */
+	struct echo *echoes; /* for each lane, of an event that the kernel reports twice */
 
 	const struct recorded_event *recorded; /* with --input */
 	bool wants_switches; /* with --input: PERF_RECORD_SWITCH, in place of the samples */
 	u64 recorded_id;     /* with --record */
 
-	bool may_have_stack;	     /* its profiler has a use for one */
+	bool only_counts;	     /* it takes no samples, and so needs no ring */
 	const struct source *leader; /* of its group: an earlier source on the same CPUs; or NULL */
 
 	/* What others do to the target, such as waking it, counts too. Its node picks that out. */
 	bool hears_others;
+
+	bool may_have_stack; /* its profiler has a use for one */
 	bool has_stack;
 	struct stack_options stack;
 

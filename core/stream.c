@@ -13,8 +13,8 @@
 int stream_open(struct stream *stream, size_t nr_lanes, bool overlap)
 {
 	stream->overlap = overlap;
-	stream->echoes = calloc(nr_lanes + 1, sizeof(*stream->echoes));
-	return stream->echoes ? order_init(&stream->order, nr_lanes) : -ENOMEM;
+	stream->nr_switches = calloc(nr_lanes + 1, sizeof(*stream->nr_switches));
+	return stream->nr_switches ? order_init(&stream->order, nr_lanes) : -ENOMEM;
 }
 
 void stream_fini(struct stream *stream)
@@ -24,7 +24,7 @@ void stream_fini(struct stream *stream)
 	unwinder_fini(&stream->unwinder);
 	perf_restored_fini(&stream->restored);
 	vec_fini(&stream->watchers);
-	free(stream->echoes);
+	free(stream->nr_switches);
 }
 
 /* In a live run, the kernel applies every other kind of target itself. */
@@ -245,10 +245,16 @@ static noinline bool keeps_recorded(const struct stream *stream, const struct so
 static inline int is_duplicate(struct stream *stream, struct binding *binding, struct task *task,
 			       const struct decoded *sample, size_t lane)
 {
-	if (binding->source->attr.sample_type & PERF_SAMPLE_STREAM_ID)
-		return task->followed &&
-		       duplicate_is_echo(&stream->echoes[lane], binding->source, sample);
-	return unlikely(stream->overlap) ? duplicate_is_overlap(task, binding) : 0;
+	struct source *source = binding->source;
+
+	if (!(source->attr.sample_type & PERF_SAMPLE_STREAM_ID))
+		return unlikely(stream->overlap) ? duplicate_is_overlap(task, binding) : 0;
+	source->echoes = source->echoes ?: calloc(stream->order.nr_lanes, sizeof(*source->echoes));
+	if (!source->echoes)
+		return -ENOMEM;
+	/* No switch can come between a sample and its echo. */
+	return task->followed &&
+	       duplicate_is_echo(&source->echoes[lane], stream->nr_switches[lane] + 1, sample);
 }
 
 static int deliver(void *context, const struct order_entry *entry, size_t lane)
@@ -264,8 +270,10 @@ static int deliver(void *context, const struct order_entry *entry, size_t lane)
 
 	if (unlikely(binding->deliver))
 		return binding->deliver(binding, entry->record);
-	if (unlikely(entry->record->type != PERF_RECORD_SAMPLE))
+	if (unlikely(entry->record->type != PERF_RECORD_SAMPLE)) {
+		stream->nr_switches[lane] += is_switch_record(entry->record);
 		return deliver_sideband(stream, binding, entry->record);
+	}
 	if (unlikely(decode_sample(&source->layout, entry->record, &sample)))
 		return damaged(source);
 	task = tasks_get(&stream->tasks, record->pid, record->tid);

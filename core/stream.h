@@ -21,7 +21,7 @@ struct stream {
 	const struct target *target;
 	struct order order;
 	struct tasks tasks;
-	struct echo *echoes; /* for each lane */
+	u64 *nr_switches; /* in each lane */
 	bool overlap;
 
 	enum task_detail detail;

@@ -295,7 +295,7 @@ static const struct mp_option profile_options[] = {
 	{ "exclude-user", 0, MP_OPTION_FLAG, AT(modes.exclude_user), NULL, "Leave out user code" },
 	{ "exclude-kernel", 0, MP_OPTION_FLAG, AT(modes.exclude_kernel), NULL,
 	  "Leave out the kernel's code" },
-	{ "rows", 0, MP_OPTION_UINT, AT(rows), "COUNT", "The functions in a table (default: 20)", 1,
+	{ "top", 0, MP_OPTION_UINT, AT(rows), "ROWS", "The functions in a table (default: 20)", 1,
 	  MAX_FUNCTIONS },
 	{},
 };

@@ -29,7 +29,7 @@ static int compare_slots(const void *left, const void *right)
 
 void plt_add_symbols(Elf *elf, symbol_table *table, string_vec *names)
 {
-	GElf_Shdr header, stubs, symbols_header;
+	GElf_Shdr header = {}, stubs, symbols_header;
 	Elf_Data *relocations = elf_getdata(find_section(elf, ".rela.plt", &header), NULL);
 	Elf_Scn *symbols = relocations ? elf_getscn(elf, header.sh_link) : NULL;
 	VEC(GElf_Rela) slots = {};

@@ -299,7 +299,7 @@ static const struct mp_option task_state_options[] = {
 	{ "no-interruptible", 0, MP_OPTION_FLAG, AT(not_sleeping), NULL, "Emit all but sleeping" },
 	{ "than", 0, MP_OPTION_STRING, AT(than), "TIME",
 	  "Emit, and show, only the waits that are longer; in s, ms, us or (the default) ns" },
-	{ "rows", 0, MP_OPTION_UINT, AT(rows), "COUNT", "The threads in a table (default: 40)", 1,
+	{ "top", 0, MP_OPTION_UINT, AT(rows), "ROWS", "The threads in a table (default: 40)", 1,
 	  INT32_MAX },
 	{ "perins", 0, MP_OPTION_FLAG, AT(per_thread), NULL,
 	  "A row for each thread, as there always is" },

@@ -119,7 +119,7 @@ def test_an_ordinary_user_has_all_three(amd64):
 
 def test_profile_finds_the_shares(sanitized):
     result = sanitized.run(f"""
-        memprof profile -F 2000 --cpu-clock -g --record data --rows 2 -o text -- sources shares 100
+        memprof profile -F 2000 --cpu-clock -g --record data --top 2 -o text -- sources shares 100
         memprof profile --input data {JSON}; part text; tail -5 text
         part graph; memprof profile --input data --flame-graph cpu.folded >/dev/null; cat cpu.folded
         part user; memprof profile --input data {JSON} --exclude-user""")
