@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/graph.h"
+#include "core/input.h"
 #include "core/output/flame.h"
 #include "core/run.h"
 
@@ -23,6 +24,19 @@ static const struct mp_field *common_weight(const struct mp_node *node)
 	return weight;
 }
 
+/* A source may have said what its samples mean, such as that they are estimates. */
+static const char *title_of(const struct mp_node *node, const struct mp_event *event)
+{
+	const struct input *input = map_get(&node->inputs_by_event, (uintptr_t)event);
+
+	vec_for_each(child, &node->run->nodes) {
+		if (input && (*child)->graph_title &&
+		    map_get(&(*child)->parent_inputs, (uintptr_t)input->original) == input)
+			return (*child)->graph_title;
+	}
+	return event->name;
+}
+
 static void put_title(struct buf *out, const struct mp_node *node)
 {
 	const size_t shown = 3;
@@ -32,7 +46,7 @@ static void put_title(struct buf *out, const struct mp_node *node)
 		return;
 	}
 	for (size_t i = 0; i < MIN(node->outputs.nr, shown); i++)
-		buf_printf(out, "%s%s", i ? ", " : "", node->outputs.items[i]->name);
+		buf_printf(out, "%s%s", i ? ", " : "", title_of(node, node->outputs.items[i]));
 	if (node->outputs.nr > shown)
 		buf_printf(out, " and %zu more", node->outputs.nr - shown);
 }

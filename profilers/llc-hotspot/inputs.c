@@ -109,7 +109,7 @@ static int open_recorded(struct mp_node *node, enum method wanted)
 	int best = 0, err;
 
 	if (llc->options.frequency)
-		return mp_usage_error("a recording has its own rate; leave out --frequency");
+		return mp_usage_error("a recording has its own rate; leave out -F");
 	err = replay_find(node->run->replay, llc->options.event ?: "*", NULL, &found);
 	vec_for_each(event, &found)
 		best = MAX(best, rank_of(&event->attr, &found.items->attr, wanted));

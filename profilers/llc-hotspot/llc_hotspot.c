@@ -156,7 +156,7 @@ static const struct mp_option llc_options[] = {
 	  "precise, counter or timer (default: the first that this machine has)" },
 	{ "event", 'e', MP_OPTION_STRING, AT(event), "EVENT",
 	  "Sample this event, such as dTLB-load-misses, in place of cache misses" },
-	{ "frequency", 'F', MP_OPTION_UINT, AT(frequency), "HZ",
+	{ "freq", 'F', MP_OPTION_UINT, AT(frequency), "HZ",
 	  "Samples a second for each running thread (default: 999; precise: 3989)", 1, 100000 },
 	{},
 };

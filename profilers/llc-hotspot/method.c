@@ -328,7 +328,7 @@ int plan_make(struct plan *plan, const struct method_request *request)
 
 	if (request->frequency > (u64)highest_frequency())
 		return mp_usage_error(
-			"--frequency is at most %ld here; lower it, or raise sysctl kernel.perf_event_max_sample_rate",
+			"-F is at most %ld here; lower it, or raise sysctl kernel.perf_event_max_sample_rate",
 			highest_frequency());
 	if (request->event)
 		return plan_chosen(&planner);
