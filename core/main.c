@@ -55,7 +55,7 @@ static int dispatch(struct buf *text, char **argv)
 	return argv[0] ? 0 : 2;
 }
 
-static int run_main(char **argv)
+static int run_main(const char *name, char **argv)
 {
 	struct sink out;
 	int result, err;
@@ -69,14 +69,18 @@ static int run_main(char **argv)
 	result = plugins_load_named(argv);
 	if (!result)
 		plugins_load_installed();
-	result = result ?: dispatch(&out.buf, argv);
+	/* Under the name of the program that it replaces, it is that one command. */
+	if (!result && strcmp(name, "pt_flame") == 0)
+		result = run_command(&out.buf, name, argv);
+	else if (!result)
+		result = dispatch(&out.buf, argv);
 	err = sink_close(&out);
 	return err ?: result;
 }
 
 int main(int argc, char **argv)
 {
-	int result = run_main(argv + (argc > 0));
+	int result = run_main(argc > 0 ? basename(argv[0]) : "", argv + (argc > 0));
 
 	return result < 0 ? error_report(result) : result;
 }

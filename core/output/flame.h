@@ -28,6 +28,19 @@ int flame_open(struct flame *flame);
 /* Adds to the present slice. @root, a thread's name for example, may be NULL. */
 int flame_add(struct flame *flame, const char *root, const struct mp_frames *frames, u64 weight);
 
+/* One node of a call tree whose calls were counted. */
+struct flame_call {
+	struct mp_frame frame;
+	bool is_root; /* as @root above */
+	u64 total, self, calls;
+};
+
+/*
+ * In place of flame_add(), for a graph with no slices: adds a callee of the node *@at, where 0 is
+ * the top, and moves *@at to it.
+ */
+int flame_add_call(struct flame *flame, u32 *at, const struct flame_call *call);
+
 /* Ends the present slice. The times are nanoseconds since 1970. */
 int flame_end_slice(struct flame *flame, u64 start_ns, u64 end_ns);
 

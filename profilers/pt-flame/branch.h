@@ -5,6 +5,15 @@
 
 #include "core/base/vec.h"
 
+/* What a function is known, by its name, to do to the stack. */
+enum function_role {
+	ROLE_NONE,
+	ROLE_OUTERMOST, /* a thread begins in it */
+	ROLE_UNWINDS,	/* it leaves for one of its callers, as longjmp() does */
+	ROLE_SWITCHES,	/* it leaves for another stack */
+	ROLE_THUNK,	/* a retpoline, which jumps by means of a call and a return */
+};
+
 /* There is one for each name and module, so equal functions have equal addresses. */
 struct function {
 	const char *name;   /* "[unknown]" or "[libfoo.so]" where there is no symbol */
@@ -12,7 +21,7 @@ struct function {
 	bool in_kernel;
 	bool is_unnamed; /* the name is in brackets, and may stand for many functions */
 	bool is_stub;	 /* a PLT entry, whose name ends in "@plt" */
-	struct function_stats *stats; /* the engine's */
+	u8 role;	 /* enum function_role */
 	const struct function *whole; /* of "f.cold", f; otherwise itself */
 };
 
@@ -27,6 +36,12 @@ void functions_free(struct functions *functions);
  */
 const struct function *functions_get(struct functions *functions, const char *name,
 				     const char *module, bool in_kernel);
+
+/* A copy that lasts as long as @functions, or NULL. Any thread may call it. */
+const char *functions_keep_text(struct functions *functions, const char *text, size_t size);
+
+/* An order that is the same in every run, as that of their addresses is not. */
+int function_compare(const struct function *a, const struct function *b);
 
 enum branch_kind {
 	BRANCH_JUMP, /* conditional or not; also a trace start or stop with no other cause */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <fnmatch.h>
 #include <pthread.h>
 
 #include "core/base/buf.h"
@@ -30,6 +31,32 @@ void functions_free(struct functions *functions)
 	free(functions);
 }
 
+static enum function_role role_of(const char *name)
+{
+	static const struct {
+		const char *pattern;
+		enum function_role role;
+	} known[] = {
+		{ "_start", ROLE_OUTERMOST },
+		{ "?(__)clone?(3)", ROLE_OUTERMOST },
+		{ "*(_)longjmp?(_chk|_cancel)", ROLE_UNWINDS },
+		{ "_Unwind_@(RaiseException|Resume|Resume_or_Rethrow|ForcedUnwind)", ROLE_UNWINDS },
+		{ "__libunwind_Registers_*_jumpto", ROLE_UNWINDS },
+		{ "?(__)@(swap|set)context", ROLE_SWITCHES },
+		{ "@(jump|ontop)_fcontext", ROLE_SWITCHES },
+		{ "?(runtime.)gogo", ROLE_SWITCHES },
+		{ "__@(x86_indirect_thunk|llvm_retpoline)*", ROLE_THUNK },
+	};
+	char plain[64]; /* without the symbol's version */
+
+	snprintf(plain, sizeof(plain), "%.*s", (int)strcspn(name, "@"), name);
+	array_for_each(entry, known) {
+		if (!ends_with(name, "@plt") && !fnmatch(entry->pattern, plain, FNM_EXTMATCH))
+			return entry->role;
+	}
+	return ROLE_NONE;
+}
+
 static struct function *find(struct functions *functions, const char *name, size_t size,
 			     const char *module, bool in_kernel)
 {
@@ -46,6 +73,7 @@ static struct function *find(struct functions *functions, const char *name, size
 					       .in_kernel = in_kernel,
 					       .is_unnamed = *parts[0] == '[',
 					       .is_stub = ends_with(parts[0], "@plt"),
+					       .role = role_of(parts[0]),
 					       .whole = function };
 	return function;
 }
@@ -80,4 +108,20 @@ const struct function *functions_get(struct functions *functions, const char *na
 		function->whole = whole;
 	pthread_mutex_unlock(&functions->lock);
 	return made_up.failed ? NULL : function;
+}
+
+const char *functions_keep_text(struct functions *functions, const char *text, size_t size)
+{
+	pthread_mutex_lock(&functions->lock);
+	text = intern_bytes(&functions->strings, text, size);
+	pthread_mutex_unlock(&functions->lock);
+	return text;
+}
+
+int function_compare(const struct function *a, const struct function *b)
+{
+	int order = strcmp(a->name, b->name);
+
+	order = order ?: strcmp(a->module, b->module);
+	return order ?: COMPARE(a->in_kernel, b->in_kernel);
 }

@@ -18,9 +18,11 @@ struct pt_options {
 	u64 frequency;			   /* of samples, in Hz; 0 if it was not given */
 };
 
+/* The node's state begins with it. */
 struct pt_job {
 	struct mp_node *node;
 	struct pt_options options;
+	struct mp_strings files; /* of text */
 	struct functions *functions;
 	struct engine *engine;
 	void *state; /* the input's: state_size zeroed bytes */
@@ -41,7 +43,7 @@ struct pt_input {
 	void (*destroy)(struct pt_job *job);
 };
 
-/* `perf script` text, from the operands. */
+/* `perf script` text, from the job's files. */
 extern const struct pt_input script_input;
 
 /*

@@ -4,7 +4,7 @@
  *
  * A trace has lanes, such as files or CPUs. Each is in time order, and is cut into pieces. Pieces
  * are decoded on any thread; their branches reach the engine on the calling thread, merged by time,
- * and of equal times the lower lane's first. So the results are the same for any number of jobs, if
+ * and of equal times the older lane's first. So the results are the same for any number of jobs, if
  * neither the cuts nor a piece's branches depend on which thread did what before.
  */
 #ifndef MEMPROF_PROFILERS_PT_FLAME_PIECES_H

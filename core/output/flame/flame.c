@@ -148,6 +148,12 @@ int flame_add(struct flame *flame, const char *root, const struct mp_frames *fra
 	return tree_add(&flame->graph.tree, in_slice, root, frames, weight);
 }
 
+int flame_add_call(struct flame *flame, u32 *at, const struct flame_call *call)
+{
+	flame->has_stacks |= call->total > 0;
+	return tree_add_call(&flame->graph.tree, at, call);
+}
+
 /* Writes the tree, and begins a new one. */
 static int write_graph(struct flame *flame, const char *path)
 {

@@ -136,6 +136,14 @@ static void put_source(struct svg *svg, const struct tree_node *node)
 	}
 }
 
+static void put_calls(struct svg *svg, const struct tree_node *node)
+{
+	buf_putc(svg->out, '\n');
+	units_put_exact(svg->out, node->calls);
+	buf_printf(svg->out, " call%s, mean ", plural(node->calls));
+	put_weight(svg, (node->total + node->calls / 2) / node->calls);
+}
+
 /* Each box is a picture of its own, which clips the name to whatever width the window gives. */
 static void put_box(struct svg *svg, const struct box *box)
 {
@@ -148,6 +156,8 @@ static void put_box(struct svg *svg, const struct box *box)
 	buf_putc(out, '\n');
 	put_weight(svg, box->weight);
 	buf_printf(out, ", %.2f%%", width);
+	if (box->node && box->node->calls)
+		put_calls(svg, box->node);
 	if (box->node)
 		put_source(svg, box->node);
 	buf_printf(out, "</title><rect width=\"100%%\" height=\"%d\" rx=\"2\" fill=\"#%06x\"/>",
@@ -334,6 +344,17 @@ static int put_nodes(struct svg *svg)
 	return err;
 }
 
+static void put_call_counts(struct svg *svg)
+{
+	const struct tree_node *node = NULL;
+
+	buf_puts(svg->out, "],\n\"calls\":[0");
+	while ((node = tree_next(svg->tree, node))) {
+		buf_putc(svg->out, ',');
+		buf_put_decimal(svg->out, node->calls, 0);
+	}
+}
+
 static void put_frames(struct svg *svg)
 {
 	vec_for_each(copy, &svg->frames.copies) {
@@ -361,6 +382,8 @@ static int put_data(struct svg *svg)
 	put_json_string(svg, svg->graph->options.unit);
 	buf_puts(out, ",\n\"nodes\":[");
 	err = put_nodes(svg);
+	if (svg->tree->has_calls)
+		put_call_counts(svg);
 	buf_puts(out, "],\n\"frames\":[");
 	put_frames(svg);
 	buf_puts(out, "],\n\"strings\":[");

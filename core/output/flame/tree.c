@@ -179,6 +179,22 @@ int tree_add(struct tree *tree, bool in_slice, const char *root, const struct mp
 	return 0;
 }
 
+int tree_add_call(struct tree *tree, u32 *at, const struct flame_call *call)
+{
+	enum frame_kind kind = call->is_root ? FRAME_ROOT : kind_of(&call->frame);
+	int err;
+
+	if (!*at)
+		tree->nodes.items[0].total += call->total;
+	err = descend(tree, at, &call->frame, kind, call->total);
+	if (err)
+		return err;
+	tree->nodes.items[*at].self += call->self;
+	tree->nodes.items[*at].calls += call->calls;
+	tree->has_calls |= call->calls > 0;
+	return 0;
+}
+
 int tree_end_slice(struct tree *tree, const char *name)
 {
 	struct tree_node *node = &tree->nodes.items[tree->slice];

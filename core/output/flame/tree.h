@@ -3,9 +3,8 @@
 #ifndef MEMPROF_CORE_OUTPUT_FLAME_TREE_H
 #define MEMPROF_CORE_OUTPUT_FLAME_TREE_H
 
-#include <memprof/stack.h>
-
 #include "core/base/buf.h"
+#include "core/output/flame.h"
 #include "core/output/flame/pool.h"
 
 enum frame_kind {
@@ -37,6 +36,7 @@ enum tree_detail {
 /* Nodes refer to each other by index. Node 0 stands for everything, and has no frame. */
 struct tree_node {
 	u64 total, self;
+	u64 calls;	/* 0 if they were not counted */
 	u64 line_total; /* the part of @total that is at @frame's line */
 	u32 frame;	/* the heaviest of the lines that were merged here */
 	u32 key;	/* the frame, less what the detail leaves out */
@@ -51,6 +51,7 @@ struct tree {
 	struct map children;	/* by parent and key */
 	struct map other_lines; /* their weights, by node and frame */
 	u32 slice, nr_slices;
+	bool has_calls;
 	struct buf scratch;
 };
 
@@ -60,6 +61,7 @@ void tree_fini(struct tree *tree);
 /* With @in_slice, the stack goes under a node that tree_end_slice() will name. */
 int tree_add(struct tree *tree, bool in_slice, const char *root, const struct mp_frames *frames,
 	     u64 weight);
+int tree_add_call(struct tree *tree, u32 *at, const struct flame_call *call);
 int tree_end_slice(struct tree *tree, const char *name);
 
 /* Links the children of each node: slices by time, and all else by name. */

@@ -9,6 +9,7 @@
  * @property {string} unit
  * @property {number[]} nodes Four numbers each, callers first: the depth, the frame, the node's
  *     own weight, and how much of its total is at other lines than the frame's.
+ * @property {number[]} [calls] Of each node, where they were counted.
  * @property {number[][]} frames The name, module, file, line, kind and colour.
  * @property {string[]} strings
  *
@@ -495,8 +496,11 @@ class Viewer {
 			(elsewhere ? ` (${percent(weight - elsewhere, weight)} of this frame)` : "");
 		const self = `${formatWeight(tree.data, tree.self(node))}, ` +
 			`${percent(tree.self(node), tree.total[0])} of all`;
+		const calls = tree.data.calls?.[node];
+		const mean = calls ? formatWeight(tree.data, Math.round(weight / calls)) : "";
 
 		return [shortened(frame.name), [total, ["Self", tree.self(node) ? self : ""],
+			["Calls", calls ? grouped(calls) : ""], ["Mean", mean],
 			["Line", frame.file && source], ["Module", frame.module],
 			["Kind", frame.kind === "cut" ? "these stacks lack their callers" : frame.kind]]];
 	}

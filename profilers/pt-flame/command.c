@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The command line of pt-flame. */
+#include <sys/stat.h>
+
+#include "core/replay.h"
+#include "core/run.h"
+#include "profilers/pt-flame/pt_flame.h"
+
+#define DEFAULT_INPUT "perf.data"
+#define DEFAULT_GRAPH "flame.svg"
+
+struct command {
+	struct pt_flame pt;
+	bool chose_graph;
+};
+
+/* One of the options that were given and that say what to capture, or NULL. */
+static const char *capture_option(const struct mp_node *node, const struct pt_options *options)
+{
+	const struct settings *settings = &node->run->root->settings;
+	const struct {
+		bool is_given;
+		const char *name;
+	} known[] = {
+		{ settings->pids.nr, "-p" },
+		{ settings->tids.nr, "-t" },
+		{ settings->cpus, "-C" },
+		{ settings->comm, "--comm" },
+		{ settings->cgroups.nr, "--cgroups" },
+		{ node->run->root->line.program, "'-- PROGRAM'" },
+		{ settings->duration_ns, "--duration" },
+		{ settings->record, "--record" },
+		{ settings->overwrite, "--overwrite" },
+		{ options->kernel, "--kernel" },
+		{ options->method, "--method" },
+		{ options->frequency, "--frequency" },
+		{ options->address_filters.nr, "--address-filter" },
+	};
+
+	array_for_each(option, known) {
+		if (option->is_given)
+			return option->name;
+	}
+	return NULL;
+}
+
+static bool is_recording(const char *path)
+{
+	static const char magic[] = "PERFILE2";
+	char start[sizeof(magic)] = "";
+	struct stat status;
+	/* Reading would take from a pipe what the text needs. */
+	auto_fclose FILE *file =
+		!stat(path, &status) && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
+
+	return file && fgets(start, sizeof(start), file) && strcmp(start, magic) == 0;
+}
+
+/* As if --input had named it. */
+static int use_recording(struct mp_node *node, const char *path)
+{
+	node->settings.input = path;
+	target_fini(&node->run->target);
+	node->run->target = (struct target){};
+	return target_init(&node->run->target, &node->settings, NULL) ?: replay_open(node->run);
+}
+
+static int choose_source(struct mp_node *node, struct pt_job *job)
+{
+	const struct mp_strings *files = mp_operands(node);
+	const char *option = capture_option(node, &job->options);
+	bool is_open = !node->parent && !option && !mp_is_replay(node);
+
+	if (!files->nr && is_open && !access(DEFAULT_INPUT, F_OK)) {
+		mp_note("reading " DEFAULT_INPUT);
+		return use_recording(node, DEFAULT_INPUT);
+	}
+	if (!files->nr)
+		return 0;
+	if (is_open && files->nr == 1 && is_recording(files->items[0]))
+		return use_recording(node, files->items[0]);
+	if (option || mp_is_replay(node))
+		return mp_usage_error(
+			"%s does not go with a file of 'perf script' text such as '%s'; a program to run follows '--'",
+			option ?: "--input", files->items[0]);
+	job->files = *files;
+	node->run->is_offline = true;
+	return 0;
+}
+
+static int choose_outputs(struct mp_node *node, struct command *command)
+{
+	struct settings *settings = &node->settings;
+	struct pt_flame *pt = &command->pt;
+	bool has_others;
+
+	if (settings->interval_ms)
+		return mp_usage_error("pt-flame reports once, at the end, so it does not take -i");
+	if (!pt->snapshots.prefix &&
+	    (pt->stacks_after || pt->snapshots.every_ns || pt->snapshots.count))
+		return mp_usage_error("name the files of the snapshots too, with --stacks PREFIX");
+	/* The core's graph is of records' stacks; this one is of the call tree. */
+	pt->graph_path = take(settings->flame_graph);
+	if (node->parent)
+		pt->emits_spans = !pt->wants_summary;
+	else
+		pt->wants_summary |= settings->output || settings->format || settings->filter ||
+				     settings->max_records;
+	has_others = pt->graph_path || pt->perfetto_path || pt->last_stacks_path ||
+		     pt->wants_summary || pt->emits_spans;
+	pt->engine.ends_with_snapshots = !has_others;
+	command->chose_graph = !has_others && !pt->snapshots.prefix;
+	if (command->chose_graph)
+		pt->graph_path = DEFAULT_GRAPH;
+	return 0;
+}
+
+static int command_setup(struct mp_node *node)
+{
+	struct command *command = mp_state(node);
+	int err = choose_outputs(node, command);
+
+	err = err ?: choose_source(node, &command->pt.job);
+	return err ?: pt_flame_prepare(node);
+}
+
+static int command_record(struct mp_node *node, const struct mp_record *record)
+{
+	struct pt_flame *pt = mp_state(node);
+
+	return pt->input->record ? pt->input->record(&pt->job, record) : 0;
+}
+
+static int command_finish(struct mp_node *node)
+{
+	const struct command *command = mp_state(node);
+	int err = pt_flame_finish(node);
+
+	if (!err && command->chose_graph)
+		mp_note("wrote " DEFAULT_GRAPH);
+	return err;
+}
+
+#define AT(member) offsetof(struct pt_flame, member)
+
+static const struct mp_option command_options[] = {
+	{ "jobs", 'j', MP_OPTION_UINT, AT(job.options.jobs), "N",
+	  "Decode on so many threads; the results are the same (default: 1)", 0, MAX_JOBS },
+	{ "summary", 0, MP_OPTION_FLAG, AT(wants_summary), NULL,
+	  "Print each function's calls, times and latencies" },
+	{ "by-comm", 0, MP_OPTION_FLAG, AT(engine.by_comm), NULL,
+	  "Put each stack of the graph under its thread's name" },
+	{ "perfetto", 0, MP_OPTION_STRING, AT(perfetto_path), "FILE",
+	  "Save every call for Perfetto, in the Fuchsia trace format" },
+	{ "stacks", 0, MP_OPTION_STRING, AT(snapshots.prefix), "PREFIX",
+	  "Save snapshots of all threads' stacks as PREFIX_0, PREFIX_1 and so on" },
+	{ "stacks-after", 0, MP_OPTION_STRING, AT(stacks_after), "NS",
+	  "Take the first so long after the first branch (default: 2000000)" },
+	{ "stacks-every", 0, MP_OPTION_UINT, AT(snapshots.every_ns), "NS",
+	  "The time between them (default: 1000000)", 1, MAX_SNAPSHOT_NS },
+	{ "stacks-count", 0, MP_OPTION_UINT, AT(snapshots.count), "N", "Take so many (default: 1)",
+	  1, MAX_SNAPSHOTS },
+	{ "last-stacks", 0, MP_OPTION_STRING, AT(last_stacks_path), "FILE",
+	  "Save a snapshot at the end of the trace" },
+	{ "limit", 0, MP_OPTION_UINT, AT(engine.max_branches), "N",
+	  "Replay only the first so many branches", 0, INT64_MAX },
+	{ "method", 0, MP_OPTION_STRING, AT(job.options.method), "METHOD",
+	  "pt, sampled, or auto: Intel PT where the CPU has it (default)" },
+	{ "kernel", 0, MP_OPTION_FLAG, AT(job.options.kernel), NULL, "Follow the kernel too" },
+	{ "address-filter", 0, MP_OPTION_LIST, AT(job.options.address_filters), "FILTER",
+	  "Trace only there, as with perf record's --filter: 'filter main @ /bin/ls'" },
+	{ "frequency", 'F', MP_OPTION_UINT, AT(job.options.frequency), "HZ",
+	  "Without Intel PT, take so many samples a second", 1, 100000 },
+	{},
+};
+
+static const struct mp_profiler pt_flame_profiler = {
+	.version = MP_INTERFACE_VERSION,
+	.flags = MP_OWN_TEXT,
+	.name = "pt-flame",
+	.summary = "Draw an exact wall-clock flame graph from Intel PT, or estimate one without it",
+	.usage = "[options] [TEXT_FILE... | -- PROGRAM ARGS]",
+	.help = "It reads files of 'perf script' branches (- is standard input), or --input, or with no\n"
+		"target ./" DEFAULT_INPUT
+		"; or else it records. With no other output it writes " DEFAULT_GRAPH ".\n"
+		"Nested, it emits a span for each call: function, duration, start_ns, whole, caller, module.\n"
+		"\n"
+		"Examples:\n"
+		"  memprof pt-flame -j 4\n"
+		"  memprof pt-flame -p PID --duration 0.5\n"
+		"  memprof pt-flame -j 4 script_out* --flame-graph out.folded --summary\n"
+		"  memprof trace -e 'pt-flame/--filter \"duration>1000\"/' --input perf.data\n",
+	.options = command_options,
+	.max_operands = UINT32_MAX,
+	.state_size = sizeof(struct command),
+	.setup = command_setup,
+	.start = pt_flame_start,
+	.record = command_record,
+	.finish = command_finish,
+	.destroy = pt_flame_destroy,
+};
+MP_REGISTER(pt_flame_profiler);

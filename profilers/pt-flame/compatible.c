@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* pt_flame: the flags and the output of the program of that name. */
+#include "profilers/pt-flame/graphs.h"
+#include "profilers/pt-flame/pt_flame.h"
+
+struct compatible {
+	struct pt_flame pt;
+	struct mp_strings lists;
+	u64 ignored;
+	bool only_stacks;
+	string_vec files;
+};
+
+/* Merging by time puts each CPU's files in their order too. */
+static int list_files(struct compatible *command, const struct mp_strings *operands)
+{
+	int err = 0;
+
+	for (size_t i = 0; i < command->lists.nr; i++) {
+		const char *at = command->lists.items[i];
+
+		while (!err && *(at += strspn(at, ","))) {
+			err = strings_addf(&command->files, "%.*s", (int)strcspn(at, ","), at);
+			at += strcspn(at, ",");
+		}
+	}
+	for (size_t i = 0; !err && i < operands->nr; i++)
+		err = strings_addf(&command->files, "%s", operands->items[i]);
+	if (!err && !command->files.nr)
+		err = strings_addf(&command->files, "-");
+	command->pt.job.files =
+		(struct mp_strings){ (const char **)command->files.items, command->files.nr };
+	return err;
+}
+
+static int compatible_setup(struct mp_node *node)
+{
+	struct compatible *command = mp_state(node);
+	struct pt_flame *pt = &command->pt;
+	bool prints_graph = !(command->only_stacks && pt->snapshots.prefix);
+	int err = list_files(command, mp_operands(node));
+
+	pt->engine.ends_with_snapshots = !prints_graph;
+	err = err ?: pt_flame_prepare(node);
+	err = err ?: pt_flame_start(node, 0);
+	err = err ?: pt_flame_finish(node);
+	return err || !prints_graph ? err : graph_print_counted(&pt->engine, node);
+}
+
+static void compatible_destroy(struct mp_node *node)
+{
+	struct compatible *command = mp_state(node);
+
+	pt_flame_destroy(node);
+	strings_fini(&command->files);
+}
+
+#define AT(member) offsetof(struct compatible, member)
+
+static const struct mp_option compatible_options[] = {
+	{ "cpu", 'c', MP_OPTION_UINT, AT(ignored), "CPU", "The CPU of the next -t; not needed", 0,
+	  INT32_MAX },
+	{ "traces", 't', MP_OPTION_LIST, AT(lists), "FILE,...", "One CPU's files" },
+	{ "limit", 'l', MP_OPTION_UINT, AT(pt.engine.max_branches), "N",
+	  "Replay only the first so many branches", 0, INT64_MAX },
+	{ "jobs", 'j', MP_OPTION_UINT, AT(pt.job.options.jobs), "N", "Parse on so many threads", 0,
+	  MAX_JOBS },
+	{ "split", 's', MP_OPTION_UINT, AT(ignored), "LINES", "Has no effect", 0, INT64_MAX },
+	{ "stacks", 'S', MP_OPTION_STRING, AT(pt.snapshots.prefix), "PREFIX",
+	  "Save snapshots of the stacks as PREFIX_0, PREFIX_1 and so on" },
+	{ "stacks-after", 'W', MP_OPTION_STRING, AT(pt.stacks_after), "NS",
+	  "The time before the first (default: 2000000)" },
+	{ "stacks-every", 'I', MP_OPTION_UINT, AT(pt.snapshots.every_ns), "NS",
+	  "The time between them (default: 1000000)", 1, MAX_SNAPSHOT_NS },
+	{ "stacks-count", 'C', MP_OPTION_UINT, AT(pt.snapshots.count), "N",
+	  "Their number (default: 1)", 1, MAX_SNAPSHOTS },
+	{ "last-stacks", 'E', MP_OPTION_STRING, AT(pt.last_stacks_path), "FILE",
+	  "Save one at the end of the trace" },
+	{ "only-stacks", 'O', MP_OPTION_FLAG, AT(only_stacks), NULL,
+	  "With -S, stop after the last one, and print no graph" },
+	{ "perfetto", 'P', MP_OPTION_STRING, AT(pt.perfetto_path), "FILE",
+	  "Save every call for Perfetto" },
+	{},
+};
+
+static const struct mp_profiler compatible_profiler = {
+	.version = MP_INTERFACE_VERSION,
+	.flags = MP_STANDALONE,
+	.name = "pt_flame",
+	.summary = "pt-flame with the flags and the folded form of the program pt_flame",
+	.usage = "[options] [TEXT_FILE...]",
+	.help = "A link to memprof that is called pt_flame runs this command. It reads 'perf script'\n"
+		"branches, by default from standard input, and prints frames as name:calls,avg:ns.\n"
+		"\n"
+		"Examples:\n"
+		"  pt_flame -j 4 script_out | flamegraph.pl > flame.svg\n",
+	.options = compatible_options,
+	.max_operands = UINT32_MAX,
+	.state_size = sizeof(struct compatible),
+	.setup = compatible_setup,
+	.destroy = compatible_destroy,
+};
+MP_REGISTER(compatible_profiler);

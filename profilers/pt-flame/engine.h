@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The replay engine: follows each thread's stack, and sums its time into one call tree. */
+#ifndef MEMPROF_PROFILERS_PT_FLAME_ENGINE_H
+#define MEMPROF_PROFILERS_PT_FLAME_ENGINE_H
+
+#include "core/base/map.h"
+#include "profilers/pt-flame/input.h"
+#include "profilers/pt-flame/thread.h"
+
+/* The life of one frame. */
+struct span {
+	const struct thread *thread;
+	const struct function *function, *caller; /* the caller may be NULL */
+	u64 start_ns, end_ns;
+	bool is_whole; /* its start and its end were both seen */
+};
+
+struct engine {
+	struct functions *functions;
+	const struct function *suspended, *overflow, *decode_error, *too_deep;
+	struct call *top;
+
+	/* The command's choices; any may be zero. */
+	bool by_comm; /* the callees of @top are the names of threads */
+	u64 max_branches;
+	struct perfetto *perfetto;
+	struct snapshots *snapshots;
+	bool ends_with_snapshots;
+	int (*take_span)(struct engine *engine, const struct span *span);
+
+	VEC(struct thread *) threads; /* in the order of their appearance */
+	struct map threads_by_key;
+	struct thread *current;
+	u64 current_key;
+
+	bool has_enough;
+	u64 nr_branches, nr_overflows, nr_errors, nr_backward;
+	u64 first_ns, last_ns;
+};
+
+/* All else must be zero. engine_fini() is due even if this fails. */
+int engine_init(struct engine *engine, struct functions *functions);
+void engine_fini(struct engine *engine);
+
+/* Whether an input must not leave out the branches within a function. */
+static inline bool engine_needs_all(const struct engine *engine)
+{
+	return engine->max_branches || engine->snapshots;
+}
+
+/* The call under which a thread's outermost frames go, or NULL without memory. */
+struct call *engine_root(struct engine *engine, const char *comm);
+
+/* Ends each thread at its last branch, and completes the tree. */
+int engine_finish(struct engine *engine);
+
+#endif

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* How far a long decode has come, on standard error. */
+#ifndef MEMPROF_PROFILERS_PT_FLAME_PROGRESS_H
+#define MEMPROF_PROFILERS_PT_FLAME_PROGRESS_H
+
+#include "core/base/util.h"
+
+struct progress {
+	u64 done, size; /* in bytes; the size is 0 if it is not known */
+	u64 due_ns;
+	bool is_terminal, is_shown;
+	bool was_stopping, is_interrupted;
+};
+
+struct progress progress_begin(u64 size);
+void progress_add(struct progress *progress, u64 size);
+
+/* By Ctrl-C. One that ended a live capture, before the decode began, does not count. */
+bool progress_is_interrupted(struct progress *progress);
+
+void progress_end(struct progress *progress);
+
+#endif

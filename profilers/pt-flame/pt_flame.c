@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* One run, from its input to its outputs. */
+#include <sys/stat.h>
+
+#include "core/run.h"
+#include "profilers/pt-flame/graphs.h"
+#include "profilers/pt-flame/perfetto.h"
+#include "profilers/pt-flame/pt_flame.h"
+
+#define DEFAULT_AFTER_NS (2 * NS_PER_MS)
+#define DEFAULT_EVERY_NS NS_PER_MS
+
+#define input_call(pt, callback, ...) \
+	((pt)->input->callback ? (pt)->input->callback(&(pt)->job, ##__VA_ARGS__) : 0)
+
+struct span_row {
+	const char *function, *module, *caller;
+	u64 start_ns, duration;
+	bool whole;
+};
+
+static const struct mp_field span_fields[] = {
+	MP_FIELD(struct span_row, function, MP_STRING, MP_FIELD_POINTER, "Its name"),
+	MP_FIELD(struct span_row, duration, MP_UNSIGNED, 0,
+		 "In nanoseconds, up to the record's time"),
+	MP_FIELD(struct span_row, start_ns, MP_UNSIGNED, 0, "When it began"),
+	MP_FIELD(struct span_row, whole, MP_BOOL, 0, "Whether its start and end were both seen"),
+	MP_FIELD(struct span_row, caller, MP_STRING, MP_FIELD_POINTER | MP_FIELD_OPTIONAL,
+		 "The function below it"),
+	MP_FIELD(struct span_row, module, MP_STRING, MP_FIELD_POINTER | MP_FIELD_OPTIONAL,
+		 "The file that it is in"),
+};
+
+static const struct mp_event span_event = { "span", span_fields, ARRAY_SIZE(span_fields) };
+
+/* The node itself is marked as done before it finishes. */
+static bool spans_are_wanted(const struct mp_node *node)
+{
+	if (node->settings.max_records && node->emitted == node->settings.max_records)
+		return false;
+	for (const struct mp_node *above = node->parent; above; above = above->parent) {
+		if (above->done)
+			return false;
+	}
+	return !run_has_no_reader(node->run);
+}
+
+static int emit_span(struct pt_flame *pt, const struct span *span)
+{
+	const struct function *function = span->function;
+	const struct thread *thread = span->thread;
+	struct span_row row = { .function = function->name,
+				.module = *function->module ? function->module : NULL,
+				.caller = span->caller ? span->caller->name : NULL,
+				.start_ns = span->start_ns,
+				.duration = span->end_ns - span->start_ns,
+				.whole = span->is_whole };
+	struct mp_record record = { .event = &span_event,
+				    .time_ns = span->end_ns,
+				    .cpu = thread->cpu,
+				    .pid = MAX(thread->pid, 0),
+				    .tid = MAX(thread->tid, 0),
+				    .size = sizeof(row),
+				    .data = &row,
+				    .comm = thread->comm,
+				    .in_kernel = function->in_kernel };
+	int taken = mp_emit(pt->job.node, &record);
+
+	if (taken > 0 && !spans_are_wanted(pt->job.node))
+		pt->engine.has_enough = true;
+	return taken <= 0 ? taken : sink_flush_if_full(&pt->job.node->run->writer.sink);
+}
+
+static int take_span(struct engine *engine, const struct span *span)
+{
+	struct pt_flame *pt = (void *)((char *)engine - offsetof(struct pt_flame, engine));
+
+	if (pt->emits_spans)
+		return emit_span(pt, span);
+	if (!span->is_whole)
+		return 0;
+	return summary_add_latency(&pt->summary, span->function, span->end_ns - span->start_ns);
+}
+
+static int check_not_input(const struct pt_flame *pt, const char *input)
+{
+	const struct settings *settings = &pt->job.node->run->root->settings;
+	const char *outputs[] = { pt->graph_path, pt->perfetto_path, pt->last_stacks_path,
+				  settings->output, settings->stats };
+	struct stat read, written;
+
+	if (!input || stat(input, &read) || !S_ISREG(read.st_mode))
+		return 0;
+	array_for_each(output, outputs) {
+		if (*output && !stat(*output, &written) && read.st_dev == written.st_dev &&
+		    read.st_ino == written.st_ino)
+			return mp_usage_error(
+				"the results would overwrite the trace %s; give them another name",
+				input);
+	}
+	return 0;
+}
+
+static int check_outputs(const struct pt_flame *pt)
+{
+	const char *needs_trace = pt->perfetto_path	  ? "--perfetto" :
+				  pt->snapshots.prefix	  ? "--stacks" :
+				  pt->last_stacks_path	  ? "--last-stacks" :
+				  pt->engine.max_branches ? "--limit" :
+				  pt->emits_spans	  ? "a source of spans" :
+							    NULL;
+	int err = check_not_input(pt, pt->job.node->run->root->settings.input);
+
+	for (size_t i = 0; i < pt->job.files.nr; i++)
+		err = err ?: check_not_input(pt, pt->job.files.items[i]);
+	if (!err && needs_trace && pt->input->is_sampled)
+		return mp_usage_error(
+			"%s needs a trace of branches, which samples are not; use a CPU with Intel PT, or --input with a recording from one",
+			needs_trace);
+	return err;
+}
+
+static int prepare_snapshots(struct pt_flame *pt)
+{
+	struct snapshots *snapshots = &pt->snapshots;
+	char *end = "";
+
+	snapshots->after_ns = DEFAULT_AFTER_NS;
+	if (pt->stacks_after)
+		snapshots->after_ns = strtoull(pt->stacks_after, &end, 10);
+	if (*end || end == pt->stacks_after || snapshots->after_ns > MAX_SNAPSHOT_NS)
+		return mp_usage_error(
+			"the time of the first snapshot must be whole nanoseconds, up to a day, not '%s'",
+			pt->stacks_after);
+	snapshots->every_ns = snapshots->every_ns ?: DEFAULT_EVERY_NS;
+	snapshots->count = snapshots->count ?: 1;
+	pt->engine.snapshots = snapshots;
+	return 0;
+}
+
+static int prepare_outputs(struct pt_flame *pt)
+{
+	struct flame_options graph = { pt->graph_path, pt->input->title, "time", "nanoseconds" };
+	int err = graph.path ? flame_new(&graph, &pt->flame) : 0;
+
+	if (!err && pt->snapshots.prefix)
+		err = prepare_snapshots(pt);
+	if (err || !(pt->wants_summary || pt->emits_spans))
+		return err;
+	pt->engine.take_span = take_span;
+	return mp_declare(pt->job.node, pt->emits_spans ? &span_event : &summary_event);
+}
+
+int pt_flame_prepare(struct mp_node *node)
+{
+	struct pt_flame *pt = mp_state(node);
+	struct pt_job *job = &pt->job;
+	int err;
+
+	job->node = node;
+	job->engine = &pt->engine;
+	job->options.jobs = MAX(job->options.jobs, 1);
+	job->functions = functions_new();
+	err = job->functions ? engine_init(&pt->engine, job->functions) : -ENOMEM;
+	if (job->files.nr)
+		pt->input = &script_input;
+	else
+		err = err ?: pt_choose_input(job, &pt->input);
+	err = err ?: check_outputs(pt);
+	if (err)
+		return err;
+	job->state = calloc(1, pt->input->state_size + 1);
+	err = job->state ? input_call(pt, setup) : -ENOMEM;
+	return err ?: prepare_outputs(pt);
+}
+
+int pt_flame_start(struct mp_node *node, u64 time_ns)
+{
+	struct pt_flame *pt = mp_state(node);
+	int err = pt->flame ? flame_open(pt->flame) : 0;
+
+	if (!err && pt->perfetto_path)
+		err = perfetto_open(pt->perfetto_path, &pt->engine.perfetto);
+	return err ?: input_call(pt, start, time_ns);
+}
+
+static void note_quality(const struct pt_flame *pt)
+{
+	const struct engine *engine = &pt->engine;
+
+	if (engine->nr_overflows)
+		mp_note("the trace overflowed %" PRIu64
+			" time%s; the time that it missed is in [overflow]",
+			engine->nr_overflows, plural(engine->nr_overflows));
+	if (engine->nr_errors)
+		mp_note("the trace has %" PRIu64
+			" decode error%s; the time that it missed is in [decode error]",
+			engine->nr_errors, plural(engine->nr_errors));
+	if (engine->nr_backward)
+		mp_note("a thread's time runs backward in places, and those count as no time; if traces were joined, give them as separate files");
+	if (engine->snapshots && !snapshots_are_done(engine->snapshots))
+		mp_note("the trace lasts %" PRIu64 " ns, which was enough for %" PRIu64
+			" of %" PRIu64 " stack snapshot%s; ask for earlier ones",
+			engine->last_ns - engine->first_ns, pt->snapshots.nr_taken,
+			pt->snapshots.count, plural(pt->snapshots.count));
+}
+
+int pt_flame_finish(struct mp_node *node)
+{
+	struct pt_flame *pt = mp_state(node);
+	struct engine *engine = &pt->engine;
+	int err = input_call(pt, finish);
+
+	if (err)
+		return err;
+	note_quality(pt);
+	if (pt->last_stacks_path)
+		err = snapshot_write(engine, pt->last_stacks_path, engine->last_ns);
+	err = err ?: engine_finish(engine);
+	if (!err && pt->flame)
+		err = graph_write_flame(engine, pt->flame);
+	if (!err && engine->perfetto)
+		err = perfetto_write(engine->perfetto);
+	if (!err && pt->wants_summary)
+		err = summary_report(&pt->summary, &pt->job, pt->input->is_sampled);
+	return err;
+}
+
+void pt_flame_destroy(struct mp_node *node)
+{
+	struct pt_flame *pt = mp_state(node);
+
+	if (pt->job.state && pt->input->destroy)
+		pt->input->destroy(&pt->job);
+	free(pt->job.state);
+	summary_fini(&pt->summary);
+	flame_free(pt->flame);
+	perfetto_free(pt->engine.perfetto);
+	engine_fini(&pt->engine);
+	functions_free(pt->job.functions);
+}

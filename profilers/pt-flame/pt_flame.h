@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the commands pt-flame and pt_flame share: an input, the engine, and the outputs. */
+#ifndef MEMPROF_PROFILERS_PT_FLAME_PT_FLAME_H
+#define MEMPROF_PROFILERS_PT_FLAME_PT_FLAME_H
+
+#include "profilers/pt-flame/snapshots.h"
+#include "profilers/pt-flame/summary.h"
+
+#define MAX_JOBS 1024
+#define MAX_SNAPSHOTS 100000
+#define MAX_SNAPSHOT_NS (NS_PER_SEC * 24 * 3600)
+
+struct pt_flame {
+	struct pt_job job; /* first: see input.h */
+	struct engine engine;
+	const struct pt_input *input;
+
+	/* Options, beside those in the two above */
+	const char *graph_path, *perfetto_path, *last_stacks_path;
+	const char *stacks_after; /* as text, since 0 is not the default */
+	struct snapshots snapshots;
+	bool wants_summary;
+
+	bool emits_spans;
+	struct flame *flame;
+	struct summary summary;
+};
+
+/* The node's state must begin with a struct pt_flame, and job.files must be set. */
+int pt_flame_prepare(struct mp_node *node);
+int pt_flame_start(struct mp_node *node, u64 time_ns);
+int pt_flame_finish(struct mp_node *node);
+void pt_flame_destroy(struct mp_node *node);
+
+#endif

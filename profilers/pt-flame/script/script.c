@@ -1,0 +1,343 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The input that reads files of `perf script` text, each as a lane. */
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include "core/base/error.h"
+#include "core/descriptors.h"
+#include "core/signals.h"
+#include "profilers/pt-flame/engine.h"
+#include "profilers/pt-flame/pieces.h"
+#include "profilers/pt-flame/script/scan.h"
+
+#define REMEDY "make it with 'perf script --itrace=be --ns -F +flags,+addr'"
+
+enum {
+	/* It stays in the CPU's cache from the read to the scan. */
+	PIECE_SIZE = 256 << 10,
+	/* Read beyond a piece, for the rest of its last line. */
+	OVERLAP = 2 << 10,
+	MAX_LINE_SIZE = 1 << 20,
+	PIPE_SIZE = 1 << 20,
+	CACHE_LINE = 64,
+	/* In piece.counts, whose place for branches is free. */
+	HAS_MICROSECONDS = LINE_BRANCH,
+};
+
+struct file {
+	const char *name;
+	int fd;
+	bool is_stream, has_ended, has_branches;
+	u64 offset, size;
+	struct buf rest; /* of a stream: the beginning of a line */
+	char magic[8];
+	struct scan_counts counts;
+};
+
+struct script {
+	struct piece_source source;
+	struct pt_job *job;
+	VEC(struct file) files;
+};
+
+struct worker {
+	struct scanner scanner;
+	struct buf text;
+};
+
+static int open_file(struct script *script, const char *path)
+{
+	bool is_standard = strcmp(path, "-") == 0;
+	struct file *file = vec_add(&script->files);
+	struct stat status;
+
+	if (!file)
+		return -ENOMEM;
+	file->name = is_standard ? "standard input" : path;
+	file->fd = is_standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) :
+				 open(path, O_RDONLY | O_CLOEXEC);
+	if (file->fd < 0 || fstat(file->fd, &status))
+		return mp_error(errno, "cannot open %s: %m", file->name);
+	if (S_ISDIR(status.st_mode) || isatty(file->fd))
+		return mp_usage_error("%s is a %s; give files of 'perf script' text, or a pipe",
+				      file->name, isatty(file->fd) ? "terminal" : "folder");
+	file->is_stream = !S_ISREG(status.st_mode) || lseek(file->fd, 0, SEEK_CUR);
+	file->size = file->is_stream ? 0 : status.st_size;
+	/* The writer can then run on while a piece is scanned. */
+	if (S_ISFIFO(status.st_mode))
+		fcntl(file->fd, F_SETPIPE_SZ, PIPE_SIZE);
+	return 0;
+}
+
+static int script_setup(struct pt_job *job)
+{
+	struct script *script = job->state;
+	int err = descriptors_reserve(job->files.nr, "the files of text");
+
+	script->job = job;
+	for (size_t i = 0; !err && i < job->files.nr; i++)
+		err = open_file(script, job->files.items[i]);
+	return err;
+}
+
+/* Reads until @text has @size bytes, or the stream ends, or Ctrl-C comes. */
+static int fill_from_stream(struct file *file, struct buf *text, size_t size)
+{
+	struct pollfd fds[] = { { file->fd, POLLIN }, { signals_fd(), POLLIN } };
+
+	if (!buf_reserve(text, size - text->size))
+		return -ENOMEM;
+	while (text->size < size && !file->has_ended) {
+		ssize_t got;
+
+		poll(fds, ARRAY_SIZE(fds), -1);
+		if (fds[1].revents)
+			signals_acknowledge();
+		if (!fds[0].revents) {
+			file->has_ended = signals_want_stop();
+			continue;
+		}
+		got = read(file->fd, text->data + text->size, size - text->size);
+		if (got < 0 && errno != EINTR && errno != EAGAIN)
+			return mp_error(errno, "cannot read %s: %m", file->name);
+		text->size += MAX(got, 0);
+		file->has_ended = !got;
+	}
+	return 0;
+}
+
+static int cut_stream(struct file *file, struct piece *piece)
+{
+	struct buf *text = &piece->bytes;
+	const char *newline = NULL;
+	int err = 0;
+
+	if (file->rest.size)
+		buf_put(text, file->rest.data, file->rest.size);
+	file->rest.size = 0;
+	while (!err && !newline && !file->has_ended && text->size < MAX_LINE_SIZE) {
+		err = fill_from_stream(file, text, text->size + PIECE_SIZE);
+		newline = err ? NULL : memrchr(text->data, '\n', text->size);
+	}
+	if (newline && !file->has_ended) {
+		buf_put(&file->rest, newline + 1, text->data + text->size - (newline + 1));
+		text->size -= file->rest.size;
+	}
+	piece->size = text->size;
+	return text->failed || file->rest.failed ? -ENOMEM : err;
+}
+
+static int cut(struct piece_source *source, struct piece *piece)
+{
+	struct file *file = &((struct script *)source)->files.items[piece->lane];
+	int err = 0;
+
+	piece->offset = file->offset;
+	if (file->is_stream)
+		err = cut_stream(file, piece);
+	else
+		piece->size = MIN(file->size - file->offset, PIECE_SIZE);
+	file->offset += piece->size;
+	return err ?: piece->size > 0;
+}
+
+/* Appends up to @size bytes, and returns how many. */
+static ssize_t read_at(const struct file *file, struct buf *text, u64 offset, size_t size)
+{
+	ssize_t got;
+
+	if (!buf_reserve(text, size))
+		return -ENOMEM;
+	got = TEMP_FAILURE_RETRY(pread(file->fd, text->data + text->size, size, (off_t)offset));
+	text->size += MAX(got, 0);
+	return got < 0 ? -errno : got;
+}
+
+/* A piece has the lines that begin in it. Returns where in @text the first does. */
+static ssize_t read_lines(const struct file *file, const struct piece *piece, struct buf *text)
+{
+	u64 start = piece->offset - (piece->offset > 0);
+	const char *first, *end = NULL;
+	size_t skew, last;
+	ssize_t got;
+
+	text->size = 0;
+	if (!buf_reserve(text, CACHE_LINE + PIECE_SIZE + OVERLAP + SCAN_PADDING))
+		return -ENOMEM;
+	/* The kernel copies three times as fast on some CPUs if both sides are aligned alike. */
+	text->size = skew = (start - (uintptr_t)text->data) % CACHE_LINE;
+	last = skew + piece->offset + piece->size - 1 - start;
+	do {
+		got = read_at(file, text, start + text->size - skew,
+			      text->size > skew ? PIECE_SIZE : piece->size + OVERLAP);
+		if (got < 0)
+			return got;
+		if (text->size > last)
+			end = memchr(text->data + last, '\n', text->size - last);
+	} while (got && !end && text->size < last + MAX_LINE_SIZE);
+	if (end)
+		text->size = end + 1 - text->data;
+	if (!piece->offset)
+		return (ssize_t)skew;
+	first = memchr(text->data + skew, '\n', MIN(text->size, last) - skew);
+	return first ? first + 1 - text->data : (ssize_t)text->size;
+}
+
+static struct worker *worker_new(const struct pt_job *job)
+{
+	struct worker *worker = calloc(1, sizeof(*worker));
+
+	if (worker)
+		worker->scanner = (struct scanner){ job->functions, engine_needs_all(job->engine),
+						    scanner_may_use_vectors() };
+	return worker;
+}
+
+static void worker_free(void *state)
+{
+	struct worker *worker = state;
+
+	scanner_fini(&worker->scanner);
+	buf_fini(&worker->text);
+	free(worker);
+}
+
+static int decode(struct piece_source *source, struct piece *piece, void **state)
+{
+	static const char byte_order_mark[] = "\xef\xbb\xbf";
+	struct script *script = (struct script *)source;
+	struct file *file = &script->files.items[piece->lane];
+	struct worker *worker = *state = *state ?: worker_new(script->job);
+	struct scan_counts counts = {};
+	struct buf *text;
+	ssize_t start;
+	int err;
+
+	if (!worker)
+		return -ENOMEM;
+	text = file->is_stream ? &piece->bytes : &worker->text;
+	start = file->is_stream ? 0 : read_lines(file, piece, text);
+	if (start < 0 || (size_t)start == text->size)
+		return MIN(start, 0);
+	if (text->data[text->size - 1] != '\n')
+		buf_putc(text, '\n');
+	buf_fill(text, 0, SCAN_PADDING);
+	if (text->failed)
+		return -ENOMEM;
+	if (!piece->offset) {
+		memcpy(file->magic, text->data + start, sizeof(file->magic));
+		if (starts_with(text->data + start, byte_order_mark))
+			start += strlen(byte_order_mark);
+	}
+	err = scanner_scan(
+		&worker->scanner,
+		(struct text){ text->data + start, text->data + text->size - SCAN_PADDING },
+		&piece->branches, &counts);
+	memcpy(piece->counts, counts.lines, sizeof(counts.lines));
+	piece->counts[HAS_MICROSECONDS] = counts.has_microseconds;
+	return err;
+}
+
+/* Such a file has no branches, however long it is. */
+static int check_magic(const struct file *file)
+{
+	static const struct {
+		const char *magic, *what;
+	} others[] = {
+		{ "PERFILE2", "a perf.data; give it to 'memprof pt-flame --input'" },
+		{ "\x1f\x8b", "compressed; pipe it in with zcat, and give -" },
+		{ "\x28\xb5\x2f\xfd", "compressed; pipe it in with zstdcat, and give -" },
+		{ "\3757zXZ", "compressed; pipe it in with xzcat, and give -" },
+		{ "\xff\xfe", "in UTF-16; convert it with 'iconv -f UTF-16 -t UTF-8'" },
+		{ "\xfe\xff", "in UTF-16; convert it with 'iconv -f UTF-16 -t UTF-8'" },
+	};
+
+	array_for_each(other, others) {
+		if (memcmp(file->magic, other->magic, strlen(other->magic)) == 0)
+			return mp_error(EBADMSG, "%s is %s", file->name, other->what);
+	}
+	return 0;
+}
+
+static int settle(struct piece_source *source, struct piece *piece)
+{
+	struct file *file = &((struct script *)source)->files.items[piece->lane];
+
+	for (int kind = LINE_OTHER; kind < NR_LINE_KINDS; kind++)
+		file->counts.lines[kind] += piece->counts[kind];
+	file->counts.has_microseconds |= piece->counts[HAS_MICROSECONDS];
+	for (size_t i = 0; !file->has_branches && i < piece->branches.nr; i++)
+		file->has_branches = piece->branches.items[i].kind < BRANCH_OVERFLOW;
+	return piece->offset ? 0 : check_magic(file);
+}
+
+static const char *lack_of(const struct file *file)
+{
+	if (file->counts.lines[LINE_FLAGLESS])
+		return "lacks the flags that tell calls from returns";
+	if (file->counts.lines[LINE_TIMELESS])
+		return "lacks the times of its branches";
+	return file->offset ? "has no branches with a source and a target" : "is empty";
+}
+
+static int report(const struct script *script)
+{
+	bool has_branches = false, has_microseconds = false;
+	u64 skipped = 0;
+
+	vec_for_each(file, &script->files)
+		has_branches |= file->has_branches;
+	vec_for_each(file, &script->files) {
+		if (!has_branches)
+			return mp_error(ENODATA, "%s %s; " REMEDY, file->name, lack_of(file));
+		if (!file->has_branches && file->offset)
+			mp_note("%s %s, and was left out", file->name, lack_of(file));
+		for (int kind = LINE_OTHER; kind < NR_LINE_KINDS; kind++)
+			skipped += file->counts.lines[kind];
+		has_microseconds |= file->counts.has_microseconds;
+	}
+	if (skipped)
+		mp_note("skipped %" PRIu64 " line%s that held no branch", skipped, plural(skipped));
+	if (has_microseconds)
+		mp_note("the times are whole microseconds; 'perf script --ns' gives nanoseconds");
+	return 0;
+}
+
+static int script_finish(struct pt_job *job)
+{
+	struct script *script = job->state;
+	bool has_stream = false;
+
+	script->source = (struct piece_source){ .nr_lanes = script->files.nr,
+						.cut = cut,
+						.decode = decode,
+						.settle = settle,
+						.free_worker = worker_free };
+	vec_for_each(file, &script->files) {
+		script->source.size += file->size;
+		has_stream |= file->is_stream;
+	}
+	if (has_stream)
+		script->source.size = 0;
+	return pieces_replay(&script->source, job->engine, job->options.jobs) ?: report(script);
+}
+
+static void script_destroy(struct pt_job *job)
+{
+	struct script *script = job->state;
+
+	vec_for_each(file, &script->files) {
+		close_fd(&file->fd);
+		buf_fini(&file->rest);
+	}
+	vec_fini(&script->files);
+}
+
+const struct pt_input script_input = {
+	.state_size = sizeof(struct script),
+	.title = "Wall-clock time, from a trace of branches",
+	.setup = script_setup,
+	.finish = script_finish,
+	.destroy = script_destroy,
+};

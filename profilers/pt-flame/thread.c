@@ -1,0 +1,280 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "profilers/pt-flame/engine.h"
+#include "profilers/pt-flame/perfetto.h"
+
+enum {
+	/* Of paths in a tree. Deeper frames are followed, but lie side by side under [too deep]. */
+	MAX_DEPTH = 1024,
+	/* Of a stack. Beyond it, each frame replaces the last. */
+	MAX_HEIGHT = 1 << 17,
+};
+
+struct thread *thread_new(struct engine *engine, s32 pid, s32 tid)
+{
+	struct thread *thread = malloc(sizeof(*thread));
+
+	if (thread)
+		*thread = (struct thread){ .engine = engine, .pid = pid, .tid = tid, .cpu = -1 };
+	return thread;
+}
+
+void thread_free(struct thread *thread)
+{
+	for (size_t i = 0; i < thread->nr_islands; i++)
+		calls_free(thread->islands[i].tree);
+	vec_for_each(parked, &thread->parked) {
+		calls_free(parked->island.tree);
+		vec_fini(&parked->frames);
+	}
+	vec_fini(&thread->parked);
+	vec_fini(&thread->frames);
+	free(thread);
+}
+
+static __always_inline int open_frame(struct thread *thread, struct call *call, u32 flags,
+				      u64 start_ns, u64 place)
+{
+	struct perfetto *perfetto = thread->engine->perfetto;
+
+	if (!call || vec_push(&thread->frames,
+			      (struct frame){ call->function, call, start_ns, .flags = flags }))
+		return -ENOMEM;
+	return unlikely(perfetto) ?
+		       perfetto_begin(perfetto, thread, call->function, start_ns, place) :
+		       0;
+}
+
+static noinline int report_span(struct thread *thread, const struct frame *frame, u64 end_ns,
+				u64 place, bool is_whole)
+{
+	struct engine *engine = thread->engine;
+	bool has_caller = thread->frames.nr >= thread_shore(thread);
+	struct span span = {
+		thread,		 frame->function, has_caller ? frame[-1].function : NULL,
+		frame->start_ns, end_ns,	  is_whole
+	};
+	int err = engine->take_span ? engine->take_span(engine, &span) : 0;
+
+	if (!err && engine->perfetto)
+		err = perfetto_end(engine->perfetto, thread, frame->function, end_ns, place);
+	return err;
+}
+
+static __always_inline int close_frame(struct thread *thread, u64 end_ns, u64 place, bool is_seen)
+{
+	const struct frame *frame = &thread->frames.items[--thread->frames.nr];
+	bool is_whole = is_seen && (frame->flags & FRAME_CALLED);
+
+	if (likely(is_whole)) {
+		frame->call->whole_count++;
+		frame->call->whole_ns += end_ns - frame->start_ns;
+	}
+	if (thread->engine->take_span || thread->engine->perfetto)
+		return report_span(thread, frame, end_ns, place, is_whole);
+	return 0;
+}
+
+static __always_inline struct call *next_call(struct thread *thread,
+					      const struct function *function)
+{
+	size_t deepest = thread_shore(thread) - 1 + MAX_DEPTH;
+	struct call *caller = thread_top(thread)->call;
+
+	if (unlikely(thread->frames.nr >= deepest))
+		caller = call_callee(thread->frames.items[deepest - 1].call,
+				     thread->engine->too_deep);
+	return caller ? call_callee(caller, function) : NULL;
+}
+
+static __always_inline struct call *counted(struct call *call)
+{
+	if (call)
+		call->count++;
+	return call;
+}
+
+int thread_push(struct thread *thread, const struct function *function, u32 flags)
+{
+	int err = 0;
+
+	if (unlikely(thread->frames.nr >= MAX_HEIGHT))
+		err = thread_unwind(thread, thread->frames.nr - 1, false);
+	if (unlikely(err || !thread->frames.nr))
+		return err ?: thread_push_island(thread, function, flags);
+	return open_frame(thread, counted(next_call(thread, function)), flags, thread->time_ns,
+			  PLACE_NOW);
+}
+
+/* Returns the call of the island's outermost frame. */
+static struct call *open_island(struct thread *thread, struct island island,
+				const struct function *function)
+{
+	struct call *root = island.tree ? NULL : engine_root(thread->engine, thread->comm);
+
+	island.base = thread->frames.nr;
+	island.start_ns = thread->time_ns;
+	island.place = perfetto_next_place(thread->engine->perfetto);
+	thread->islands[thread->nr_islands++] = island;
+	return root ? call_callee(root, function) : island.tree;
+}
+
+/* Grafts a tree under the frame at @height. */
+static int graft(struct thread *thread, struct island *island, size_t height)
+{
+	struct call *caller = height ? thread->frames.items[height - 1].call :
+				       engine_root(thread->engine, thread->comm);
+
+	if (!caller)
+		return -ENOMEM;
+	calls_graft(caller, take(island->tree));
+	return 0;
+}
+
+/* Ends the top island, whose callers will never be known. */
+static int abandon_island(struct thread *thread, bool is_seen)
+{
+	struct island *island = &thread->islands[thread->nr_islands - 1];
+	int err = 0;
+
+	while (!err && thread->frames.nr > island->base)
+		err = close_frame(thread, thread->time_ns, PLACE_NOW, is_seen);
+	err = err ?: graft(thread, island, 0);
+	thread->nr_islands -= !err;
+	return err;
+}
+
+int thread_push_island(struct thread *thread, const struct function *function, u32 flags)
+{
+	int err = thread->nr_islands == MAX_ISLANDS ? abandon_island(thread, false) : 0;
+	/* Threads that are traced from their start need no tree each. */
+	bool is_rooted = !thread->frames.nr && function->role == ROLE_OUTERMOST;
+	struct island island = { .tree = is_rooted || err ? NULL : call_new(function) };
+
+	if (!is_rooted && !island.tree)
+		return err ?: -ENOMEM;
+	return open_frame(thread, counted(open_island(thread, island, function)),
+			  flags & ~FRAME_TAIL, thread->time_ns, PLACE_NOW);
+}
+
+/* The frames between an island and @height had ended by the time that it began. */
+static noinline int unwind_islands(struct thread *thread, size_t height, bool is_seen)
+{
+	u64 end_ns = thread->time_ns, place = PLACE_NOW;
+	int err = 0;
+
+	while (!err && thread->frames.nr > height) {
+		struct island *island = &thread->islands[thread->nr_islands - 1];
+
+		err = close_frame(thread, end_ns, place, is_seen);
+		if (err || thread->frames.nr > island->base)
+			continue;
+		end_ns = island->start_ns;
+		place = island->place;
+		is_seen = false;
+		err = graft(thread, island, height);
+		thread->nr_islands -= !err;
+	}
+	return err;
+}
+
+int thread_unwind(struct thread *thread, size_t height, bool is_seen)
+{
+	int err = 0;
+
+	if (unlikely(!height || height < thread_shore(thread)))
+		return unwind_islands(thread, height, is_seen);
+	while (!err && thread->frames.nr > height)
+		err = close_frame(thread, thread->time_ns, PLACE_NOW, is_seen);
+	return err;
+}
+
+int thread_reveal_caller(struct thread *thread, const struct function *caller)
+{
+	struct island *island = &thread->islands[thread->nr_islands - 1];
+	struct call *top;
+	int err = 0;
+
+	if (!island->tree || island->nr_callers++ == MAX_DEPTH)
+		return abandon_island(thread, true) ?: thread_push_island(thread, caller, 0);
+	while (!err && thread->frames.nr > island->base)
+		err = close_frame(thread, thread->time_ns, PLACE_NOW, true);
+	top = err ? NULL : call_new(caller);
+	if (!top)
+		return err ?: -ENOMEM;
+	top->callees = island->tree;
+	island->tree = top;
+	return open_frame(thread, counted(top), 0, island->start_ns, island->place);
+}
+
+static struct parked take_parked(struct thread *thread, struct parked *parked)
+{
+	struct parked taken = *parked;
+
+	thread->parked.nr--;
+	memmove(parked, parked + 1,
+		(thread->parked.items + thread->parked.nr - parked) * sizeof(*parked));
+	return taken;
+}
+
+static int forget_oldest(struct thread *thread)
+{
+	struct parked oldest = take_parked(thread, thread->parked.items);
+	int err = graft(thread, &oldest.island, 0);
+
+	calls_free(oldest.island.tree);
+	vec_fini(&oldest.frames);
+	return err;
+}
+
+int thread_park(struct thread *thread)
+{
+	int err = thread->parked.nr == MAX_PARKED ? forget_oldest(thread) : 0;
+	size_t height = thread->frames.nr;
+	struct parked *parked;
+
+	while (!err && thread->nr_islands > 1) {
+		struct island *island = &thread->islands[--thread->nr_islands];
+
+		err = graft(thread, island, island->base);
+	}
+	while (!err && thread->frames.nr)
+		err = close_frame(thread, thread->time_ns, PLACE_NOW, false);
+	parked = err ? NULL : vec_add(&thread->parked);
+	if (!parked)
+		return err ?: -ENOMEM;
+	*parked = (struct parked){ thread->frames, thread->islands[0] };
+	parked->frames.nr = height;
+	thread->frames = (frame_stack){};
+	thread->nr_islands = 0;
+	return 0;
+}
+
+int thread_switch(struct thread *thread, struct parked *other, size_t height)
+{
+	struct parked next = take_parked(thread, other);
+	int err = thread_park(thread);
+
+	if (err)
+		calls_free(next.island.tree);
+	for (size_t i = 0; !err && i < height; i++) {
+		const struct frame *frame = &next.frames.items[i];
+		struct call *call = i ? next_call(thread, frame->function) :
+					open_island(thread, next.island, frame->function);
+
+		err = open_frame(thread, call, frame->flags & ~FRAME_CALLED, thread->time_ns,
+				 PLACE_NOW);
+		if (!err)
+			thread_top(thread)->left_ip = frame->left_ip;
+	}
+	vec_fini(&next.frames);
+	return err;
+}
+
+int thread_end(struct thread *thread)
+{
+	int err = thread_unwind(thread, 0, false);
+
+	while (!err && thread->parked.nr)
+		err = forget_oldest(thread);
+	return err;
+}
