@@ -206,6 +206,17 @@ static int take_payload(struct perf_reader *reader)
 	return err;
 }
 
+/* A hardware trace may be gigabytes. The last byte is read, to find out whether it is there. */
+static int skip_payload(struct perf_reader *reader)
+{
+	u64 end = MIN(reader->data_end, reader->file_size);
+	u64 size = MIN(reader->payload_left - 1, end - MIN(end, reader->input_offset));
+
+	reader->payload_left -= size;
+	reader->input_offset += size;
+	return lseek(reader->fd, (off_t)size, SEEK_CUR) < 0 ? -errno : 0;
+}
+
 static int begin_inflating(struct perf_reader *reader, u32 type, struct cursor *body)
 {
 	u64 size = type == RECORD_COMPRESSED2 ? cursor_u64(body) : body->left;
@@ -286,6 +297,8 @@ static __always_inline int next_record(struct perf_reader *reader,
 					reader->input_offset - window_size(&reader->input);
 				got = take_record(reader, &reader->input, record);
 			}
+			if (reader->payload_left && reader->is_file && !reader->payload_is_formats)
+				got = skip_payload(reader);
 			if (!got) {
 				got = refill(reader);
 				if (got <= 0)

@@ -104,6 +104,16 @@ static void write_host(struct buf *out)
 	perf_end_record(out, start);
 }
 
+void perf_write_event_name(struct buf *out, const struct written_event *event)
+{
+	size_t start = perf_begin_record(out, RECORD_EVENT_UPDATE, 0);
+
+	put_u64(out, EVENT_UPDATE_NAME);
+	put_u64(out, event->ids[0]);
+	perf_put_string(out, event->event->name, MAX_NAME_SIZE);
+	perf_end_record(out, start);
+}
+
 static void write_event(struct buf *out, const struct written_event *event)
 {
 	size_t start = perf_begin_record(out, RECORD_ATTR, 0);
@@ -120,11 +130,7 @@ static void write_event(struct buf *out, const struct written_event *event)
 	buf_put(out, event->ids, event->nr_ids * sizeof(u64));
 	perf_end_record(out, start);
 
-	start = perf_begin_record(out, RECORD_EVENT_UPDATE, 0);
-	put_u64(out, EVENT_UPDATE_NAME);
-	put_u64(out, event->ids[0]);
-	perf_put_string(out, event->event->name, MAX_NAME_SIZE);
-	perf_end_record(out, start);
+	perf_write_event_name(out, event);
 }
 
 /* A tracepoint that prints as name=value here is to do so on replay. */

@@ -27,6 +27,14 @@ struct written_event {
 /* The events, this host, and the present time on the wall clock and on CLOCK_MONOTONIC. */
 int perf_write_header(struct buf *out, const struct written_event *events, size_t count);
 
+/*
+ * file_writer.c: file mode, without which perf does not decode a hardware trace. The start takes
+ * the place of the header. The end appends to the file, and completes the start, with no message.
+ */
+void perf_write_file_start(struct buf *out, const struct written_event *events, size_t count);
+int perf_end_trace_file(int fd, const char *cpuid);
+void perf_write_event_name(struct buf *out, const struct written_event *event);
+
 /* perf skips it; recording_fact() gives it back. A long value is cut to fit into a record. */
 void perf_write_fact(struct buf *out, const char *key, const char *value);
 void perf_write_build_id(struct buf *out, const char *path, const u8 *id, size_t size);
