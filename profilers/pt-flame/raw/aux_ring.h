@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The AUX area of a perf ring, into which the CPU writes its packets. */
+#ifndef MEMPROF_PROFILERS_PT_FLAME_RAW_AUX_RING_H
+#define MEMPROF_PROFILERS_PT_FLAME_RAW_AUX_RING_H
+
+#include <linux/perf_event.h>
+
+#include <memprof/record.h>
+
+#include "core/base/util.h"
+
+struct aux_ring {
+	struct perf_event_mmap_page *control;
+	const char *data;
+	size_t size;
+};
+
+/* Packets, oldest first. The second part is what has wrapped. */
+struct aux_span {
+	u64 offset;
+	struct mp_bytes parts[2];
+};
+
+/* Behind a ring that is mapped. With @overwrite, new packets replace the oldest. No message. */
+int aux_ring_map(struct aux_ring *ring, int fd, struct perf_event_mmap_page *control, size_t size,
+		 bool overwrite);
+void aux_ring_unmap(struct aux_ring *ring);
+
+/* What has not been released. If more than the ring's size, then what is left of it. */
+struct aux_span aux_ring_peek(const struct aux_ring *ring);
+void aux_ring_release(struct aux_ring *ring, const struct aux_span *span);
+
+/* All that a ring with @overwrite holds. Its events must be disabled. */
+struct aux_span aux_ring_snapshot(const struct aux_ring *ring);
+
+static inline size_t aux_span_size(const struct aux_span *span)
+{
+	return span->parts[0].size + span->parts[1].size;
+}
+
+#endif

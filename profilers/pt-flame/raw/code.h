@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The instructions and functions behind a trace's addresses. Any thread may ask. */
+#ifndef MEMPROF_PROFILERS_PT_FLAME_RAW_CODE_H
+#define MEMPROF_PROFILERS_PT_FLAME_RAW_CODE_H
+
+#include <pthread.h>
+
+#include "profilers/pt-flame/branch.h"
+#include "profilers/pt-flame/raw/sideband.h"
+
+struct traced_code {
+	pthread_mutex_t lock; /* also of the modules */
+	struct modules *modules;
+	struct functions *functions;
+	struct map files;	   /* by module, or by the address of a part of the kernel */
+	VEC(const char *) missing; /* the names of modules whose code was sought in vain */
+};
+
+/* Addresses whose instructions are in an open file. */
+struct code_range {
+	int fd;
+	u64 start, end, offset;
+};
+
+void traced_code_init(struct traced_code *code, struct sideband *sideband,
+		      struct functions *functions);
+void traced_code_fini(struct traced_code *code);
+
+/* @space may be NULL. False if the instructions cannot be had. */
+bool traced_code_find(struct traced_code *code, const struct address_space *space, u64 address,
+		      struct code_range *range);
+
+/* NULL means that memory has run out. */
+const struct function *traced_code_function(struct traced_code *code,
+					    const struct address_space *space, u64 address,
+					    bool *is_entry);
+
+/* Tells the user which code was missing. */
+void traced_code_note_missing(struct traced_code *code);
+
+#endif

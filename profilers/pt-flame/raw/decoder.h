@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A trace as a source of pieces: each is the packets from one PSB to a later one. */
+#ifndef MEMPROF_PROFILERS_PT_FLAME_RAW_DECODER_H
+#define MEMPROF_PROFILERS_PT_FLAME_RAW_DECODER_H
+
+#include "profilers/pt-flame/input.h"
+#include "profilers/pt-flame/pieces.h"
+#include "profilers/pt-flame/raw/trace.h"
+
+/* @target and @keeps_inner are as in struct flow_setup. */
+int decoder_new(struct trace *trace, struct functions *functions, const struct target *target,
+		bool keeps_inner, struct piece_source **source);
+
+/* Says what could not be decoded. */
+void decoder_note_quality(struct piece_source *source);
+void decoder_free(struct piece_source *source);
+
+/* All of it, for the engine. The names of threads last as long as @trace. */
+int decoder_replay(struct pt_job *job, struct trace *trace);
+
+#endif

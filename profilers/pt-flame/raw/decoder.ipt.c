@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/error.h"
+#include "core/descriptors.h"
+#include "core/node.h"
+#include "profilers/pt-flame/raw/decoder.h"
+#include "profilers/pt-flame/raw/flow.h"
+
+enum {
+	/* The usual distance between PSBs. Its branches fit into the cache. */
+	PIECE_SIZE = 16 << 10,
+	MAX_RESERVED_FILES = 2048,
+};
+
+struct lane_state {
+	size_t stretch; /* and the position in it, of the next cut */
+	u64 at;
+	bool is_running; /* at the end of the last piece that was settled */
+};
+
+struct decoder {
+	struct piece_source source;
+	struct flow_setup setup;
+	struct traced_code code;
+	u64 errors, overflows;
+	struct lane_state lanes[];
+};
+
+/* What a piece's counts hold. */
+enum {
+	HAS_PACKETS_AND_STATE,
+	ERRORS,
+	OVERFLOWS,
+};
+
+enum {
+	HAS_PACKETS = 1 << 0,
+	STARTS_RUNNING = 1 << 1,
+	ENDS_RUNNING = 1 << 2,
+};
+
+static int cut(struct piece_source *source, struct piece *piece)
+{
+	struct decoder *decoder = (struct decoder *)source;
+	const struct lane *lane = decoder->setup.trace->lanes.items[piece->lane];
+	struct lane_state *state = &decoder->lanes[piece->lane];
+
+	for (; state->stretch < lane->stretches.nr; state->stretch++, state->at = 0) {
+		struct stretch *stretch = &lane->stretches.items[state->stretch];
+
+		if (state->at == stretch->size)
+			continue;
+		piece->context = stretch;
+		piece->offset = state->at;
+		piece->size = MIN(stretch->size - state->at, PIECE_SIZE);
+		state->at += piece->size;
+		return 1;
+	}
+	return 0;
+}
+
+/* Of the PSB at @bytes with its status packets; or of the PSB alone, if they do not end well. */
+static size_t status_size(const struct pt_config *shared, u8 *bytes, size_t size)
+{
+	struct pt_config config = *shared;
+	struct pt_packet_decoder *decoder;
+	struct pt_packet packet = {};
+	u64 end = 1;
+	int status;
+
+	config.begin = bytes;
+	config.end = bytes + MIN(size, MAX_STATUS_SIZE);
+	decoder = pt_pkt_alloc_decoder(&config);
+	status = decoder ? pt_pkt_sync_set(decoder, 0) : -pte_nomem;
+	while (status >= 0 && packet.type != ppt_psbend && packet.type != ppt_ovf)
+		status = pt_pkt_next(decoder, &packet, sizeof(packet));
+	if (status >= 0 && packet.type == ppt_psbend)
+		pt_pkt_get_offset(decoder, &end);
+	pt_pkt_free_decoder(decoder);
+	return end;
+}
+
+/*
+ * A piece has the packets from the first PSB in its bytes to the first one after them, so that
+ * neighbours agree on their border without knowing of each other. It may have none.
+ */
+static int load(const struct decoder *decoder, struct piece *piece, struct flow_packets *packets)
+{
+	u64 left = packets->stretch->size - piece->offset;
+	struct buf *bytes = &piece->bytes;
+	size_t start, end;
+
+	bytes->size = 0;
+	do {
+		int err = trace_read(decoder->setup.trace, packets->stretch,
+				     piece->offset + bytes->size,
+				     bytes->size ?: piece->size + MAX_STATUS_SIZE, bytes);
+
+		if (err)
+			return err;
+		start = trace_find_psb(bytes->data, bytes->size, 0);
+		end = trace_find_psb(bytes->data, bytes->size, piece->size);
+	} while (start < end && end + MAX_STATUS_SIZE > bytes->size && bytes->size < left);
+	packets->bytes = (u8 *)bytes->data + start;
+	packets->size = end - start;
+	if (start < end && end < bytes->size)
+		packets->overlap = status_size(&decoder->setup.config, (u8 *)bytes->data + end,
+					       bytes->size - end);
+	return 0;
+}
+
+static int decode(struct piece_source *source, struct piece *piece, void **worker)
+{
+	struct decoder *decoder = (struct decoder *)source;
+	struct flow_packets packets = { decoder->setup.trace->lanes.items[piece->lane],
+					piece->context };
+	struct flow_result result = {};
+	int err = load(decoder, piece, &packets);
+
+	if (err || !packets.size)
+		return err;
+	*worker = *worker ?: places_new(&decoder->code);
+	if (!*worker)
+		return -ENOMEM;
+	err = flow_follow(&decoder->setup, *worker, &packets, &piece->branches, &result);
+	piece->counts[HAS_PACKETS_AND_STATE] = HAS_PACKETS |
+					       (result.starts_running ? STARTS_RUNNING : 0) |
+					       (result.ends_running ? ENDS_RUNNING : 0);
+	piece->counts[ERRORS] = result.errors;
+	piece->counts[OVERFLOWS] = result.overflows;
+	return err;
+}
+
+/* The trace did not start there: only the piece did. */
+static void drop_start(branch_vec *branches)
+{
+	struct branch *first = branches->items, *end = first + branches->nr;
+
+	while (first < end && first->kind == BRANCH_RENAME)
+		first++;
+	if (first < end && (first->flags & BRANCH_STARTS)) {
+		first->from = first->to;
+		first->from_ip = first->to_ip;
+		first->flags = 0;
+	}
+}
+
+static int settle(struct piece_source *source, struct piece *piece)
+{
+	struct decoder *decoder = (struct decoder *)source;
+	struct lane_state *lane = &decoder->lanes[piece->lane];
+	u64 state = piece->counts[HAS_PACKETS_AND_STATE];
+
+	if (lane->is_running && (state & STARTS_RUNNING))
+		drop_start(&piece->branches);
+	if (state)
+		lane->is_running = state & ENDS_RUNNING;
+	decoder->errors += piece->counts[ERRORS];
+	decoder->overflows += piece->counts[OVERFLOWS];
+	return 0;
+}
+
+static void free_worker(void *worker)
+{
+	places_free(worker);
+}
+
+int decoder_new(struct trace *trace, struct functions *functions, const struct target *target,
+		bool keeps_inner, struct piece_source **source)
+{
+	struct decoder *decoder =
+		calloc(1, sizeof(*decoder) + trace->lanes.nr * sizeof(*decoder->lanes));
+
+	if (!decoder)
+		return -ENOMEM;
+	decoder->source = (struct piece_source){ .nr_lanes = trace->lanes.nr,
+						 .size = trace->size,
+						 .cut = cut,
+						 .decode = decode,
+						 .settle = settle,
+						 .free_worker = free_worker };
+	flow_setup_init(&decoder->setup, trace);
+	decoder->setup.target = target;
+	decoder->setup.keeps_inner = keeps_inner;
+	traced_code_init(&decoder->code, &trace->sideband, functions);
+	/* Only the files whose code ran are opened, so a low limit is most likely no harm. */
+	if (descriptors_reserve(MIN(2 * decoder->code.modules->all.nr, MAX_RESERVED_FILES), "code"))
+		error_clear();
+	*source = &decoder->source;
+	return 0;
+}
+
+void decoder_note_quality(struct piece_source *source)
+{
+	struct decoder *decoder = (struct decoder *)source;
+	u64 lost = decoder->setup.trace->lost_records;
+
+	traced_code_note_missing(&decoder->code);
+	if (decoder->errors)
+		mp_note("the trace could not be followed in %" PRIu64
+			" place%s, where code is missing, generated or changed; calls there are not counted",
+			decoder->errors, plural(decoder->errors));
+	if (decoder->overflows)
+		mp_note("the trace has %" PRIu64
+			" gap%s where a buffer was full, and calls there are not counted; use a larger -m, or an address filter",
+			decoder->overflows, plural(decoder->overflows));
+	if (lost)
+		mp_note("%" PRIu64
+			" records of mappings or switches were lost, so some of the trace may be given to the wrong thread",
+			lost);
+}
+
+void decoder_free(struct piece_source *source)
+{
+	traced_code_fini(&((struct decoder *)source)->code);
+	free(source);
+}
+
+int decoder_replay(struct pt_job *job, struct trace *trace)
+{
+	struct piece_source *source;
+	int err = decoder_new(trace, job->functions, node_target(job->node), false, &source);
+
+	if (err)
+		return err;
+	err = pieces_replay(source, job->engine, job->options.jobs);
+	if (!err)
+		decoder_note_quality(source);
+	decoder_free(source);
+	return err;
+}

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Follows the packets from one PSB to a later one through the code, and lists the branches. */
+#ifndef MEMPROF_PROFILERS_PT_FLAME_RAW_FLOW_H
+#define MEMPROF_PROFILERS_PT_FLAME_RAW_FLOW_H
+
+#include "profilers/pt-flame/raw/places.h"
+#include "profilers/pt-flame/raw/trace.h"
+
+enum {
+	/* More than a PSB and its status packets take. */
+	MAX_STATUS_SIZE = 256
+};
+
+/* What all of a trace's pieces share. */
+struct flow_setup {
+	const struct trace *trace;
+	const struct target *target; /* whose threads are wanted; NULL for all */
+	struct pt_config config;
+	bool keeps_inner; /* see branch_is_inner() */
+};
+
+struct flow_packets {
+	const struct lane *lane;
+	const struct stretch *stretch;
+	u8 *bytes;
+	size_t size;	/* up to the next piece's PSB */
+	size_t overlap; /* that PSB and its status packets, which say where to stop; 0 at the end */
+};
+
+struct flow_result {
+	/* Tracing was on at the first PSB, which the first branch with BRANCH_STARTS stands for. */
+	bool starts_running;
+	bool ends_running;
+	u64 errors, overflows;
+};
+
+void flow_setup_init(struct flow_setup *setup, const struct trace *trace);
+
+/* Any thread may call it. A decode error is a branch; it fails only without memory. */
+int flow_follow(const struct flow_setup *setup, struct places *places,
+		const struct flow_packets *packets, branch_vec *branches,
+		struct flow_result *result);
+
+#endif

@@ -1,0 +1,376 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "profilers/pt-flame/raw/flow.h"
+
+enum {
+	/* With the wrong file, the code may go round for ever without using up a packet. */
+	MAX_BLOCKS_PER_PACKET = 1 << 14,
+	TSC_PACKET_BITS = 56,
+};
+
+struct flow {
+	const struct flow_setup *setup;
+	const struct flow_packets *packets;
+	struct pt_block_decoder *decoder;
+	struct places *places;
+	branch_vec *branches;
+	struct flow_result *result;
+
+	struct thread_id thread;
+	const char *comm;
+	bool is_wanted, is_running;
+	u64 tsc, time_ns; /* the time is worked out only when a branch is kept */
+	u64 converted_tsc;
+	u64 ip;	    /* of the latest instruction */
+	u64 passed; /* the offset of the end of the latest PSB that the code has reached */
+
+	/* A branch's target shows only in the next block or event. */
+	enum {
+		AWAITS_NOTHING,
+		AWAITS_TARGET,
+		AWAITS_START
+	} awaits;
+	struct place from;
+	u64 from_tsc;
+};
+
+void flow_setup_init(struct flow_setup *setup, const struct trace *trace)
+{
+	const struct intel_pt_info *info = &trace->info;
+	struct pt_config *config = &setup->config;
+	const char *cpuid = trace->recording->cpuid ?: "";
+	char *rest;
+
+	*setup = (struct flow_setup){ trace };
+	pt_config_init(config);
+	if (starts_with(cpuid, "GenuineIntel,")) {
+		config->cpu.vendor = pcv_intel;
+		config->cpu.family = strtoul(strchr(cpuid, ',') + 1, &rest, 10);
+		config->cpu.model = strtoul(rest + !!*rest, &rest, 10);
+		config->cpu.stepping = strtoul(rest + !!*rest, &rest, 10);
+		/* It fails for a CPU that is newer than libipt, which then has no known errata. */
+		pt_cpu_errata(&config->errata, &config->cpu);
+	}
+	config->cpuid_0x15_eax = info->crystal_ticks;
+	config->cpuid_0x15_ebx = info->tsc_ticks;
+	config->nom_freq = info->max_nonturbo_ratio;
+	if (info->mtc_period_bits)
+		config->mtc_freq = ((trace->config & info->mtc_period_bits) >>
+				    __builtin_ctzll(info->mtc_period_bits)) &
+				   0xf;
+	config->flags.variant.block.end_on_call = 1;
+	config->flags.variant.block.end_on_jump = 1;
+	/* Without them, a branch just before an event would have that event's time. */
+	config->flags.variant.block.enable_tick_events = 1;
+}
+
+/* An estimate from cycles may run ahead of the next packet's time; the time then stands still. */
+static __always_inline u64 time_at(struct flow *flow, u64 tsc)
+{
+	const struct intel_pt_info *info = &flow->setup->trace->info;
+	const int missing_bits = 64 - TSC_PACKET_BITS;
+	u64 reference = flow->packets->stretch->reference, whole;
+
+	if (tsc <= flow->converted_tsc && flow->converted_tsc - tsc < UINT64_C(1) << 55)
+		return flow->time_ns;
+	flow->converted_tsc = tsc;
+	whole = reference + ((s64)((tsc - reference) << missing_bits) >> missing_bits);
+	flow->time_ns = info->time_zero +
+			(u64)((unsigned __int128)whole * info->time_mult >> info->time_shift);
+	return flow->time_ns;
+}
+
+static __always_inline void emit(struct flow *flow, u64 tsc, struct branch branch)
+{
+	branch.time_ns = time_at(flow, tsc);
+	branch.pid = flow->thread.pid;
+	branch.tid = flow->thread.tid;
+	branch.cpu = flow->packets->lane->cpu;
+	if (likely(flow->is_wanted) && unlikely(vec_push(flow->branches, branch)))
+		flow->places->failed = true;
+}
+
+static void emit_start(struct flow *flow, u64 tsc, u64 ip)
+{
+	const struct place *to = places_get(flow->places, ip);
+
+	emit(flow, tsc,
+	     (struct branch){
+		     .to = to->function, .to_ip = ip, .flags = BRANCH_STARTS | to->flags });
+	flow->is_running = true;
+	flow->ip = ip;
+}
+
+static void emit_stop(struct flow *flow, u64 ip, enum branch_kind kind)
+{
+	emit(flow, flow->tsc,
+	     (struct branch){ .from = places_get(flow->places, ip)->function,
+			      .from_ip = ip,
+			      .kind = kind,
+			      .flags = BRANCH_STOPS });
+	flow->is_running = false;
+	flow->awaits = AWAITS_NOTHING;
+}
+
+static void emit_gap(struct flow *flow, enum branch_kind kind)
+{
+	*(kind == BRANCH_ERROR ? &flow->result->errors : &flow->result->overflows) += 1;
+	/* Before its first time, the trace does not tell whose it is. */
+	if (flow->tsc)
+		emit(flow, flow->tsc, (struct branch){ .kind = kind });
+	flow->is_running = false;
+	flow->awaits = AWAITS_NOTHING;
+}
+
+static bool is_wanted(const struct flow *flow, u64 time_ns)
+{
+	const struct target *target = flow->setup->target;
+	struct mp_record sample = { .cpu = flow->packets->lane->cpu,
+				    .pid = flow->thread.pid,
+				    .tid = flow->thread.tid };
+	const char *name;
+
+	if (!target)
+		return true;
+	name = sideband_name(&flow->setup->trace->sideband, sample.pid, time_ns) ?: "";
+	if (target->comm[0] && strcmp(name, target->comm) != 0)
+		return false;
+	return !target->is_recorded ||
+	       (target_has_sample(target, &sample) &&
+		(!target_is_tasks(target) || target_names_process(target, sample.pid)));
+}
+
+static struct thread_id running_thread(struct flow *flow)
+{
+	const struct sideband *sideband = &flow->setup->trace->sideband;
+	const struct lane *lane = flow->packets->lane;
+
+	return lane->cpu < 0 ? sideband_thread(sideband, lane->tid) :
+			       sideband_thread_on(sideband, lane->cpu, time_at(flow, flow->tsc));
+}
+
+/* Wherever the kernel may have changed the thread, its name or its code. */
+static void enter_thread(struct flow *flow, struct thread_id thread)
+{
+	const struct sideband *sideband = &flow->setup->trace->sideband;
+	u64 time_ns = time_at(flow, flow->tsc);
+	const char *comm = sideband_name(sideband, thread.tid, time_ns);
+	bool is_renamed = comm && (comm != flow->comm || thread.tid != flow->thread.tid);
+
+	flow->thread = thread;
+	flow->comm = comm;
+	flow->is_wanted = is_wanted(flow, time_ns);
+	pt_blk_set_image(flow->decoder,
+			 places_enter(flow->places, sideband_space(sideband, thread.pid, time_ns)));
+	if (is_renamed)
+		emit(flow, flow->tsc, (struct branch){ .comm = comm, .kind = BRANCH_RENAME });
+}
+
+/* A trace of the kernel runs on through a context switch. */
+static noinline void switch_threads(struct flow *flow, u64 ip)
+{
+	struct thread_id next = running_thread(flow);
+
+	if (next.tid == flow->thread.tid)
+		return;
+	emit_stop(flow, ip, BRANCH_JUMP);
+	enter_thread(flow, next);
+	emit_start(flow, flow->tsc, ip);
+}
+
+/* Execution has reached @ip. */
+static __always_inline void arrive(struct flow *flow, u64 ip)
+{
+	const struct place *from = &flow->from, *to;
+	int awaits = flow->awaits;
+
+	flow->awaits = AWAITS_NOTHING;
+	if (unlikely(awaits != AWAITS_TARGET)) {
+		if (awaits == AWAITS_START)
+			emit_start(flow, flow->from_tsc, ip);
+		return;
+	}
+	if (from->fall_through && ip == from->ip + from->fall_through)
+		return;
+	to = places_get(flow->places, ip);
+	if (from->kind == BRANCH_JUMP && to->function == from->function &&
+	    !flow->setup->keeps_inner)
+		return;
+	emit(flow, flow->from_tsc,
+	     (struct branch){ .from = from->function,
+			      .to = to->function,
+			      .from_ip = from->ip,
+			      .to_ip = ip,
+			      .kind = from->kind,
+			      .flags = to->flags });
+	flow->ip = ip;
+	if (unlikely(to->switches_threads))
+		switch_threads(flow, ip);
+}
+
+static void await_start(struct flow *flow)
+{
+	enter_thread(flow, running_thread(flow));
+	flow->awaits = AWAITS_START;
+	flow->from_tsc = flow->tsc;
+}
+
+static void take_interrupt(struct flow *flow, u64 from, u64 to)
+{
+	arrive(flow, from);
+	flow->from = *places_get(flow->places, from);
+	flow->from.kind = BRANCH_INTERRUPT;
+	flow->from.fall_through = 0;
+	flow->from_tsc = flow->tsc;
+	flow->awaits = AWAITS_TARGET;
+	arrive(flow, to);
+}
+
+static noinline void take_event(struct flow *flow, const struct pt_event *event)
+{
+	switch (event->type) {
+	case ptev_enabled:
+		await_start(flow);
+		arrive(flow, event->variant.enabled.ip);
+		break;
+	case ptev_disabled:
+		emit_stop(flow, flow->ip,
+			  flow->awaits == AWAITS_TARGET ? flow->from.kind : BRANCH_JUMP);
+		break;
+	case ptev_async_disabled:
+		arrive(flow, event->variant.async_disabled.at);
+		emit_stop(flow, event->variant.async_disabled.at, BRANCH_INTERRUPT);
+		break;
+	case ptev_async_branch:
+		take_interrupt(flow, event->variant.async_branch.from,
+			       event->variant.async_branch.to);
+		break;
+	case ptev_overflow:
+		/* Its time is that of the recovery, and the gap began at the last packet before. */
+		emit_gap(flow, BRANCH_OVERFLOW);
+		flow->tsc = event->has_tsc ? event->tsc : flow->tsc;
+		if (!event->ip_suppressed)
+			await_start(flow);
+		break;
+	default:
+		if (event->status_update)
+			pt_blk_get_offset(flow->decoder, &flow->passed);
+		break;
+	}
+}
+
+/* These take and return a status of libipt's. */
+static __always_inline int take_events(struct flow *flow, int status)
+{
+	struct pt_event event;
+
+	while (status >= 0 && (status & pts_event_pending)) {
+		status = pt_blk_event(flow->decoder, &event, sizeof(event));
+		if (unlikely(status < 0))
+			break;
+		if (event.has_tsc && event.type != ptev_overflow)
+			flow->tsc = event.tsc;
+		if (likely(event.type == ptev_tick))
+			flow->from_tsc = flow->tsc;
+		else
+			take_event(flow, &event);
+	}
+	return status;
+}
+
+static __always_inline int take_block(struct flow *flow, int status)
+{
+	bool is_last = status & pts_eos;
+	struct pt_block block;
+
+	/* The decoder must have the right code before it reads the first block in user mode. */
+	if (unlikely(flow->from.kind == BRANCH_RESUME && flow->awaits == AWAITS_TARGET))
+		enter_thread(flow, running_thread(flow));
+	status = pt_blk_next(flow->decoder, &block, sizeof(block));
+	arrive(flow, block.ip);
+	/* It goes on as far as it can without packets, but nothing says that the CPU did. */
+	if (unlikely(is_last))
+		return -pte_eos;
+	if (unlikely(status < 0) || !block.ninsn)
+		return status;
+	flow->ip = block.end_ip;
+	if (block.iclass == ptic_other || block.iclass == ptic_ptwrite)
+		return status;
+	flow->from = *places_get(flow->places, block.end_ip);
+	flow->from_tsc = flow->tsc;
+	flow->awaits = flow->from.kind == NO_BRANCH ? AWAITS_NOTHING : AWAITS_TARGET;
+	return status;
+}
+
+/* Until an error, or -pte_eos. */
+static int follow(struct flow *flow, int status)
+{
+	u64 offset, previous = 0;
+
+	for (;;) {
+		for (int i = 0; i < MAX_BLOCKS_PER_PACKET; i++) {
+			status = take_events(flow, status);
+			if (likely(status >= 0))
+				status = take_block(flow, status);
+			if (unlikely(status < 0))
+				return status;
+		}
+		if (pt_blk_get_offset(flow->decoder, &offset) < 0 || offset == previous)
+			return -pte_bad_query;
+		previous = offset;
+	}
+}
+
+static void follow_all(struct flow *flow)
+{
+	const struct flow_packets *packets = flow->packets;
+
+	for (u64 psb = 0; psb < packets->size;) {
+		int status = pt_blk_sync_set(flow->decoder, psb);
+		u64 tsc, offset = 0;
+
+		if (status >= 0) {
+			if (pt_blk_time(flow->decoder, &tsc, NULL, NULL) >= 0)
+				flow->tsc = tsc;
+			if (!(status & pts_ip_suppressed))
+				await_start(flow);
+			flow->result->starts_running |= !psb && flow->awaits && flow->is_wanted;
+			status = follow(flow, status);
+		}
+		if (status == -pte_eos)
+			return;
+		flow->places->failed |= status == -pte_nomem;
+		emit_gap(flow, BRANCH_ERROR);
+		/* It reads ahead, and may have read a PSB that the code had not reached. */
+		pt_blk_get_offset(flow->decoder, &offset);
+		offset = MAX(offset - MIN(offset, MAX_STATUS_SIZE), flow->passed);
+		psb = trace_find_psb((char *)packets->bytes, packets->size, MAX(offset, psb + 1));
+	}
+}
+
+int flow_follow(const struct flow_setup *setup, struct places *places,
+		const struct flow_packets *packets, branch_vec *branches,
+		struct flow_result *result)
+{
+	struct pt_config config = setup->config;
+	struct flow flow = { .setup = setup,
+			     .packets = packets,
+			     .places = places,
+			     .branches = branches,
+			     .result = result,
+			     .thread = { -1, -1 } };
+
+	config.begin = packets->bytes;
+	config.end = packets->bytes + packets->size + packets->overlap;
+	flow.decoder = pt_blk_alloc_decoder(&config);
+	if (!flow.decoder)
+		return -ENOMEM;
+	follow_all(&flow);
+	if (!packets->overlap && packets->stretch->ends_in_loss)
+		emit_gap(&flow, BRANCH_OVERFLOW);
+	else if (!packets->overlap && flow.is_running)
+		emit_stop(&flow, flow.ip, BRANCH_JUMP);
+	result->ends_running = flow.is_running;
+	pt_blk_free_decoder(flow.decoder);
+	places_trim(places);
+	return places->failed ? -ENOMEM : 0;
+}

@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "profilers/pt-flame/raw/places.h"
+
+/* Of address space, and mostly untouched. A file that drops out loses its decoded blocks. */
+#define MAX_MAPPED_CODE (UINT64_C(8) << 30)
+#define MAX_IMAGES 1024
+
+struct places *places_new(struct traced_code *code)
+{
+	struct places *places = calloc(1, sizeof(*places));
+
+	if (!places)
+		return NULL;
+	places->code = code;
+	places->sections = pt_iscache_alloc(NULL);
+	if (places->sections && pt_iscache_set_limit(places->sections, MAX_MAPPED_CODE) >= 0)
+		return places;
+	places_free(places);
+	return NULL;
+}
+
+static void free_image(void *image)
+{
+	pt_image_free(image);
+}
+
+void places_free(struct places *places)
+{
+	if (!places)
+		return;
+	map_fini(&places->images, free_image);
+	pt_iscache_free(places->sections);
+	free(places);
+}
+
+void places_trim(struct places *places)
+{
+	if (places->images.nr > MAX_IMAGES)
+		map_fini(&places->images, free_image);
+}
+
+static ssize_t read_range(const struct code_range *range, u8 *bytes, size_t size, u64 ip)
+{
+	return pread(range->fd, bytes, MIN(size, range->end - ip),
+		     (off_t)(range->offset + ip - range->start));
+}
+
+/* libipt asks for what its image lacks. It remembers blocks only of files, so it is given one. */
+static int add_code(u8 *bytes, size_t size, const struct pt_asid *asid, u64 ip, void *context)
+{
+	struct places *places = context;
+	struct code_range range;
+	ssize_t got = 0;
+	char path[32];
+	int section;
+
+	if (traced_code_find(places->code, places->space, ip, &range))
+		got = read_range(&range, bytes, size, ip);
+	if (got <= 0)
+		return -pte_nomap;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", range.fd);
+	section = pt_iscache_add_file(places->sections, path, range.offset, range.end - range.start,
+				      range.start);
+	if (section > 0)
+		pt_image_add_cached(map_get(&places->images, (uintptr_t)places->space),
+				    places->sections, section, NULL);
+	return (int)got;
+}
+
+struct pt_image *places_enter(struct places *places, const struct address_space *space)
+{
+	struct pt_image *image = map_get(&places->images, (uintptr_t)space);
+
+	places->space = space;
+	if (image)
+		return image;
+	image = pt_image_alloc(NULL);
+	if (image && !map_put(&places->images, (uintptr_t)space, image) &&
+	    !pt_image_set_callback(image, add_code, places))
+		return image;
+	pt_image_free(image);
+	places->failed = true;
+	return NULL;
+}
+
+static u8 kind_of_long_opcode(const u8 *opcode)
+{
+	switch (opcode[1]) {
+	case 0x05: /* syscall */
+	case 0x34: /* sysenter */
+		return BRANCH_SYSCALL;
+	case 0x07: /* sysret */
+	case 0x35: /* sysexit */
+		return BRANCH_RESUME;
+	case 0x01: /* vmcall, vmlaunch, vmresume */
+		return BRANCH_INTERRUPT;
+	default:
+		return NO_BRANCH;
+	}
+}
+
+/* Of an instruction that libipt takes for a branch, whose blocks do not tell these kinds apart. */
+static u8 kind_of(const u8 *opcode)
+{
+	unsigned int extension = opcode[1] >> 3 & 7;
+
+	switch (*opcode) {
+	case 0xe8:
+	case 0x9a:
+		return BRANCH_CALL;
+	case 0xc2 ... 0xc3:
+	case 0xca ... 0xcb:
+		return BRANCH_RETURN;
+	case 0xe9 ... 0xeb:
+		return BRANCH_JUMP;
+	case 0xff:
+		return extension == 2 || extension == 3 ? BRANCH_CALL : BRANCH_JUMP;
+	case 0xcc ... 0xce:
+	case 0xf1:
+		return BRANCH_INTERRUPT;
+	case 0xcf:
+		return BRANCH_RESUME;
+	case 0x0f:
+		return kind_of_long_opcode(opcode);
+	default:
+		return NO_BRANCH;
+	}
+}
+
+static void classify(struct place *place, const u8 *bytes)
+{
+	static const char prefixes[] = "\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3";
+	const u8 *opcode = bytes;
+
+	while ((*opcode && strchr(prefixes, *opcode)) || *opcode >> 4 == 4)
+		opcode++;
+	if (*opcode >> 4 == 7 || (*opcode >= 0xe0 && *opcode <= 0xe3))
+		place->fall_through = opcode + 2 - bytes;
+	else if (*opcode == 0x0f && opcode[1] >> 4 == 8)
+		place->fall_through = opcode + 6 - bytes;
+	place->kind = place->fall_through ? BRANCH_JUMP : kind_of(opcode);
+}
+
+void places_fill(struct places *places, struct place *place, u64 ip)
+{
+	const struct address_space *space = address_is_in_kernel(ip) ? NULL : places->space;
+	u8 bytes[pt_max_insn_size + 2] = {};
+	struct code_range range;
+	bool is_entry;
+
+	*place = (struct place){ ip, space,
+				 traced_code_function(places->code, space, ip, &is_entry) };
+	places->failed |= !place->function;
+	place->flags = is_entry ? BRANCH_TO_ENTRY : 0;
+	place->switches_threads = is_entry && place->function && place->function->in_kernel &&
+				  strcmp(place->function->name, "__switch_to") == 0;
+	if (traced_code_find(places->code, space, ip, &range))
+		read_range(&range, bytes, pt_max_insn_size, ip);
+	classify(place, bytes);
+}

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * What ran where and when, by the records beside a trace. Once it is complete it does not change,
+ * so that any thread may ask about any time.
+ */
+#ifndef MEMPROF_PROFILERS_PT_FLAME_RAW_SIDEBAND_H
+#define MEMPROF_PROFILERS_PT_FLAME_RAW_SIDEBAND_H
+
+#include "core/stream.h"
+#include "events/perf_data/reader.h"
+
+/* Set up @stream's modules; all else starts as zeros. */
+struct sideband {
+	struct stream stream; /* for the modules behind mappings */
+	/* Each holds a history: of a CPU's threads, a thread's names, and a process's code. */
+	struct map threads, names, spaces;
+	struct map processes; /* a pid for each tid */
+	VEC(struct address_space *) all_spaces;
+
+	/* Task events, until they are put in order. */
+	struct buf records;
+	VEC(struct kept_record) kept;
+};
+
+/* Takes any record of the kernel's, in the order of the file. */
+int sideband_add(struct sideband *sideband, const struct perf_item *item);
+int sideband_complete(struct sideband *sideband);
+void sideband_fini(struct sideband *sideband);
+
+/* What is not known is -1 or NULL. */
+struct thread_id sideband_thread_on(const struct sideband *sideband, int cpu, u64 time_ns);
+struct thread_id sideband_thread(const struct sideband *sideband, int tid);
+const char *sideband_name(const struct sideband *sideband, int tid, u64 time_ns);
+
+/* It also has what is mapped later into free room, since a trace's times are not exact. */
+const struct address_space *sideband_space(const struct sideband *sideband, int pid, u64 time_ns);
+
+#endif

@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * task-state measures how long each thread runs and waits. The samples of profile only say how a
+ * thread's running time is shared among its stacks, so a missed sample loses no time.
+ */
+#include "core/run.h"
+#include "profilers/pt-flame/sampled.h"
+
+struct sampled_thread {
+	char comm[MP_COMM_SIZE];
+	u64 running_ns, periods;
+	/* Their weights are periods. In the kernel a thread is [suspended], as it is in a trace. */
+	struct stack_set running, in_kernel;
+};
+
+struct sampled {
+	const struct mp_event *tick;
+	const struct mp_field *period, *state, *duration, *partial;
+	struct map threads;
+	struct stack_set waits;
+};
+
+static int check_options(const struct pt_job *job)
+{
+	const struct settings *settings = &job->node->run->root->settings;
+
+	if (job->options.address_filters.nr || settings->overwrite)
+		return mp_usage_error("--%s needs Intel PT, and this run samples; drop it",
+				      settings->overwrite ? "overwrite" : "address-filter");
+	if (settings->cpus)
+		return mp_usage_error(
+			"sampling must follow each thread from CPU to CPU; drop -C, or choose with -p, --comm or --cgroups");
+	return 0;
+}
+
+static int setup(struct pt_job *job)
+{
+	struct sampled *sampled = job->state;
+	struct mp_node *node = job->node;
+	auto_buf struct buf stacks = {}, selector = {};
+	const struct mp_event *ended;
+	int err = check_options(job);
+
+	buf_puts(&stacks, job->options.kernel ? "-g" : "-g --no-kernel-callchain");
+	/* Few programs keep frame pointers. For a whole machine, the copies would be too many. */
+	if (!node->settings.user_callchain && target_is_tasks(node_target(node)))
+		buf_puts(&stacks, " --user-callchain=dwarf");
+	buf_printf(&selector, "profile/%s%s", buf_string(&stacks),
+		   mp_is_replay(node) ? "" : " --cpu-clock");
+	if (job->options.frequency)
+		buf_printf(&selector, " -F %" PRIu64, job->options.frequency);
+	buf_printf(&selector, "/,task-state/%s/", buf_string(&stacks));
+	err = err ?: mp_open_selector(node, buf_string(&selector));
+	if (err)
+		return err;
+	sampled->tick = mp_input(node, 0);
+	sampled->period = mp_event_field(sampled->tick, "period");
+	ended = mp_input(node, 1);
+	sampled->state = mp_event_field(ended, "state");
+	sampled->duration = mp_event_field(ended, "duration_ns");
+	sampled->partial = mp_event_field(ended, "partial");
+	sampled->waits.ignores_addresses = true;
+	return 0;
+}
+
+static int add(struct stack_set *set, const struct mp_record *record, u64 weight)
+{
+	static const struct mp_stack none;
+	struct kept_stack *kept =
+		stack_set_add(set, record->stack ?: &none, record->comm ?: "<...>");
+
+	if (!kept)
+		return -ENOMEM;
+	kept->weight += weight;
+	return 0;
+}
+
+/* Time that has no stack, and is no wait. */
+static int add_named(struct pt_job *job, const char *comm, const char *name, u64 weight_ns)
+{
+	const struct mp_frame frame = { .function = name };
+
+	return engine_add_stack(job->engine, comm, &(struct mp_frames){ &frame, 1 }, false,
+				weight_ns);
+}
+
+static bool is_state(const struct sampled *sampled, const struct mp_record *record,
+		     const char *name)
+{
+	struct mp_bytes state = mp_field_bytes(sampled->state, record);
+
+	return state.size == strlen(name) && memcmp(state.data, name, state.size) == 0;
+}
+
+static int take_wait(struct pt_job *job, const struct mp_record *record, u64 duration_ns)
+{
+	struct sampled *sampled = job->state;
+
+	/* Most of a machine's threads sleep all through the run, and would bury the rest. */
+	if (target_is_everything(node_target(job->node)) &&
+	    mp_field_integer(sampled->partial, record))
+		return 0;
+	if (is_state(sampled, record, "unknown"))
+		return add_named(job, record->comm ?: "<...>", "[unknown]", duration_ns);
+	return add(&sampled->waits, record, duration_ns);
+}
+
+static int take_record(struct pt_job *job, const struct mp_record *record)
+{
+	struct sampled *sampled = job->state;
+	bool is_tick = record->event == sampled->tick;
+	u64 weight = mp_field_integer(is_tick ? sampled->period : sampled->duration, record);
+	struct sampled_thread *thread;
+
+	if (!is_tick && !is_state(sampled, record, "running"))
+		return take_wait(job, record, weight);
+	thread = map_ensure(&sampled->threads, record->tid, sizeof(*thread));
+	if (!thread)
+		return -ENOMEM;
+	if (!is_tick) {
+		copy_string(thread->comm, record->comm ?: "<...>");
+		thread->running_ns += weight;
+		return 0;
+	}
+	thread->running.ignores_addresses = thread->in_kernel.ignores_addresses = true;
+	thread->periods += weight;
+	return add(record->in_kernel && !job->options.kernel ? &thread->in_kernel :
+							       &thread->running,
+		   record, weight);
+}
+
+/* With @thread, the weights are shares of what is left of its running time. */
+static int hand_over(struct pt_job *job, const struct stack_set *set, bool is_suspended,
+		     struct sampled_thread *thread)
+{
+	struct mp_frames frames;
+	struct kept_stack *kept;
+	int err = 0;
+
+	map_for_each(kept, &set->stacks) {
+		u64 weight_ns = kept->weight;
+
+		if (thread && kept->weight) {
+			weight_ns = (unsigned __int128)thread->running_ns * kept->weight /
+				    thread->periods;
+			thread->running_ns -= weight_ns;
+			thread->periods -= kept->weight;
+		}
+		err = err ?: mp_stack_frames(job->node, &kept->stack, &frames);
+		if (!err && weight_ns)
+			err = engine_add_stack(job->engine, kept->label, &frames, is_suspended,
+					       weight_ns);
+	}
+	return err;
+}
+
+static int finish(struct pt_job *job)
+{
+	struct sampled *sampled = job->state;
+	struct sampled_thread *thread;
+	int err = hand_over(job, &sampled->waits, true, NULL);
+
+	map_for_each(thread, &sampled->threads) {
+		err = err ?: hand_over(job, &thread->running, false, thread);
+		err = err ?: hand_over(job, &thread->in_kernel, true, thread);
+		if (!err && thread->running_ns)
+			err = add_named(job, thread->comm, "[not sampled]", thread->running_ns);
+	}
+	return err;
+}
+
+static void free_thread(void *value)
+{
+	struct sampled_thread *thread = value;
+
+	stack_set_clear(&thread->running);
+	stack_set_clear(&thread->in_kernel);
+	free(thread);
+}
+
+static void destroy(struct pt_job *job)
+{
+	struct sampled *sampled = job->state;
+
+	map_fini(&sampled->threads, free_thread);
+	stack_set_clear(&sampled->waits);
+}
+
+const struct pt_input sampled_input = {
+	.state_size = sizeof(struct sampled),
+	.is_sampled = true,
+	.title = "Wall-clock time, estimated from sampled stacks and off-CPU time (no Intel PT)",
+	.setup = setup,
+	.record = take_record,
+	.finish = finish,
+	.destroy = destroy,
+};
