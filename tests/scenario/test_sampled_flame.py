@@ -1,0 +1,57 @@
+"""pt-flame where there is no Intel PT."""
+
+import re
+
+import pytest
+
+from machines import json_lines
+
+
+def time_in(folded, frames):
+    return sum(int(ns) for stack, ns in re.findall(r"^(.*) (\d+)$", folded, re.M)
+               if re.search(frames, stack))
+
+
+def test_computing_and_sleeping_show_one_to_three(host):
+    result = host.run("""memprof pt-flame --method sampled --flame-graph a.folded \\
+            --record a.data -- nap
+        cat a.folded
+        part replayed
+        memprof pt-flame a.data --flame-graph -""")
+    for folded in result.part(), result.part("replayed"):
+        asleep = time_in(folded, r";main;nap;.*;\[suspended\]$")
+        assert asleep / time_in(folded, ";main;compute") == pytest.approx(3, rel=0.05)
+        assert 300e6 <= asleep < 600e6
+
+
+def test_it_says_that_it_estimates(any_architecture):
+    result = any_architecture.run("""[ -e /sys/bus/event_source/devices/intel_pt ] && exit
+        memprof pt-flame --format json --flame-graph a.svg -- nap
+        part title
+        grep -c 'estimated from sampled stacks' a.svg
+        memprof pt-flame --method pt -- true || echo refused $?
+        memprof pt-flame --overwrite -- true || echo refused $?""")
+    if not result.out:
+        pytest.skip("this CPU has Intel PT")
+    assert "no Intel PT, so the graph is estimated" in result.notes[0]
+    rows = {row["fields"]["function"]: row["fields"] for row in json_lines(result.part())}
+    assert rows["nap"]["total_ns"] >= 300e6 and rows["nap"]["calls"] is None
+    assert re.fullmatch(r"[1-9]\nrefused 1\nrefused 2\n", result.part("title"))
+    assert "without --method pt" in result.err and "--overwrite needs Intel PT" in result.err
+
+
+def test_an_ordinary_user_gets_all_the_time(host):
+    result = host.run("""setpriv --reuid 65534 --regid 65534 --clear-groups \\
+        memprof pt-flame --method sampled --flame-graph - -- nap""", status=None)
+    if "perf_event_paranoid" in result.err and result.status:
+        pytest.skip("this kernel gives an ordinary user no events")
+    assert time_in(result.out, r"\[suspended\]$") >= 300e6 and time_in(result.out, ";compute")
+    assert time_in(result.out, "") >= 400e6
+
+
+def test_the_whole_machine_until_ctrl_c(amd64):
+    folded = amd64.run("""attach memprof pt-flame --by-comm --kernel --flame-graph -
+        nap
+        interrupt""").out
+    assert time_in(folded, r"^nap;.*do_nanosleep.*\[suspended\]$") >= 300e6
+    assert not time_in(folded, "^(swapper|kthreadd);")
