@@ -1,13 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The command line of pt-flame. */
+#include <poll.h>
 #include <sys/stat.h>
 
 #include "core/replay.h"
 #include "core/run.h"
+#include "core/wall_clock.h"
 #include "profilers/pt-flame/pt_flame.h"
 
 #define DEFAULT_INPUT "perf.data"
 #define DEFAULT_GRAPH "flame.svg"
+
+/* A pipe that stays silent so long was only inherited, as from ssh or a test runner. */
+#define PIPE_PATIENCE_MS 2000
 
 struct command {
 	struct pt_flame pt;
@@ -33,7 +38,7 @@ static const char *capture_option(const struct mp_node *node, const struct pt_op
 		{ settings->overwrite, "--overwrite" },
 		{ options->kernel, "--kernel" },
 		{ options->method, "--method" },
-		{ options->frequency, "--frequency" },
+		{ options->frequency, "--freq" },
 		{ options->address_filters.nr, "--address-filter" },
 	};
 
@@ -56,6 +61,18 @@ static bool is_recording(const char *path)
 	return file && fgets(start, sizeof(start), file) && strcmp(start, magic) == 0;
 }
 
+static bool has_standard_input(void)
+{
+	struct pollfd input = { STDIN_FILENO, POLLIN };
+	struct stat status;
+
+	if (fstat(STDIN_FILENO, &status))
+		return false;
+	if (S_ISFIFO(status.st_mode))
+		return poll(&input, 1, PIPE_PATIENCE_MS) > 0 && (input.revents & POLLIN);
+	return S_ISREG(status.st_mode) && status.st_size;
+}
+
 /* As if --input had named it. */
 static int use_recording(struct mp_node *node, const char *path)
 {
@@ -67,10 +84,13 @@ static int use_recording(struct mp_node *node, const char *path)
 
 static int choose_source(struct mp_node *node, struct pt_job *job)
 {
-	const struct mp_strings *files = mp_operands(node);
+	static const char *dash = "-";
+	const struct mp_strings standard_input = { &dash, 1 }, *files = mp_operands(node);
 	const char *option = capture_option(node, &job->options);
 	bool is_open = !node->parent && !option && !mp_is_replay(node);
 
+	if (!files->nr && is_open && has_standard_input())
+		files = &standard_input;
 	if (!files->nr && is_open && !access(DEFAULT_INPUT, F_OK)) {
 		mp_note("reading " DEFAULT_INPUT);
 		return use_recording(node, DEFAULT_INPUT);
@@ -85,6 +105,7 @@ static int choose_source(struct mp_node *node, struct pt_job *job)
 			option ?: "--input", files->items[0]);
 	job->files = *files;
 	node->run->is_offline = true;
+	wall_clock_fix(0);
 	return 0;
 }
 
@@ -169,7 +190,7 @@ static const struct mp_option command_options[] = {
 	{ "kernel", 0, MP_OPTION_FLAG, AT(job.options.kernel), NULL, "Follow the kernel too" },
 	{ "address-filter", 0, MP_OPTION_LIST, AT(job.options.address_filters), "FILTER",
 	  "Trace only there, as with perf record's --filter: 'filter main @ /bin/ls'" },
-	{ "frequency", 'F', MP_OPTION_UINT, AT(job.options.frequency), "HZ",
+	{ "freq", 'F', MP_OPTION_UINT, AT(job.options.frequency), "HZ",
 	  "Without Intel PT, take so many samples a second", 1, 100000 },
 	{},
 };
@@ -180,7 +201,7 @@ static const struct mp_profiler pt_flame_profiler = {
 	.name = "pt-flame",
 	.summary = "Draw an exact wall-clock flame graph from Intel PT, or estimate one without it",
 	.usage = "[options] [TEXT_FILE... | -- PROGRAM ARGS]",
-	.help = "It reads files of 'perf script' branches (- is standard input), or --input, or with no\n"
+	.help = "It reads 'perf script' branches from files or standard input (-), or --input, or with no\n"
 		"target ./" DEFAULT_INPUT
 		"; or else it records. With no other output it writes " DEFAULT_GRAPH ".\n"
 		"Nested, it emits a span for each call: function, duration, start_ns, whole, caller, module.\n"

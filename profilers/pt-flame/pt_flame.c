@@ -179,6 +179,8 @@ int pt_flame_start(struct mp_node *node, u64 time_ns)
 	struct pt_flame *pt = mp_state(node);
 	int err = pt->flame ? flame_open(pt->flame) : 0;
 
+	if (!err && pt->last_stacks_path)
+		err = snapshot_check(pt->last_stacks_path);
 	if (!err && pt->perfetto_path)
 		err = perfetto_open(pt->perfetto_path, &pt->engine.perfetto);
 	return err ?: input_call(pt, start, time_ns);

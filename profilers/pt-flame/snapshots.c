@@ -27,6 +27,14 @@ static void put_stack(struct buf *out, const struct thread *thread, u64 time_ns)
 	buf_putc(out, '\n');
 }
 
+int snapshot_check(const char *path)
+{
+	guarded(draft_fini) struct draft draft;
+
+	draft_init(&draft);
+	return draft_check(&draft, path);
+}
+
 int snapshot_write(const struct engine *engine, const char *path, u64 time_ns)
 {
 	guarded(draft_fini) struct draft draft;

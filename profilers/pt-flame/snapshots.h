@@ -21,6 +21,8 @@ static inline bool snapshots_are_done(const struct snapshots *snapshots)
 	return snapshots->nr_taken == snapshots->count;
 }
 
+/* Finds out whether it could be written. */
+int snapshot_check(const char *path);
 int snapshot_write(const struct engine *engine, const char *path, u64 time_ns);
 
 #endif

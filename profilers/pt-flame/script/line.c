@@ -198,34 +198,35 @@ static void read_letters(struct text word, struct branch *branch)
 		(find(word, "B") ? BRANCH_STARTS : 0) | (find(word, "E") ? BRANCH_STOPS : 0);
 }
 
+static bool read_flag(struct text word, bool is_first, struct branch *branch)
+{
+	if (is(word, "strt") || is(word, "end"))
+		branch->flags |= is(word, "end") ? BRANCH_STOPS : BRANCH_STARTS;
+	else if (read_kind(word, branch))
+		return true;
+	else if (is_first && *word.at == 'b' && consists_of(word, "bcrosyiABExghDt"))
+		read_letters(word, branch);
+	else
+		return is(word, "tr") || is(word, "hw") || is(word, "tx") || *word.at == '(';
+	return true;
+}
+
 /* Reads all that precedes the first address. Returns whether that held flags. */
 static bool take_flags(struct text *text, struct branch *branch)
 {
-	bool has_flags = false;
-	u64 number;
+	struct text rest = *text, word = take_word(&rest);
+	size_t count = 0;
+	u64 period;
 
-	for (bool is_first = true;; is_first = false) {
-		struct text rest = *text, word = take_word(&rest);
-
-		if (!size_of(word))
-			return false;
-		if (is(word, "strt") || is(word, "end")) {
-			branch->flags |= is(word, "end") ? BRANCH_STOPS : BRANCH_STARTS;
-			has_flags = true;
-		} else if (read_kind(word, branch)) {
-			has_flags = true;
-		} else if (!has_flags && *word.at == 'b' && consists_of(word, "bcrosyiABExghDt")) {
-			read_letters(word, branch);
-			has_flags = true;
-		} else if (has_flags ? *word.at != '(' && !is(word, "tr") && !is(word, "hw") &&
-					       !is(word, "tx") :
-				       !is(word, "tr") && !is(word, "hw") && !is(word, "tx") &&
-					       word.end[-1] != ':' &&
-					       !(is_first && read_number(word, 10, &number))) {
-			return has_flags;
-		}
-		*text = rest;
-	}
+	if (read_number(word, 10, &period))
+		word = take_word(&rest);
+	/* The event. */
+	if (size_of(word) && word.end[-1] == ':')
+		word = take_word(&rest);
+	for (; size_of(word) && read_flag(word, !count, branch); count++)
+		word = take_word(&rest);
+	text->at = word.at;
+	return count;
 }
 
 /* Cuts " (module)" off the end. Names and paths may hold parentheses of their own. */
