@@ -79,7 +79,7 @@ $(O)/pt_flame: | $(O)/memprof
 	@ln -sf memprof $@
 
 .SECONDEXPANSION:
-$(O)/lib/memprof/%.so: $$(wildcard plugins/%.c plugins/%/*) Makefile
+$(O)/lib/memprof/%.so: $$(wildcard plugins/$$*.c plugins/$$*/*) Makefile
 	@echo "  LINK    $@"
 	@mkdir -p $(@D)
 	@$(CC) $(PLUGIN_FLAGS) $($*_FLAGS) $(LDFLAGS) -shared -o $@ $(filter %.c,$^) $($*_LIBRARIES)

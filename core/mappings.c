@@ -65,6 +65,16 @@ int stream_map(struct stream *stream, const struct mp_record *record, struct add
 	return address_space_map(space, &region, record->time_ns);
 }
 
+void stream_open_early(struct stream *stream, const struct layout *layout,
+		       const struct perf_event_header *header)
+{
+	struct decoded decoded;
+
+	if (stream->names_addresses && !decode_sideband(layout, header, &decoded) &&
+	    (decoded.mapping.prot & PROT_EXEC) && !is_jit_memory(&decoded.mapping))
+		module_of(stream, &decoded.record, NULL, true);
+}
+
 int stream_map_kernel(struct stream *stream, const struct mapping *mapping)
 {
 	struct modules *modules = &stream->unwinder.modules;
@@ -125,7 +135,7 @@ int stream_unwind(struct stream *stream, const struct source *source, const stru
 {
 	sample->record.stack =
 		unwind_sample(&stream->unwinder, &task->process->space, sample, &source->stack);
-	if (unlikely(task->script.nr) && source->stack.user)
+	if (unlikely(task->script.nr) && sample->record.stack)
 		add_script_frames(&stream->unwinder, task);
 	return sample->record.stack ? 0 : -ENOMEM;
 }

@@ -15,6 +15,7 @@
 
 struct python {
 	struct buf interpreter;
+	bool has_heard;
 	u64 lost;
 };
 
@@ -92,14 +93,19 @@ static int python_setup(struct mp_node *node)
 	if (node->run->root->settings.overwrite)
 		return mp_usage_error(
 			"--python-callchain must see every call, which --overwrite does not keep; drop one");
-	find_interpreter(&python->interpreter, node_target(node));
+	if (!python->interpreter.size)
+		find_interpreter(&python->interpreter, node_target(node));
 	err = open_probe(node, "function__entry", CALL);
 	err = err ?: open_probe(node, "function__return", RETURN);
 	/* Python 3.11 reports calls only while lines are traced too. */
 	err = err ?: open_probe(node, "line", LINE);
+	if (err && !mp_is_replay(node) && !strstr(error_message(err), "root"))
+		return mp_error(
+			-err,
+			"--python-callchain finds no probes of CPython in %s; name an interpreter or libpython that was built --with-dtrace, as in --python-callchain=/usr/bin/python3",
+			buf_string(&python->interpreter));
 	if (err)
-		return error_context(
-			err, "--python-callchain needs a CPython that was built --with-dtrace");
+		return error_context(err, "--python-callchain");
 	/* Their own stacks are of no use. */
 	vec_for_each(source, &node->run->capture.sources.list) {
 		if ((*source)->node == node)
@@ -158,6 +164,7 @@ static int python_record(struct mp_node *node, const struct mp_record *record)
 
 	if (!task)
 		return -ENOMEM;
+	((struct python *)mp_state(node))->has_heard = true;
 	forget_after_loss(node);
 	if (strcmp(record->event->name, CALL) != 0)
 		leave_frame(task, &frame);
@@ -166,6 +173,16 @@ static int python_record(struct mp_node *node, const struct mp_record *record)
 	/* A new line takes the place of the frame's last. */
 	site = modules_named_site(modules, &frame);
 	return site ? vec_push(&task->script, site) : -ENOMEM;
+}
+
+static int python_finish(struct mp_node *node)
+{
+	struct python *python = mp_state(node);
+
+	if (!python->has_heard)
+		mp_note("no Python code ran in %s; --python-callchain=INTERPRETER names another",
+			buf_string(&python->interpreter));
+	return 0;
 }
 
 static void python_destroy(struct mp_node *node)
@@ -179,13 +196,17 @@ static const struct mp_profiler python_profiler = {
 	.state_size = sizeof(struct python),
 	.setup = python_setup,
 	.record = python_record,
+	.finish = python_finish,
 	.destroy = python_destroy,
 };
 
-int python_follow(struct run *run)
+int python_follow(struct run *run, const char *interpreter)
 {
 	static char *no_options[] = { NULL };
 	struct mp_node *node;
+	int err = node_new(run, run->root, &python_profiler, no_options, &node);
 
-	return node_new(run, run->root, &python_profiler, no_options, &node) ?: node_setup(node);
+	if (!err && *interpreter)
+		buf_puts(&((struct python *)mp_state(node))->interpreter, interpreter);
+	return err ?: node_setup(node);
 }

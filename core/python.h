@@ -5,7 +5,7 @@
 
 struct run;
 
-/* Adds a node that keeps each thread's script stack up to date. */
-int python_follow(struct run *run);
+/* Adds a node that keeps each thread's script stack up to date. @interpreter may be empty. */
+int python_follow(struct run *run, const char *interpreter);
 
 #endif

@@ -39,7 +39,7 @@ const struct mp_option settings_options[] = {
 	  "Record kernel frames" },
 	{ "no-kernel-callchain", 0, MP_OPTION_FLAG, AT(no_kernel_callchain), NULL,
 	  "Leave kernel frames out" },
-	{ "python-callchain", 0, MP_OPTION_FLAG, AT(python_callchain), NULL,
+	{ "python-callchain", 0, MP_OPTION_OPTIONAL, AT(python_callchain), "INTERPRETER",
 	  "Record Python frames, through CPython's USDT probes" },
 	{ "flame-graph", 0, MP_OPTION_STRING, AT(flame_graph), "FILE",
 	  "Sum the stacks into FILE.folded, FILE.svg or FILE.pb.gz (pprof); with -i, in slices" },

@@ -24,8 +24,8 @@ struct settings {
 	bool overwrite, order;
 
 	/* Stacks */
-	bool call_graph, no_user_callchain, kernel_callchain, no_kernel_callchain, python_callchain;
-	const char *user_callchain, *flame_graph;
+	bool call_graph, no_user_callchain, kernel_callchain, no_kernel_callchain;
+	const char *user_callchain, *python_callchain, *flame_graph;
 
 	/* Filters */
 	const char *filter;

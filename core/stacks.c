@@ -99,12 +99,12 @@ static bool configure_source(struct source *source)
 
 int stacks_configure(struct run *run)
 {
-	bool python = false;
+	const char *python = NULL;
 	int err;
 
 	vec_for_each(node, &run->nodes)
-		python |= (*node)->settings.python_callchain;
-	err = python ? python_follow(run) : 0;
+		python = python ?: (*node)->settings.python_callchain;
+	err = python ? python_follow(run, python) : 0;
 	if (err)
 		return err;
 	vec_for_each(source, &run->capture.sources.list)

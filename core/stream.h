@@ -54,9 +54,15 @@ const struct region *stream_find_region(struct stream *stream, struct task *task
 /* Reads a process's mappings from /proc, and tells the watchers of each. */
 int stream_learn_mappings(struct stream *stream, struct task *task);
 
+/* Opens the file of a PERF_RECORD_MMAP2 now, since its process may be gone by the record's turn. */
+void stream_open_early(struct stream *stream, const struct layout *layout,
+		       const struct perf_event_header *header);
+
 static inline int stream_push(struct stream *stream, size_t lane, struct binding *binding,
 			      const struct perf_event_header *record)
 {
+	if (unlikely(record->type == PERF_RECORD_MMAP2))
+		stream_open_early(stream, &binding->source->layout, record);
 	return order_push(&stream->order, lane, decode_time(&binding->source->layout, record),
 			  record, binding);
 }

@@ -55,7 +55,7 @@ test:
 
 bench:
 	@$(PACKAGES) install build bench
-	@$(MAKE) program workloads $(O)/bench/filter_cost
+	@$(MAKE) program workloads $(O)/bench/filter_cost $(O)/drivers/pt_record
 	@$(PYTHON) tests/bench/main.py $(ONLY)
 
 C_FILES = $(shell find core events expr include plugins profilers tests -name '*.[ch]')

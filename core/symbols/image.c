@@ -3,6 +3,7 @@
 #include <sys/auxv.h>
 #include <sys/stat.h>
 
+#include "core/symbols/debug_link.h"
 #include "core/symbols/image.h"
 #include "core/symbols/lines.h"
 #include "core/symbols/plt.h"
@@ -42,6 +43,25 @@ static int give_elf(Dwfl_Module *module, void **context, const char *name, Dwarf
 	return -1;
 }
 
+/* libdwfl does the rest: the system's folders, debuginfod, and the file that dwz shares. */
+static int find_debug_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
+			   const char *path, const char *link_name, GElf_Word checksum,
+			   char **found)
+{
+	struct debug_link link = { link_name, checksum };
+	const struct image *image = *context;
+	const u8 *id = NULL;
+	Dwarf_Addr unused;
+	int fd = -1, size = dwfl_module_build_id(module, &id, &unused);
+
+	link.build_id = (struct mp_bytes){ id, MAX(size, 0) };
+	if (!image->memory)
+		fd = debug_link_open(image->path, &link, found);
+	return fd >= 0 ? fd :
+			 dwfl_standard_find_debuginfo(module, context, name, base, path, link_name,
+						      checksum, found);
+}
+
 static int read_segments(struct image *image)
 {
 	GElf_Phdr header;
@@ -60,7 +80,7 @@ static bool report_module(struct image *image)
 	void **context;
 
 	image->callbacks = (Dwfl_Callbacks){ .find_elf = give_elf,
-					     .find_debuginfo = dwfl_standard_find_debuginfo,
+					     .find_debuginfo = find_debug_file,
 					     .debuginfo_path = &image->debug_path };
 	image->dwfl = dwfl_begin(&image->callbacks);
 	if (!image->dwfl)
@@ -86,7 +106,7 @@ static struct image *complete(struct image *image, const char *path, const char 
 		root_size = (int)(strstr(path, "/root/") - path + strlen("/root"));
 	}
 	image->path = strdup(path);
-	if (asprintf(&image->debug_path, ":.debug:%.*s/usr/lib/debug%s", root_size, root,
+	if (asprintf(&image->debug_path, "%.*s/usr/lib/debug%s", root_size, root,
 		     root_size ? ":/usr/lib/debug" : "") < 0)
 		image->debug_path = NULL;
 	if (image->path && image->elf && !read_segments(image) && report_module(image))
@@ -148,8 +168,7 @@ void image_close(struct image *image)
 	free(image);
 }
 
-/* What has been read stays right, but nothing more may be read from a file that has changed. */
-static bool is_intact(const struct image *image)
+bool image_is_intact(const struct image *image)
 {
 	const struct stat *before = &image->status;
 	struct stat now;
@@ -162,7 +181,7 @@ Elf *image_elf(struct image *image)
 {
 	Dwarf_Addr bias;
 
-	return is_intact(image) ? dwfl_module_getelf(image->module, &bias) : NULL;
+	return image_is_intact(image) ? dwfl_module_getelf(image->module, &bias) : NULL;
 }
 
 bool image_address_of(const struct image *image, u64 offset, u64 *address)
@@ -241,7 +260,7 @@ const symbol_table *image_variables(struct image *image)
 
 Dwarf *image_dwarf(struct image *image, u64 *bias)
 {
-	if (!image->dwarf && is_intact(image))
+	if (!image->dwarf && image_is_intact(image))
 		image->dwarf = dwfl_module_getdwarf(image->module, &image->dwarf_bias);
 	*bias = image->dwarf_bias;
 	return image->dwarf;
@@ -253,7 +272,7 @@ Dwarf_Frame *image_frame(struct image *image, u64 address)
 	Dwarf_Frame *frame;
 	u64 bias;
 
-	if (!image->eh_frame && is_intact(image))
+	if (!image->eh_frame && image_is_intact(image))
 		image->eh_frame = dwfl_module_eh_cfi(image->module, &image->eh_frame_bias);
 	if (image->eh_frame &&
 	    !dwarf_cfi_addrframe(image->eh_frame, address - image->eh_frame_bias, &frame))

@@ -21,6 +21,9 @@ struct image *image_open_vdso(void);
 
 void image_close(struct image *image);
 
+/* What has been read stays right, but nothing more is read from a file that has changed. */
+bool image_is_intact(const struct image *image);
+
 /* The file itself, unless it has been overwritten since it was opened. */
 Elf *image_elf(struct image *image);
 

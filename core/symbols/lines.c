@@ -197,11 +197,42 @@ size_t lines_find(struct lines *lines, u64 address, struct source_place places[M
 	for (size_t i = 0; i < depth; i++) {
 		Dwarf_Die *scope = &scopes[depth - 1 - i];
 
-		place.function =
-			string_of(scope, DW_AT_linkage_name) ?: string_of(scope, DW_AT_name);
+		place.function = string_of(scope, DW_AT_linkage_name);
+		place.unscoped = place.function ? (Dwarf_Die){} : *scope;
+		place.function = place.function ?: string_of(scope, DW_AT_name);
 		places[i] = place;
 		place.file = NULL;
 		read_call_site(scope, &place);
 	}
 	return depth;
+}
+
+void lines_put_scopes(struct buf *out, const struct source_place *place)
+{
+	Dwarf_Die declaration = place->unscoped, unit;
+	auto_free Dwarf_Die *scopes = NULL;
+	Dwarf_Attribute link;
+	int language;
+
+	if (!declaration.addr)
+		return;
+	for (int i = 0;
+	     i < MAX_INLINE_DEPTH && (dwarf_attr(&declaration, DW_AT_abstract_origin, &link) ||
+				      dwarf_attr(&declaration, DW_AT_specification, &link));
+	     i++)
+		dwarf_formref_die(&link, &declaration);
+	/* The search is slow, and only g++ leaves names of internal linkage unmangled. */
+	language = dwarf_srclang(dwarf_diecu(&declaration, &unit, NULL, NULL));
+	if (language != DW_LANG_C_plus_plus && language != DW_LANG_C_plus_plus_11 &&
+	    language != DW_LANG_C_plus_plus_14)
+		return;
+	for (int i = dwarf_getscopes_die(&declaration, &scopes); i-- > 1;) {
+		int tag = dwarf_tag(&scopes[i]);
+
+		if (tag == DW_TAG_namespace)
+			buf_printf(out,
+				   "%s::", dwarf_diename(&scopes[i]) ?: "(anonymous namespace)");
+		else if (tag == DW_TAG_class_type || tag == DW_TAG_structure_type)
+			buf_printf(out, "%s::", dwarf_diename(&scopes[i]) ?: "{unnamed}");
+	}
 }

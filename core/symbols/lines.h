@@ -5,7 +5,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "core/base/util.h"
+#include "core/base/buf.h"
 
 enum {
 	MAX_INLINE_DEPTH = 64
@@ -17,7 +17,11 @@ struct source_place {
 	const char *folder;   /* that of the compilation, to which @file may be relative */
 	const char *file;
 	int line;
+	Dwarf_Die unscoped; /* the function, if its name is not mangled; else all zeros */
 };
+
+/* Appends the "space::Class::" of a function whose name lacks them. */
+void lines_put_scopes(struct buf *out, const struct source_place *place);
 
 struct lines *lines_new(Dwarf *dwarf);
 void lines_free(struct lines *lines);

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "core/base/hash.h"
+#include "core/procfs.h"
 #include "core/symbols/address_space.h"
 #include "core/symbols/module.h"
 #include "core/symbols/naming.h"
@@ -76,23 +78,49 @@ static void close_least_used(struct modules *modules)
 			least = module;
 	}
 	/* The file may be gone by the time that a kept stack is printed. */
+	(*least)->is_lost = true;
 	map_for_each(site, &(*least)->sites)
 		site_name(site);
 	image_close(take((*least)->image));
+	(*least)->is_lost = false;
 	*least = modules->open.items[--modules->open.nr];
+}
+
+static size_t max_open(struct modules *modules)
+{
+	const size_t spare = 16;
+	struct rlimit limit;
+
+	if (!modules->max_open && !getrlimit(RLIMIT_NOFILE, &limit)) {
+		size_t taken = MIN(proc_count_own_descriptors() + spare, limit.rlim_cur);
+
+		modules->max_open = MAX(MIN((limit.rlim_cur - taken) / 2, MAX_OPEN_IMAGES), 1);
+	}
+	return modules->max_open;
 }
 
 static void adopt_image(struct module *module, struct image *image)
 {
 	struct modules *modules = module->owner;
 
-	if (image && modules->open.nr == MAX_OPEN_IMAGES)
+	if (image && !module->image && modules->open.nr >= max_open(modules))
 		close_least_used(modules);
-	if (image && vec_push(&modules->open, module))
+	if (image && !module->image && vec_push(&modules->open, module))
 		image_close(take(image));
-	module->image = image;
 	module->is_lost = !image;
-	modules->files_opened += image && module->kind == MODULE_FILE;
+	if (!image)
+		return;
+	image_close(module->image);
+	module->image = image;
+	modules->files_opened += module->kind == MODULE_FILE;
+}
+
+/* A file that was touched, or installed again, is the same if its build id is. */
+static bool needs_opening(const struct module *module)
+{
+	if (module->is_lost)
+		return false;
+	return !module->image || (module->mapping.build_id_size && !image_is_intact(module->image));
 }
 
 struct image *module_image(struct module *module)
@@ -101,7 +129,7 @@ struct image *module_image(struct module *module)
 	int fd;
 
 	module->last_use = ++module->owner->uses;
-	if (module->image || module->is_lost)
+	if (!needs_opening(module))
 		return module->image;
 	if (module->kind == MODULE_VDSO) {
 		adopt_image(module, image_open_vdso());
@@ -156,7 +184,7 @@ struct module *modules_for_mapping(struct modules *modules, const struct mapping
 	module->is_lost = false;
 	/* What was running before the run is likely to stay, and there may be thousands of files.
 	 */
-	if (origin->tid && (origin->wall_ns || modules->open.nr < MAX_OPEN_IMAGES))
+	if (origin->tid && (origin->wall_ns || modules->open.nr < max_open(modules)))
 		module_image(module);
 	return module;
 }

@@ -59,6 +59,7 @@ struct modules {
 	VEC(struct site *) outdated_sites;
 	struct module *kernel;
 	struct interns names;
+	size_t max_open;
 	u64 uses, files_opened;
 };
 

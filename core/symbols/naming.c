@@ -17,6 +17,17 @@ const char *symbol_readable_name(struct interns *names, const char *name)
 	return intern_string(names, buf_string(&text));
 }
 
+static const char *function_name(struct interns *names, const struct source_place *place)
+{
+	auto_buf struct buf name = {};
+
+	lines_put_scopes(&name, place);
+	if (!name.size || !place->function)
+		return symbol_readable_name(names, place->function);
+	buf_puts(&name, place->function);
+	return intern_string(names, buf_string(&name));
+}
+
 static const char *source_path(struct interns *names, const struct source_place *place)
 {
 	auto_buf struct buf path = {};
@@ -49,12 +60,14 @@ static size_t name_in_image(struct site *site, struct image *image, struct mp_fr
 	if (!count)
 		places[count++] = (struct source_place){};
 	/* The symbol has the public name, where DWARF may have one such as __GI___libc_malloc. */
-	if (symbol)
+	if (symbol) {
 		places[count - 1].function = symbol->name;
+		places[count - 1].unscoped = (Dwarf_Die){};
+	}
 	frame.offset = address + site->is_return - (symbol ? symbol->start : 0);
 
 	for (size_t i = 0; i < count; i++) {
-		frame.function = symbol_readable_name(names, places[i].function);
+		frame.function = function_name(names, &places[i]);
 		frame.file = source_path(names, &places[i]);
 		frame.line = frame.file ? places[i].line : 0;
 		frame.flags = i + 1 < count ? MP_FRAME_INLINED : 0;

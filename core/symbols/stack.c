@@ -15,6 +15,7 @@ static bool is_named(const struct stack_entry *entry, const char *name)
 static bool is_root(const struct stack_entry *entry, bool is_last)
 {
 	return is_named(entry, "main") || is_named(entry, "start_thread") ||
+	       is_named(entry, "__libc_start_call_main") || is_named(entry, "__libc_start_main") ||
 	       (is_last && entry->site && !entry->site->rule &&
 		(is_named(entry, "_start") || is_named(entry, "_dl_start_user")));
 }
@@ -25,6 +26,9 @@ static size_t native_end(const struct mp_stack *stack, bool *cut)
 	size_t end = stack->nr - stack->nr_script;
 
 	*cut = stack->cut;
+	/* A peer has judged its own stacks. */
+	if (end && stack->entries->site && !stack->entries->site->module)
+		return end;
 	if (stack->nr_script) {
 		/* The script's frames say more than those of the interpreter that runs it. */
 		for (size_t i = stack->nr_kernel; i < end; i++) {
@@ -36,11 +40,15 @@ static size_t native_end(const struct mp_stack *stack, bool *cut)
 		*cut |= stack->script_cut;
 		return end;
 	}
-	for (size_t i = stack->nr_sound; (*cut || stack->ends_at_main) && i-- > stack->nr_kernel;) {
-		if (is_root(&stack->entries[i], i + 1 == stack->nr_sound)) {
-			*cut = false;
-			return stack->ends_at_main ? i + 1 : end;
-		}
+	for (size_t i = end; (*cut || stack->ends_at_main) && i-- > stack->nr_kernel;) {
+		if (!is_root(&stack->entries[i], i + 1 == end))
+			continue;
+		/* A stripped program's main() has no name, but its callers have. */
+		while (i > stack->nr_kernel && !is_named(&stack->entries[i], "main") &&
+		       is_root(&stack->entries[i - 1], false))
+			i--;
+		*cut = i >= stack->nr_sound;
+		return stack->ends_at_main ? i + 1 : end;
 	}
 	return end;
 }

@@ -28,7 +28,7 @@ void unwind_configure(struct perf_event_attr *attr, const struct stack_options *
 	long limit = file_read_number(DEFAULT_STACK_DEPTH, "/proc/sys/kernel/perf_event_max_stack");
 
 	attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
-	attr->exclude_callchain_kernel = !options->kernel;
+	attr->exclude_callchain_kernel = !options->kernel || attr->exclude_kernel;
 	attr->exclude_callchain_user = !options->user;
 	/* One more shows whether there are more. */
 	attr->sample_max_stack = MIN(options->max_frames ? options->max_frames + 1 : limit, limit);
@@ -148,6 +148,9 @@ static void unwind_user(struct walk *walk, struct unwind_state *state)
 		/* That is how runtimes without unwind tables end a stack. */
 		if (!state->value[DWARF_PC])
 			return;
+		/* A JIT is trusted to keep frame pointers. Of a file, only a table could tell. */
+		if (rule == &frame_pointer_rule && !(site && site->module->kind == MODULE_JIT))
+			mark_gap(stack);
 		is_return = !rule->is_signal;
 	}
 	stack->cut = true;
@@ -169,6 +172,18 @@ static void copy_user_chain(struct walk *walk, bool is_unwound)
 		    !walk->unwinder->has_other_registers)
 			mark_gap(stack);
 		is_return = !rule || !rule->is_signal;
+	}
+}
+
+/* Its frame pointers can be neither checked nor corrected. */
+static void copy_32_bit_chain(struct walk *walk)
+{
+	for (const u64 *at = walk->chain; at < walk->chain_end; at++) {
+		struct site *site = user_site(walk, *at, at > walk->chain);
+
+		if ((!site && at > walk->chain) || !push(walk, *at, site))
+			break;
+		mark_gap(&walk->unwinder->stack);
 	}
 }
 
@@ -286,8 +301,11 @@ struct mp_stack *unwind_sample(struct unwinder *unwinder, const struct address_s
 		walk.chain += walk.chain < walk.chain_end;
 		stack->ends_at_main = !options->is_dwarf;
 		unwind_user(&walk, &state);
+	} else if (options->user && options->copy_size && sample->is_32_bit) {
+		copy_32_bit_chain(&walk);
 	} else if (options->user) {
 		copy_user_chain(&walk, false);
+		stack->cut |= stack->nr >= DEFAULT_STACK_DEPTH;
 	}
 	stack->nr_sound = MIN(stack->nr_sound, stack->nr);
 	return walk.failed ? NULL : stack;

@@ -31,6 +31,15 @@ def test_a_program_that_has_long_gone_is_named(sanitized):
     assert re.search(r"^short;main;run_mode;outer;inner;inlined;mark;syscall\b", result.out, re.M)
 
 
+def test_a_short_lived_container_is_named_although_its_records_wait(host):
+    inside = "mount -t tmpfs none in; cp $(command -v stacks) in; exec in/stacks gated 1"
+    # An attempt fails if memprof gets no CPU in those 20 ms, as on a busy machine.
+    result = host.run("mkdir in; for i in 1 2 3 4 5; do\n" + trace(
+        f"sh -c \"sleep 0.02 | unshare -m sh -c '{inside}' >/dev/null\"", "-g --order", MARKS) +
+        "done")
+    assert sum("inner" in functions(record) for record in result.records()) >= 3
+
+
 @pytest.mark.parametrize("flags", ["", "-Wl,--build-id=none"])
 def test_a_private_mount_namespace_gives_the_inner_files_names(host, flags):
     inside = "unshare -m sh -c 'mount --bind inner.so lib.so; exec ./caller'"
@@ -63,6 +72,13 @@ def test_a_library_that_is_overwritten_in_place_never_gives_the_new_names(saniti
     assert re.search(r"^caller;main;(\[lib.so\];\[lib.so\]|entry;old);", result.part(), re.M)
     frame = result.records("replay")[0]["stack"][-3]
     assert frame["function"] is None and frame["module"].endswith("/lib.so") and frame["offset"]
+
+
+def test_a_program_that_is_installed_again_keeps_its_names(sanitized):
+    again = "sh -c './app outer 1; sleep 0.1; cat $(command -v stacks) >app; ./app outer 1'"
+    result = sanitized.run("cp $(command -v stacks) app\n" +
+                           trace(again, "--flame-graph - -o /dev/null", MARKS))
+    assert re.fullmatch(r"app;main;.*;inner;.* 2\n", result.out)
 
 
 LINKS = ["-fuse-ld=bfd -pie", "-fuse-ld=lld -pie", "-fuse-ld=bfd -no-pie -gdwarf-4",
@@ -140,6 +156,16 @@ def test_separate_debug_information_is_found(sanitized):
         (None, ""), ("inner", "stacks.c"), ("inner", "")]
 
 
+def test_a_debug_file_may_be_overwritten_or_be_no_file(sanitized):
+    spoil = ("sh -c './app outer 1; until [ -s out ]; do sleep 0.05; done; : >symbols;"
+             " ./app recurse 2'")
+    result = sanitized.run(SPLIT + "objcopy --add-gnu-debuglink=symbols app\n" +
+                           trace(spoil, "-g -o out", MARKS) +
+                           "cat out; rm symbols; mkfifo symbols\n" + trace("./app outer 1"))
+    assert [functions(record)[2:4] for record in result.records()] == [
+        ["inner", "outer"], ["inner", "recurse"], [None, None]]
+
+
 def test_debuginfod_is_asked(host, free_port):
     url = f"http://127.0.0.1:{free_port}"
     result = host.run(SPLIT + f"""
@@ -187,7 +213,8 @@ def test_2000_runs_of_a_program_parse_it_once(host):
 
 def test_more_files_than_are_kept_open_are_all_named(host):
     result = host.run(library("once", "lib.so") + CALLER_BUILD + """cat >all <<'END'
-        for i in $(seq 300); do mkdir $i; cp lib.so $i; (cd $i; ../caller >/dev/null); done
+        for i in $(seq 100); do mkdir $i; cp lib.so $i; (cd $i; ../caller >/dev/null); done
 END
+ulimit -n $((60 + 4 * $(nproc)))
 """ + trace("sh all", "--flame-graph f.folded -o /dev/null", MARKS) + "cat f.folded")
-    assert re.fullmatch(r"caller;main;entry;once;.* 300\n", result.out)
+    assert re.fullmatch(r"caller;main;entry;once;.* 100\n", result.out)

@@ -42,9 +42,10 @@ def test_beyond_the_copy_frame_pointers_lead_on_or_the_stack_is_cut(sanitized):
 NEW = """
 #define KEEP __attribute__((noinline))
 namespace shop { namespace {
+struct Till { static inline __attribute__((always_inline)) void *c(void *(*f)()) { return f(); } };
 template <class T> struct Cart { KEEP T *b() { T *p = new T[12345]; asm(""); return p; } };
 } KEEP void *a() { void *p = Cart<char>().b(); asm(""); return p; } }
-int main() { return !shop::a(); }
+int main() { return !shop::Till::c(shop::a); }
 """
 
 
@@ -53,8 +54,24 @@ def test_probes_on_entries_show_the_caller(host, frame_pointers):
     result = host.run(f"echo '{NEW}' | g++ -xc++ -g -O1 {frame_pointers} - -o new\n" + "".join(
         trace("./new", options, "uprobe:malloc@c/arg1==12345/") for options in ("-g", DWARF)))
     assert [(up_to_main(record), record["stack_cut"]) for record in result.records()] == [(
-        ["malloc", "operator new", "shop::(anonymous namespace)::Cart<char>::b", "shop::a", "main"],
-        False)] * 2
+        ["malloc", "operator new", "shop::(anonymous namespace)::Cart<char>::b", "shop::a",
+         "shop::(anonymous namespace)::Till::c", "main"], False)] * 2
+
+
+def test_code_without_tables_is_cut_and_a_stripped_program_is_not(host):
+    untabled = "-fno-asynchronous-unwind-tables -fno-omit-frame-pointer -g0"
+    result = host.run(build("untabled", untabled) +
+                      build("stripped", "-fno-omit-frame-pointer -s") +
+                      trace("./untabled outer 1") + trace("./stripped outer 1 wide"))
+    assert [(functions(record)[-1], record["stack_cut"]) for record in result.records()] == [
+        ("main", True), ("__libc_start_call_main", False)]
+
+
+def test_an_ordinary_user_gets_user_frames(host):
+    result = host.run("workload as 65534 " + trace("workload faults 1000", "-g", "faults"), None)
+    if "perf_event_paranoid" in result.err and "=2 " in result.err:
+        pytest.skip("this host lets ordinary users open no events")
+    assert [functions(record)[0] for record in result.records()].count("touch_pages") == 1000
 
 
 def test_stacks_lead_through_a_signal_the_vdso_and_a_thread(machine):
