@@ -57,7 +57,7 @@ struct hit_events {
 
 void hit_describe(struct watchpoint *watchpoint, bool shows_registers);
 
-/* "function+0x1f (module) file:line", of the innermost frame. */
+/* "function+0x1f (module) file:line" */
 void place_put_text(struct buf *out, const struct place *place, const struct mp_frame *frame);
 
 /* Its line, with its registers and its stack below. @frame is that of its instruction. */

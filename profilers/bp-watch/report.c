@@ -3,6 +3,7 @@
 
 #include "core/procfs.h"
 #include "core/symbols/naming.h"
+#include "core/symbols/own_frame.h"
 #include "profilers/bp-watch/bp_watch.h"
 
 /* What is known of one hit. */
@@ -148,7 +149,7 @@ static int report(struct mp_node *node, const struct finding *finding)
 
 	if (site)
 		site_name(site);
-	frame = site && site->frames ? site->frames : &unknown;
+	frame = site && site->frames ? own_frame(site->frames) : &unknown;
 	record.event = &watchpoint->events.whole;
 	record.data = &hit;
 	record.size = fill_hit(&hit, finding, frame);

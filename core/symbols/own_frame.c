@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/symbols/own_frame.h"
+#include "core/base/util.h"
+
+static bool is_inlined_from_library(const struct mp_frame *frame)
+{
+	const char *file = frame->file ?: "";
+
+	return (frame->flags & MP_FRAME_INLINED) &&
+	       (starts_with(file, "/rustc/") ||
+		(starts_with(file, "/usr/") && strstr(file, "/include/")));
+}
+
+const struct mp_frame *own_frame(const struct mp_frame *innermost)
+{
+	while (is_inlined_from_library(innermost))
+		innermost++;
+	return innermost;
+}
