@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/single_threaded.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "plugins/heap/channel.h"
+
+#define NAP_NS 100000000
+#define NAPS_UNTIL_ABANDONED 20
+#define PREFETCH_SLOTS 16
+
+struct session session;
+__thread struct thread thread;
+uint64_t sample_bytes;
+bool filters_frees;
+
+/* A child keeps these, so that it needs no environment. */
+static struct {
+	uint64_t version, name, secret, uid, sample_bytes;
+} invitation;
+
+static struct heap_bell *bell;
+static struct heap_ring *ring;
+static size_t ring_size;
+static uint64_t mask;
+static uint32_t session_number;
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's */
+extern const char __ehdr_start[] __attribute__((visibility("hidden"))),
+	_end[] __attribute__((visibility("hidden")));
+
+/* Not getenv(), which a program may replace, as bash does. */
+static bool read_invitation(void)
+{
+	uint64_t *fields[] = { &invitation.version, &invitation.name, &invitation.secret,
+			       &invitation.uid, &invitation.sample_bytes };
+
+	for (char **entry = environ; !invitation.version && *entry; entry++) {
+		char *at = *entry + strlen(HEAP_VARIABLE);
+
+		if (strncmp(*entry, HEAP_VARIABLE "=", sizeof(HEAP_VARIABLE)) != 0)
+			continue;
+		for (size_t i = 0; *at && i < sizeof(fields) / sizeof(*fields); i++)
+			*fields[i] = strtoull(at + 1, &at, 16);
+	}
+	return invitation.version == HEAP_PROTOCOL_VERSION;
+}
+
+static bool greet(int fd)
+{
+	struct heap_hello hello = { invitation.secret, (uintptr_t)__ehdr_start, (uintptr_t)_end,
+				    session_number > 1 };
+	struct sockaddr_un address = { AF_UNIX, "\0" HEAP_SOCKET_PREFIX };
+	char *name = address.sun_path + sizeof(HEAP_SOCKET_PREFIX);
+	socklen_t size = sizeof(struct ucred);
+	struct ucred peer;
+
+	memcpy(name, &invitation.name, sizeof(invitation.name));
+	/* Once memprof has gone, another user could take its name. */
+	return !TEMP_FAILURE_RETRY(syscall(SYS_connect, fd, &address, sizeof(address))) &&
+	       !syscall(SYS_getsockopt, fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) &&
+	       peer.uid == invitation.uid &&
+	       TEMP_FAILURE_RETRY(
+		       syscall(SYS_sendto, fd, &hello, sizeof(hello), MSG_NOSIGNAL, NULL, 0)) > 0;
+}
+
+static void *receive_mapping(int socket_fd, size_t *size)
+{
+	char room[CMSG_SPACE(sizeof(int))] __attribute__((aligned(8)));
+	struct msghdr message = { .msg_iov = &(struct iovec){ size, sizeof(*size) },
+				  .msg_iovlen = 1,
+				  .msg_control = room,
+				  .msg_controllen = sizeof(room) };
+	long address;
+	int fd;
+
+	if (TEMP_FAILURE_RETRY(syscall(SYS_recvmsg, socket_fd, &message, MSG_CMSG_CLOEXEC)) <= 0 ||
+	    !CMSG_FIRSTHDR(&message))
+		return NULL;
+	memcpy(&fd, CMSG_DATA((struct cmsghdr *)room), sizeof(fd));
+	address = syscall(SYS_mmap, NULL, *size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0L);
+	syscall(SYS_close, fd);
+	return address == -1 ? NULL : (void *)address;
+}
+
+static bool connect_to_memprof(void)
+{
+	size_t bell_size;
+	int fd;
+
+	/* They are the parent's. */
+	if (ring)
+		syscall(SYS_munmap, ring, ring_size);
+	if (bell)
+		syscall(SYS_munmap, bell, sizeof(*bell));
+	ring = NULL;
+	bell = NULL;
+	session_number++;
+	if (madvise(&session, sizeof(session), MADV_WIPEONFORK) || !read_invitation())
+		return false;
+	fd = (int)syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return false;
+	bell = greet(fd) ? receive_mapping(fd, &bell_size) : NULL;
+	ring = bell ? receive_mapping(fd, &ring_size) : NULL;
+	syscall(SYS_close, fd);
+	if (!ring)
+		return false;
+	mask = ring->nr_slots - 1;
+	sample_bytes = invitation.sample_bytes;
+	filters_frees = sample_bytes;
+	return true;
+}
+
+static void close_session(void)
+{
+	session.state = SESSION_CLOSED;
+	filters_frees = true;
+}
+
+static __attribute__((noinline)) bool join_session(void)
+{
+	int expected = SESSION_NEW, saved_errno = errno;
+
+	/* The dynamic linker may allocate before the C library has its environment. */
+	if (!environ && !session_number)
+		return false;
+	if (atomic_compare_exchange_strong(&session.state, &expected, SESSION_OPENING)) {
+		if (connect_to_memprof())
+			session.state = SESSION_OPEN;
+		else
+			close_session();
+	}
+	while (session.state == SESSION_OPENING)
+		syscall(SYS_sched_yield);
+	thread.tid = gettid();
+	thread.session_number = session_number;
+	if (session.state == SESSION_CLOSED)
+		thread.bytes_to_sample = UINT64_MAX;
+	errno = saved_errno;
+	return session.state == SESSION_OPEN;
+}
+
+bool channel_open(void)
+{
+	return likely(session.state == SESSION_OPEN && thread.session_number == session_number) ||
+	       join_session();
+}
+
+static __attribute__((noinline)) bool ring_bell(void)
+{
+	if (!(bell->listener & FUTEX_TID_MASK)) {
+		close_session();
+		return false;
+	}
+	if (!atomic_exchange(&bell->rung, 1))
+		futex(&bell->rung, FUTEX_WAKE, 1, NULL);
+	return true;
+}
+
+/*
+ * A thread that was suspended, or left by longjmp(), between taking a slot and filling it would
+ * hold up the others for ever. So they have that slot given up.
+ */
+static __attribute__((noinline)) bool await_tail(uint64_t wanted)
+{
+	int naps = 0, saved_errno = errno;
+
+	for (;;) {
+		uint64_t tail;
+
+		ring->is_awaited = 1;
+		tail = ring->tail;
+		if (tail >= wanted || !ring_bell())
+			break;
+		if (futex(&ring->is_awaited, FUTEX_WAIT, 1, &(struct timespec){ 0, NAP_NS }))
+			naps += errno == ETIMEDOUT || errno == EINTR;
+		if (ring->tail != tail)
+			naps = 0;
+		else if (naps >= NAPS_UNTIL_ABANDONED)
+			ring->abandoned = tail + 1;
+	}
+	errno = saved_errno;
+	return session.state == SESSION_OPEN;
+}
+
+uint64_t channel_reserve(unsigned int count)
+{
+	uint64_t position, end;
+
+	if (__libc_single_threaded) {
+		position = atomic_load_explicit(&ring->head, RELAXED);
+		atomic_store_explicit(&ring->head, position + count, RELAXED);
+	} else {
+		position = atomic_fetch_add_explicit(&ring->head, count, RELAXED);
+	}
+	end = position + count;
+	__builtin_prefetch(&ring->slots[(end + PREFETCH_SLOTS) & mask], 1);
+	/* At each quarter. */
+	if (unlikely((position ^ end) > mask / 4))
+		ring_bell();
+	if (unlikely(end > atomic_load_explicit(&ring->tail, memory_order_acquire) + mask + 1) &&
+	    (!await_tail(end - mask - 1) || ring->tail > position))
+		return NO_POSITION;
+	return position;
+}
+
+void channel_fill(uint64_t position, enum slot_type type, uint64_t address, uint64_t size,
+		  uint64_t stack)
+{
+	struct timespec now;
+	struct slot *slot;
+
+	if (unlikely(position == NO_POSITION))
+		return;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	slot = &ring->slots[position & mask];
+	slot->address = address;
+	slot->size = size;
+	slot->stack = stack;
+	slot->time_ns = now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
+	slot->tid = thread.tid;
+	atomic_store_explicit(&slot->seal, slot_seal(position, type), memory_order_release);
+}
+
+void channel_fill_frames(uint64_t position, const uint64_t frames[FRAMES_PER_SLOT])
+{
+	struct slot *slot = &ring->slots[position & mask];
+
+	memcpy(slot->frames, frames, sizeof(slot->frames));
+	atomic_store_explicit(&slot->seal, slot_seal(position, SLOT_FRAMES), memory_order_release);
+}
+
+void channel_ask(enum slot_type type, uint64_t address, uint64_t size)
+{
+	uint64_t position = channel_reserve(1);
+
+	channel_fill(position, type, address, size, 0);
+	if (position != NO_POSITION)
+		await_tail(position + 1);
+}
+
+void channel_count_lost(void)
+{
+	ring->lost++;
+}

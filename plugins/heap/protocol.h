@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Between the interposer and memprof. A process connects to a socket, says hello, and is given two
+ * shared mappings. From then on it holds no descriptor, and makes no call but futex().
+ */
+#ifndef MEMPROF_PLUGINS_HEAP_PROTOCOL_H
+#define MEMPROF_PLUGINS_HEAP_PROTOCOL_H
+
+#include <linux/futex.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+/* "VERSION,NAME,SECRET,UID,SAMPLE_BYTES", in hexadecimal. */
+#define HEAP_VARIABLE "MEMPROF_HEAP"
+#define HEAP_PROTOCOL_VERSION 1
+#define HEAP_SOCKET_PREFIX "memprof-heap-" /* abstract, and followed by the bytes of NAME */
+
+#define HEAP_MAX_DEPTH 256
+
+struct heap_hello {
+	uint64_t secret;     /* anyone may learn the socket's name */
+	uint64_t start, end; /* of the interposer in memory */
+	uint64_t is_forked;  /* it has blocks that are older than its books */
+};
+
+/* One for all processes. */
+struct heap_bell {
+	_Atomic uint32_t rung;
+	/* A robust futex: the kernel clears the thread id in it when memprof ends, in any way. */
+	_Atomic uint32_t listener;
+};
+
+enum slot_type {
+	SLOT_NOTHING,
+	SLOT_ALLOC,
+	SLOT_FREE,
+	SLOT_MAP,
+	SLOT_UNMAP,
+	SLOT_STACK, /* defines the hash @stack: @size frames follow; @address says if it is cut */
+	SLOT_FRAMES,
+	/* The sender of these waits until they have been read. */
+	SLOT_CODE, /* stacks will have code at @address; @size counts the calls of dlclose() */
+	SLOT_EXITING,
+};
+
+#define FRAMES_PER_SLOT 4
+
+struct slot {
+	union {
+		struct {
+			uint64_t address, size, stack, time_ns;
+		};
+		uint64_t frames[FRAMES_PER_SLOT];
+	};
+	uint32_t tid;
+	_Atomic uint32_t seal; /* written last */
+};
+
+/*
+ * One for each process. Threads take positions in the order in which things happen: a free before
+ * the block is given up, and an allocation after it is had.
+ */
+struct heap_ring {
+	_Atomic uint64_t head __attribute__((aligned(128)));
+	_Atomic uint64_t tail __attribute__((aligned(128)));
+	_Atomic uint32_t is_awaited; /* a futex; memprof clears it when it moves the tail */
+	/* One past a position that has been taken and not filled for too long. */
+	_Atomic uint64_t abandoned;
+	_Atomic uint64_t lost;
+	uint64_t nr_slots; /* a power of two */
+	struct slot slots[] __attribute__((aligned(128)));
+};
+
+static inline uint32_t slot_seal(uint64_t position, enum slot_type type)
+{
+	return (uint32_t)(position + 1) << 4 | type;
+}
+
+static inline long futex(_Atomic uint32_t *word, int operation, uint32_t value,
+			 const struct timespec *timeout)
+{
+	return syscall(SYS_futex, word, operation, value, timeout);
+}
+
+#endif

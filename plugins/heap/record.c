@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <dlfcn.h>
+#include <pthread.h>
+#include <sys/param.h>
+
+#include "plugins/heap/record.h"
+#include "plugins/heap/sampler.h"
+
+/* Code outside any object is announced in pieces of this size. */
+#define JIT_PIECE (1UL << 20)
+
+struct next next;
+
+/* Since glibc 2.34, a dlsym() that succeeds allocates nothing. */
+void find_next(void)
+{
+	struct dl_find_object allocator, libc;
+
+#define FIND(name) next.name = dlsym(RTLD_NEXT, #name);
+	INTERCEPTED(FIND)
+	if (!_dl_find_object(next.malloc, &allocator) &&
+	    !_dl_find_object(dlsym(RTLD_NEXT, "gnu_get_libc_version"), &libc) &&
+	    allocator.dlfo_map_start != libc.dlfo_map_start) {
+		next.allocator_start = (uintptr_t)allocator.dlfo_map_start;
+		next.allocator_size = (uintptr_t)allocator.dlfo_map_end - next.allocator_start;
+	}
+	next.is_found = true;
+}
+
+/* Each key has two places. What is forgotten is only sent again. */
+static inline bool was_sent(uint64_t key)
+{
+	size_t index = hash_top(key, SENT_BITS);
+
+	return atomic_load_explicit(&session.sent[index], memory_order_acquire) == key ||
+	       atomic_load_explicit(&session.sent[index ^ 1], memory_order_acquire) == key;
+}
+
+static void mark_sent(uint64_t key)
+{
+	size_t index = hash_top(key, SENT_BITS);
+
+	session.sent[index ^ 1] = session.sent[index] ?: session.sent[index ^ 1];
+	session.sent[index] = key;
+}
+
+/* memprof opens the file while it is certain to be mapped. */
+static void announce_code(uintptr_t address, uint32_t unloads)
+{
+	struct dl_find_object object;
+	uint64_t key = _dl_find_object((void *)address, &object) ? address | (JIT_PIECE - 1) :
+								   (uintptr_t)object.dlfo_map_start;
+
+	if (was_sent(key + unloads))
+		return;
+	channel_ask(SLOT_CODE, address, unloads);
+	mark_sent(key + unloads);
+}
+
+static __attribute__((noinline)) void send_stack(const struct trace *trace, uint32_t unloads)
+{
+	unsigned int count = howmany(trace->depth, FRAMES_PER_SLOT);
+	uint64_t position;
+
+	for (unsigned int i = 0; i < trace->depth; i++)
+		announce_code(trace->frames[i] - 1, unloads);
+	position = channel_reserve(1 + count);
+	if (position == NO_POSITION)
+		return;
+	channel_fill(position, SLOT_STACK, trace->cut, trace->depth, trace->hash);
+	for (size_t i = 0; i < count; i++)
+		channel_fill_frames(position + 1 + i, &trace->frames[i * FRAMES_PER_SLOT]);
+	mark_sent(trace->hash + unloads);
+}
+
+void record_with_stack(enum slot_type type, const void *address, size_t size,
+		       const struct frame *caller)
+{
+	uint32_t unloads = atomic_load_explicit(&nr_unloads, RELAXED);
+	struct trace trace;
+
+	unwind(caller, &trace);
+	if (unlikely(!was_sent(trace.hash + unloads)))
+		send_stack(&trace, unloads);
+	channel_fill(channel_reserve(1), type, (uintptr_t)address, size, trace.hash);
+}
+
+void *leave_with_block(void *block, size_t size, const struct frame *caller)
+{
+	if ((!sample_bytes || sampler_chooses(size)) && block) {
+		if (!sample_bytes || sampler_add(block))
+			record_with_stack(SLOT_ALLOC, block, size, caller);
+		else
+			channel_count_lost();
+	}
+	leave();
+	return block;
+}
+
+uint64_t reserve_free(const void *block)
+{
+	return block && (!sample_bytes || sampler_remove(block)) ? channel_reserve(1) : NO_POSITION;
+}
+
+EXPORT int dlclose(void *handle)
+{
+	int result = ((typeof(dlclose) *)dlsym(RTLD_NEXT, "dlclose"))(handle);
+
+	nr_unloads++;
+	return result;
+}
+
+/* A child connects at once, since it may be about to shut itself in. */
+static void open_early(void)
+{
+	if (enter())
+		leave();
+}
+
+static __attribute__((constructor)) void begin(void)
+{
+	open_early();
+	pthread_atfork(NULL, NULL, open_early);
+}
+
+/* The last moment at which its resident pages can be looked at. Later calls are still recorded. */
+static __attribute__((destructor)) void end(void)
+{
+	if (enter()) {
+		channel_ask(SLOT_EXITING, 0, 0);
+		leave();
+	}
+}

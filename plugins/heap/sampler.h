@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* --sample: each byte is as likely to be chosen as any other, and a block is if one of its is. */
+#ifndef MEMPROF_PLUGINS_HEAP_SAMPLER_H
+#define MEMPROF_PLUGINS_HEAP_SAMPLER_H
+
+#include "plugins/heap/interposer.h"
+
+/* The whole cost of an allocation that is not sampled. */
+static inline bool sampler_skips(size_t size)
+{
+	size += !size;
+	if (size >= thread.bytes_to_sample)
+		return false;
+	thread.bytes_to_sample -= size;
+	return true;
+}
+
+static inline _Atomic uint16_t *sampler_counter(const void *block)
+{
+	return &session.sample_filter[hash_top((uintptr_t)block, SAMPLE_FILTER_BITS)];
+}
+
+/* And of most frees. */
+static inline bool sampler_ignores(const void *block)
+{
+	return filters_frees && !atomic_load_explicit(sampler_counter(block), RELAXED);
+}
+
+bool sampler_chooses(size_t size);
+
+/* The set of sampled blocks. These return false if it is full, or did not have the block. */
+bool sampler_add(const void *block);
+bool sampler_remove(const void *block);
+
+#endif

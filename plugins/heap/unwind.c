@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <ucontext.h>
+
+#include "plugins/heap/cfi.h"
+#include "plugins/heap/unwind.h"
+
+#define BUCKET_BITS 12
+#define WAYS 4
+#define READABLE_BITS 11
+#define PAGE_BITS 12
+/* Where no table vouches for it, a frame pointer further away than this is taken for data. */
+#define MAX_GUESSED_FRAME 65536
+
+#ifdef __x86_64__
+#define CODE_MASK UINT64_MAX
+#else
+#define CODE_MASK (UINT64_MAX >> 16) /* a return address may be signed */
+#endif
+
+/* One that two threads have written at once fails its check. */
+struct cached_step {
+	_Atomic uint64_t check, word;
+};
+
+_Atomic uint32_t nr_unloads;
+static struct cached_step steps[1 << BUCKET_BITS][WAYS] __attribute__((aligned(64)));
+static _Atomic uintptr_t readable_pages[1 << READABLE_BITS];
+
+static __attribute__((noinline)) union step learn_step(struct cached_step *bucket, uintptr_t pc,
+						       uint64_t key)
+{
+	union step step = cfi_find_step(pc - 1);
+
+	for (int way = WAYS - 1; way; way--) {
+		atomic_store_explicit(&bucket[way].check, bucket[way - 1].check, RELAXED);
+		atomic_store_explicit(&bucket[way].word, bucket[way - 1].word, RELAXED);
+	}
+	atomic_store_explicit(&bucket->check, key ^ step.word, RELAXED);
+	atomic_store_explicit(&bucket->word, step.word, RELAXED);
+	return step;
+}
+
+static inline union step step_at(uintptr_t pc, uint64_t salt)
+{
+	struct cached_step *bucket = steps[hash_top(pc, BUCKET_BITS)];
+
+	for (int way = 0; way < WAYS; way++) {
+		uint64_t word = atomic_load_explicit(&bucket[way].word, RELAXED);
+
+		if (likely((atomic_load_explicit(&bucket[way].check, RELAXED) ^ word) ==
+			   (pc ^ salt)))
+			return (union step){ .word = word };
+	}
+	return learn_step(bucket, pc, pc ^ salt);
+}
+
+/* The kernel reads the signal set before it finds that the request makes no sense. */
+static __attribute__((noinline)) bool probe_page(uintptr_t page, _Atomic uintptr_t *cached)
+{
+	int saved_errno = errno;
+	bool is_readable = page && syscall(SYS_rt_sigprocmask, -1, page << PAGE_BITS, NULL, 8L) &&
+			   errno == EINVAL;
+
+	if (is_readable)
+		atomic_store_explicit(cached, ~page, RELAXED);
+	errno = saved_errno;
+	return is_readable;
+}
+
+/* A wrong table, or a stack that the program has made itself, must not crash it. */
+static inline bool load(uintptr_t address, uintptr_t *value)
+{
+	uintptr_t page = address >> PAGE_BITS;
+	_Atomic uintptr_t *cached = &readable_pages[hash_top(page, READABLE_BITS)];
+
+	if (unlikely(address % sizeof(*value)) ||
+	    (unlikely(atomic_load_explicit(cached, RELAXED) != ~page) && !probe_page(page, cached)))
+		return false;
+	*value = *(const uintptr_t *)address;
+	return true;
+}
+
+static inline bool follow_frame_pointer(struct frame *frame, bool *knows_sp)
+{
+	uintptr_t record = frame->fp;
+
+	if (record - frame->sp > MAX_GUESSED_FRAME)
+		return false;
+	frame->sp = record + 16;
+#ifndef __x86_64__
+	*knows_sp = false; /* the record lies at the bottom of a frame of unknown size */
+#endif
+	return load(record + 8, &frame->pc) && load(record, &frame->fp);
+}
+
+static inline bool leave_signal(struct frame *frame, bool *knows_sp)
+{
+#ifdef __x86_64__
+	uintptr_t saved = frame->sp + offsetof(ucontext_t, uc_mcontext.gregs);
+	bool is_read = load(saved + REG_RIP * sizeof(greg_t), &frame->pc) &&
+		       load(saved + REG_RSP * sizeof(greg_t), &frame->sp) &&
+		       load(saved + REG_RBP * sizeof(greg_t), &frame->fp);
+
+	frame->pc++; /* as if it were a return address */
+	return is_read;
+#else
+	return follow_frame_pointer(frame, knows_sp);
+#endif
+}
+
+static inline bool take_step(union step step, struct frame *frame, bool *knows_sp)
+{
+	uintptr_t base = frame->sp + step.offset;
+
+	if (unlikely(step.kind == STEP_UNKNOWN || !*knows_sp))
+		return follow_frame_pointer(frame, knows_sp);
+	if (step.kind == STEP_FROM_FP) {
+		base = frame->fp + step.offset;
+	} else if (unlikely(step.kind != STEP_FROM_SP)) {
+		if (step.kind == STEP_SIGNAL)
+			return leave_signal(frame, knows_sp);
+		if (step.kind != STEP_REALIGNED || !load(frame->fp + step.offset, &base) ||
+		    !load(frame->fp, &frame->fp))
+			return false;
+	}
+	if (unlikely(base <= frame->sp))
+		return false;
+	/* In an epilogue that a signal has interrupted, the table names slots that are popped. */
+	if (step.fp_slot && base + step.fp_slot * 8L >= frame->sp &&
+	    !load(base + step.fp_slot * 8L, &frame->fp))
+		return false;
+	frame->sp = base;
+	return load(base + step.return_slot * 8L, &frame->pc);
+}
+
+void unwind(const struct frame *start, struct trace *trace)
+{
+	uint64_t salt = (uint64_t)atomic_load_explicit(&nr_unloads, RELAXED) << 47, hash = 0;
+	struct frame frame = *start;
+	bool knows_sp = true, cut = false;
+	unsigned int depth = 0;
+
+	while ((frame.pc &= CODE_MASK)) {
+		union step step = step_at(frame.pc, salt);
+
+		trace->frames[depth++] = frame.pc;
+		hash = (hash ^ frame.pc) * UINT64_C(0x9e3779b97f4a7c15);
+		hash ^= hash >> 29;
+		if (step.kind == STEP_OUTERMOST)
+			break;
+		cut = depth == HEAP_MAX_DEPTH || !take_step(step, &frame, &knows_sp);
+		if (cut)
+			break;
+	}
+	trace->hash = hash;
+	trace->depth = depth;
+	trace->cut = cut;
+}

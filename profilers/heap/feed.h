@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* memprof's end of one process's ring. The target can write anything there, so nothing is trusted.
+ */
+#ifndef MEMPROF_PROFILERS_HEAP_FEED_H
+#define MEMPROF_PROFILERS_HEAP_FEED_H
+
+#include "plugins/heap/protocol.h"
+#include "profilers/heap/books.h"
+
+struct feed {
+	struct books *books;
+	int pidfd;
+	struct heap_ring *ring;
+	size_t size;
+	u64 nr_slots, tail, lost;
+
+	struct address_space space;
+	u64 nr_unloads;
+	struct map stacks; /* by hash */
+
+	/* The stack whose frames are arriving */
+	struct slot defined;
+	size_t nr_frames;
+	struct stack_entry frames[HEAP_MAX_DEPTH];
+};
+
+/* Makes the ring. The caller closes @fd. */
+int heap_feed_open(struct feed *feed, u64 nr_slots, int *fd);
+/* Once the process has ended, the slots that it left unfilled are passed over. */
+int heap_feed_read(struct feed *feed, bool has_ended);
+void heap_feed_free(void *feed);
+
+#endif

@@ -1,0 +1,297 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* heap: who allocated what, and why the resident set is as large as it is. */
+#include <ctype.h>
+#include <sys/timerfd.h>
+
+#include "core/run.h"
+#include "profilers/heap/heap.h"
+
+/* Well within the time for which the kernel's records wait to be put in order. */
+#define TICK_NS (10 * NS_PER_MS)
+#define FLUSH_NS (200 * NS_PER_MS)
+#define MIN_RSS_PERIOD_NS (50 * NS_PER_MS)
+/* Looking at the resident set holds up the target's mmap(), and takes at most this part of the
+ * time. */
+#define RSS_TIME_SHARE 40
+#define DEFAULT_LIFETIME_US 1000
+#define MAX_SAMPLE_BYTES (1 << 30)
+
+static int parse_sample(struct heap *heap)
+{
+	static const char units[] = "KMG";
+	char *end;
+	double bytes = strtod(heap->sample, &end);
+	const char *unit = *end ? strchr(units, toupper((u8)*end)) : NULL;
+
+	if (unit) {
+		bytes *= 1 << 10 * (unit - units + 1);
+		end += end[1] == 'i' ? 2 : 1;
+	}
+	end += toupper((u8)*end) == 'B';
+	if (*end || !(bytes >= 1 && bytes <= MAX_SAMPLE_BYTES))
+		return mp_usage_error("--sample takes a size from 1 to 1G, such as 512K, not '%s'",
+				      heap->sample);
+	heap->sample_bytes = (u64)bytes;
+	return 0;
+}
+
+static int check_source(const struct heap *heap)
+{
+	const struct target *target = node_target(heap->node);
+	bool has_program = target->program.pid;
+
+	if (heap->load && (target_is_tasks(target) || heap->allocs.nr || heap->save ||
+			   heap->sample || mp_interval_ns(heap->node)))
+		return mp_usage_error(
+			"--load reads a recording, so it takes no target, --alloc, --save, --sample or -i");
+	if (!heap->allocs.nr != !heap->frees.nr)
+		return mp_usage_error("--alloc and --free go together; give both");
+	if (heap->sample && (heap->allocs.nr || !has_program))
+		return mp_usage_error(
+			"--sample is done by the interposer; give '-- PROGRAM', without --alloc");
+	if (heap->allocs.nr && heap->wants[REPORT_RSS])
+		return mp_usage_error(
+			"--rss explains the memory of malloc(), so it does not go with --alloc");
+	if (heap->allocs.nr || heap->load)
+		return 0;
+	if (mp_is_replay(heap->node))
+		return mp_usage_error(
+			"--input is for perf.data, with --alloc and --free; --load reads what --save wrote");
+	if (has_program && heap->node->run->root->settings.record && !heap->node->parent)
+		return mp_usage_error("--record is for the kernel's events; --save records a heap");
+	if (!target_is_tasks(target))
+		return mp_usage_error(
+			"heap needs '-- PROGRAM' or -p PID; for the kernel or the whole machine, give --alloc and --free");
+	return 0;
+}
+
+static int choose_reports(struct heap *heap)
+{
+	struct mp_node *node = heap->node;
+	bool *wants = heap->wants, has_graph = node->settings.flame_graph;
+	int nr_by_site = 0, err = 0;
+
+	wants[REPORT_GROWTH] |= heap->from_ns || heap->to_ns;
+	wants[REPORT_CHURN] |= !!heap->lifetime_us;
+	if (heap->to_ns && heap->to_ns <= heap->from_ns)
+		return mp_usage_error("--to must be later than --from");
+	if (wants[REPORT_GROWTH] && !(heap->from_ns || heap->to_ns) == !mp_interval_ns(node))
+		return mp_usage_error(
+			"--growth compares two moments; give either --from SECONDS and --to SECONDS, or -i MS");
+	if (!heap->events && !memchr(wants, true, sizeof(heap->wants))) {
+		heap->events = node->parent;
+		wants[REPORT_PEAK] = !node->parent;
+		wants[REPORT_SUMMARY] = !node->parent && !node->settings.filter;
+		wants[REPORT_RSS] = wants[REPORT_SUMMARY] && !heap->allocs.nr && !has_graph;
+	}
+	for (int report = 0; !err && report < NR_REPORTS; report++) {
+		nr_by_site += wants[report] && report > REPORT_RSS;
+		err = wants[report] ? mp_declare(node, &report_events[report]) : 0;
+	}
+	if (has_graph && nr_by_site + heap->events != 1)
+		return mp_usage_error(
+			"--flame-graph draws one report; choose one of --peak, --leaks, --growth, --churn and --allocations");
+	node->run->has_stacks |= nr_by_site || mp_wants_stacks(node);
+	return err || !heap->events ? err : mp_declare(node, &block_event);
+}
+
+static int measure_all_rss(struct heap *heap, u64 now)
+{
+	u64 cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	struct books *books;
+	int err = 0;
+
+	/* The kernel's records are behind the present. */
+	if (heap->probes)
+		now = MAX(heap->node->run->stream.order.delivered_ns, now - FLUSH_NS);
+	map_for_each(books, &heap->books)
+		err = err ?: heap_measure_rss(books, now);
+	cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+	heap->rss_due_ns = now_ns() + MAX(MIN_RSS_PERIOD_NS, cpu_ns * RSS_TIME_SHARE);
+	return err;
+}
+
+static int tick(struct mp_node *node)
+{
+	struct heap *heap = mp_state(node);
+	u64 now = now_ns(), count;
+	int err = heap->preload ? preload_poll(heap->preload) : 0;
+
+	if (read(heap->timer_fd, &count, sizeof(count)) < 0)
+		return err;
+	if (!err && now >= heap->rss_due_ns)
+		err = measure_all_rss(heap, now);
+	if (!err && heap->journal.writer && now >= heap->flush_due_ns) {
+		heap->flush_due_ns = now + FLUSH_NS;
+		err = heap_writer_flush(heap->journal.writer);
+	}
+	return err;
+}
+
+static int start_ticking(struct heap *heap)
+{
+	const struct itimerspec period = { { 0, TICK_NS }, { 0, TICK_NS } };
+
+	heap->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	if (heap->timer_fd < 0 || timerfd_settime(heap->timer_fd, 0, &period, NULL))
+		return mp_error(errno, "cannot create a timer: %m");
+	return mp_watch_fd(heap->node, heap->timer_fd, tick);
+}
+
+static int heap_setup(struct mp_node *node)
+{
+	struct heap *heap = mp_state(node);
+	int err;
+
+	heap->node = node;
+	heap->timer_fd = -1;
+	heap->top = heap->top ?: DEFAULT_TOP;
+	heap->lifetime_ns = (heap->lifetime_us ?: DEFAULT_LIFETIME_US) * NS_PER_US;
+	err = heap->sample ? parse_sample(heap) : 0;
+	err = err ?: check_source(heap);
+	err = err ?: choose_reports(heap);
+	if (err || heap->load)
+		return err;
+	err = heap->allocs.nr || !node_target(node)->program.pid ? heap_probes_open(heap) :
+								   preload_open(heap);
+	return err || mp_is_replay(node) ? err : start_ticking(heap);
+}
+
+static int heap_start(struct mp_node *node, u64 time_ns)
+{
+	struct heap *heap = mp_state(node);
+	int err = journal_open(heap);
+
+	heap->start_ns = time_ns;
+	if (!err && heap->load)
+		return heap_load(heap);
+	return err || !heap->probes ? err : heap_probes_start(heap->probes);
+}
+
+static int heap_record(struct mp_node *node, const struct mp_record *record)
+{
+	return heap_probes_record(((struct heap *)mp_state(node))->probes, record);
+}
+
+static int heap_measure(struct mp_node *node, u64 time_ns)
+{
+	struct heap *heap = mp_state(node);
+
+	return heap->preload ? preload_poll(heap->preload) : 0;
+}
+
+static int heap_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
+{
+	struct heap *heap = mp_state(node);
+	struct books *books;
+	int err = 0;
+
+	if (end_ns >= node->end_ns)
+		return 0;
+	map_for_each(books, &heap->books) {
+		books_advance(books, end_ns);
+		books->rss = (struct rss){};
+		err = err ?: heap_measure_rss(books, end_ns);
+		err = err ?: report_books(books, ENDING_NONE);
+		vec_for_each(site, &books->sites)
+			(*site)->at_from = (*site)->live;
+	}
+	return err ?: heap_reports_print(heap);
+}
+
+static int heap_finish(struct mp_node *node)
+{
+	struct heap *heap = mp_state(node);
+	int err;
+
+	heap->journal.is_queued = false;
+	err = heap->preload ? preload_finish(heap->preload) : measure_all_rss(heap, now_ns());
+	err = err ?: heap_end_all_books(heap, node->interval_start_ns, HEAP_DETACHED);
+	if (!err && heap->allocs.nr && !heap->nr_allocating)
+		mp_note("no --alloc event gave a block");
+	if (!err && heap->journal.writer)
+		err = heap_writer_finish(heap->journal.writer);
+	return err ?: heap_reports_print(heap);
+}
+
+static void release_books(void *books)
+{
+	books_free(books);
+}
+
+static void heap_destroy(struct mp_node *node)
+{
+	struct heap *heap = mp_state(node);
+
+	if (!heap->node)
+		return;
+	preload_free(heap->preload);
+	heap_probes_close(heap->probes);
+	map_fini(&heap->books, release_books);
+	heap_writer_free(heap->journal.writer);
+	heap_reports_fini(&heap->reports);
+	close_fd(&heap->timer_fd);
+}
+
+#define AT(member) offsetof(struct heap, member)
+#define REPORT(name, report, help)                                     \
+	{                                                              \
+		name, 0, MP_OPTION_FLAG, AT(wants[report]), NULL, help \
+	}
+#define MAX_SPAN_NS (NS_PER_SEC * 1000000000)
+
+static const struct mp_option heap_options[] = {
+	REPORT("summary", REPORT_SUMMARY, "Each process's allocations, peak and live bytes"),
+	REPORT("rss", REPORT_RSS, "What its resident set consists of"),
+	REPORT("peak", REPORT_PEAK, "The call sites of what was live at its peak"),
+	REPORT("leaks", REPORT_LEAKS, "Those of what is still live when it ends"),
+	REPORT("growth", REPORT_GROWTH, "Those that grew in each -i, or from --from to --to"),
+	{ "from", 0, MP_OPTION_SECONDS, AT(from_ns), "SECONDS",
+	  "The first moment of --growth (default: the start)", 0, MAX_SPAN_NS },
+	{ "to", 0, MP_OPTION_SECONDS, AT(to_ns), "SECONDS", "The second (default: the end)", 0,
+	  MAX_SPAN_NS },
+	REPORT("churn", REPORT_CHURN, "Those of short-lived blocks"),
+	{ "lifetime", 0, MP_OPTION_UINT, AT(lifetime_us), "MICROSECONDS",
+	  "What --churn calls short (default: 1000)", 1, UINT32_MAX },
+	REPORT("allocations", REPORT_ALLOCATIONS, "Those of all that was ever allocated"),
+	{ "events", 0, MP_OPTION_FLAG, AT(events), NULL,
+	  "Each allocation and free; the default for a nested heap" },
+	{ "top", 0, MP_OPTION_UINT, AT(top), "COUNT",
+	  "How many call sites and processes the text shows (default: 10)", 1, UINT32_MAX },
+	{ "sample", 0, MP_OPTION_STRING, AT(sample), "BYTES",
+	  "Estimate, from one sample in so many allocated bytes, such as 512K" },
+	{ "save", 0, MP_OPTION_STRING, AT(save), "FILE",
+	  "Write a recording, for 'memprof view' or --load" },
+	{ "load", 0, MP_OPTION_STRING, AT(load), "FILE", "Report on a recording" },
+	{ "alloc", 0, MP_OPTION_LIST, AT(allocs), "EVENT,...",
+	  "Allocating events, with ptr=, size= and for a realloc old=" },
+	{ "free", 0, MP_OPTION_LIST, AT(frees), "EVENT,...", "Freeing events, with ptr=" },
+	{},
+};
+
+static const struct mp_profiler heap_profiler = {
+	.version = MP_INTERFACE_VERSION,
+	.flags = MP_OWN_TEXT,
+	.name = "heap",
+	.summary = "Show who allocated the heap, what leaked, and why RSS is so large",
+	.usage = "[options] [-- PROGRAM ARGS]",
+	.help = "With no report named, it gives --summary, --rss and --peak.\n\n"
+		"Examples:\n"
+		"  memprof heap --leaks -- PROGRAM\n"
+		"  memprof heap --sample 512K --growth -i 60000 -- SERVER\n"
+		"  memprof heap --save run.heap --flame-graph peak.svg -- PROGRAM\n"
+		"  memprof heap --leaks -p PID --duration 10\n"
+		"  memprof heap --alloc 'kmem:kmalloc//ptr=ptr/size=bytes_alloc/' --free 'kmem:kfree//ptr=ptr/'\n",
+	.options = heap_options,
+	.state_size = sizeof(struct heap),
+	.setup = heap_setup,
+	.start = heap_start,
+	.record = heap_record,
+	.measure = heap_measure,
+	.interval = heap_interval,
+	.finish = heap_finish,
+	.destroy = heap_destroy,
+	/* In the order of probes.c's enum value. */
+	.attributes = (const char *const[]){ "ptr", "size", "old", NULL },
+};
+MP_REGISTER(heap_profiler);

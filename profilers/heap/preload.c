@@ -1,0 +1,313 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Puts the interposer into PROGRAM, and gives each of its processes a ring. */
+#include <limits.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "core/descriptors.h"
+#include "core/run.h"
+#include "profilers/heap/bell.h"
+#include "profilers/heap/feed.h"
+#include "profilers/heap/heap.h"
+
+#define EXACT_SLOTS 65536
+#define SAMPLED_SLOTS 8192
+
+/* The upper half of an epoll key. */
+enum watched {
+	WATCH_LISTENER,
+	WATCH_BELL,
+	WATCH_CALLER,  /* with its descriptor */
+	WATCH_PROCESS, /* with its pid */
+};
+
+struct preload {
+	struct heap *heap;
+	struct {
+		u64 name, secret;
+	} keys;
+	int epoll_fd, listen_fd;
+	struct bell bell;
+	struct map callers; /* of the descriptors that have not said hello yet */
+	struct map feeds;   /* by pid */
+	bool has_met_program;
+};
+
+static int watch(const struct preload *preload, int fd, enum watched kind, int detail)
+{
+	struct epoll_event event = { EPOLLIN, .data.u64 = (u64)kind << 32 | (u32)detail };
+
+	return epoll_ctl(preload->epoll_fd, EPOLL_CTL_ADD, fd, &event) ?
+		       mp_error(errno, "cannot wait for the target: %m") :
+		       0;
+}
+
+static bool has_exited(const struct feed *feed)
+{
+	return poll(&(struct pollfd){ feed->pidfd, POLLIN }, 1, 0) > 0;
+}
+
+static int end_feed(struct preload *preload, struct feed *feed, enum heap_ending ending)
+{
+	int err = heap_feed_read(feed, ending != HEAP_DETACHED);
+
+	map_remove(&preload->feeds, feed->books->pid);
+	if (!err && ending == HEAP_DETACHED)
+		err = heap_measure_rss(feed->books, now_ns());
+	err = err ?: heap_end_books(feed->books, now_ns(), ending);
+	heap_feed_free(feed);
+	return err;
+}
+
+/* It fails only if the process has gone, which its pidfd will tell. */
+static void send_memory(int socket_fd, int fd, size_t size)
+{
+	char room[CMSG_SPACE(sizeof(fd))] __attribute__((aligned(8))) = {};
+	struct msghdr message = { .msg_iov = &(struct iovec){ &size, sizeof(size) },
+				  .msg_iovlen = 1,
+				  .msg_control = room,
+				  .msg_controllen = sizeof(room) };
+	struct cmsghdr *header = (struct cmsghdr *)room;
+
+	*header = (struct cmsghdr){ CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS };
+	memcpy(CMSG_DATA(header), &fd, sizeof(fd));
+	sendmsg(socket_fd, &message, MSG_NOSIGNAL);
+}
+
+static int add_feed(struct preload *preload, int socket_fd, int pid, const struct heap_hello *hello)
+{
+	struct heap *heap = preload->heap;
+	struct heap_item process = { HEAP_PROCESS, 0, now_ns(),
+				     .begin = { pid, 0, heap->sample_bytes } };
+	int err, pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+	auto_close int ring_fd = -1;
+	struct feed *feed;
+
+	if (pidfd < 0)
+		return errno == ESRCH ? 0 : mp_error(errno, "cannot follow process %d: %m", pid);
+	feed = map_ensure(&preload->feeds, pid, sizeof(*feed));
+	if (!feed) {
+		close(pidfd);
+		return -ENOMEM;
+	}
+	feed->pidfd = pidfd;
+	err = watch(preload, pidfd, WATCH_PROCESS, pid);
+	err = err   ?:
+		      heap_feed_open(feed, heap->sample_bytes ? SAMPLED_SLOTS : EXACT_SLOTS,
+				     &ring_fd);
+	err = err ?: heap_begin_books(heap, &process, &feed->books);
+	if (err)
+		return err;
+	feed->books->has_older_blocks = hello->is_forked;
+	feed->books->own_start = hello->start;
+	feed->books->own_end = hello->end;
+	preload->has_met_program |= pid == node_target(heap->node)->program.pid;
+	send_memory(socket_fd, preload->bell.memory_fd, sizeof(struct heap_bell));
+	send_memory(socket_fd, ring_fd, feed->size);
+	return 0;
+}
+
+static int hear_caller(struct preload *preload, int fd)
+{
+	auto_free int *entry = map_remove(&preload->callers, fd);
+	auto_close int socket_fd = fd;
+	socklen_t size = sizeof(struct ucred);
+	struct heap_hello hello;
+	struct ucred peer;
+	struct feed *old;
+	int err = 0;
+
+	if (recv(socket_fd, &hello, sizeof(hello), 0) != sizeof(hello) ||
+	    hello.secret != preload->keys.secret ||
+	    getsockopt(socket_fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) || !peer.pid)
+		return 0;
+	old = map_get(&preload->feeds, peer.pid);
+	if (old)
+		err = end_feed(preload, old, has_exited(old) ? HEAP_EXITED : HEAP_EXECUTED);
+	return err ?: add_feed(preload, socket_fd, peer.pid, &hello);
+}
+
+static int accept_caller(struct preload *preload)
+{
+	int *entry, fd = accept4(preload->listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+	if (fd < 0)
+		return errno == EAGAIN ?
+			       0 :
+			       mp_error(errno,
+					"cannot follow another process: %m; raise 'ulimit -n'");
+	entry = map_ensure(&preload->callers, fd, sizeof(*entry));
+	if (!entry) {
+		close(fd);
+		return -ENOMEM;
+	}
+	*entry = fd;
+	return watch(preload, fd, WATCH_CALLER, fd);
+}
+
+static int serve_event(struct preload *preload, enum watched kind, int detail)
+{
+	struct feed *feed = map_get(&preload->feeds, detail);
+	eventfd_t count;
+
+	if (kind == WATCH_LISTENER)
+		return accept_caller(preload);
+	if (kind == WATCH_CALLER)
+		return hear_caller(preload, detail);
+	if (kind == WATCH_PROCESS)
+		return feed && has_exited(feed) ? end_feed(preload, feed, HEAP_EXITED) : 0;
+	eventfd_read(preload->bell.event_fd, &count);
+	return 0;
+}
+
+int preload_poll(struct preload *preload)
+{
+	struct epoll_event events[64];
+	int err = 0, count = epoll_wait(preload->epoll_fd, events, ARRAY_SIZE(events), 0);
+	struct feed *feed;
+
+	for (int i = 0; !err && i < count; i++)
+		err = serve_event(preload, events[i].data.u64 >> 32, (int)events[i].data.u64);
+	map_for_each(feed, &preload->feeds)
+		err = err ?: heap_feed_read(feed, false);
+	return err;
+}
+
+static int on_ready(struct mp_node *node)
+{
+	return preload_poll(((struct heap *)mp_state(node))->preload);
+}
+
+static void close_caller(void *entry)
+{
+	close_fd(entry);
+	free(entry);
+}
+
+static void hang_up(struct preload *preload)
+{
+	close_fd(&preload->listen_fd);
+	map_fini(&preload->callers, close_caller);
+	bell_close(&preload->bell);
+}
+
+static void note_what_was_hidden(const struct preload *preload)
+{
+	const struct heap *heap = preload->heap;
+	const char *name = node_target(heap->node)->program.name;
+
+	if (!preload->has_met_program)
+		mp_note("cannot see the heap of %s, which did not load the interposer: it is static, set-user-ID or not for glibc; name its allocator's functions with --alloc and --free",
+			name);
+	else if (!heap->nr_allocating && !heap->sample_bytes)
+		mp_note("%s never called a library's malloc(); if it has an allocator of its own, name its functions with --alloc and --free",
+			name);
+}
+
+int preload_finish(struct preload *preload)
+{
+	auto_ints int_vec pids = {};
+	struct feed *feed;
+	int err = 0;
+
+	hang_up(preload);
+	map_for_each(feed, &preload->feeds)
+		err = err ?: vec_push(&pids, feed->books->pid);
+	vec_for_each(pid, &pids) {
+		feed = map_get(&preload->feeds, *pid);
+		err = err   ?:
+			      end_feed(preload, feed,
+				       has_exited(feed) ? HEAP_EXITED : HEAP_DETACHED);
+	}
+	note_what_was_hidden(preload);
+	return err;
+}
+
+static int find_interposer(char path[PATH_MAX])
+{
+	static const char *const places[] = { "lib/memprof/heap.so", "../lib/memprof/heap.so" };
+	auto_free char *folder = realpath("/proc/self/exe", NULL);
+
+	if (!folder)
+		return mp_error(errno, "cannot find memprof's own folder: %m");
+	*strrchr(folder, '/') = '\0';
+	array_for_each(place, places) {
+		snprintf(path, PATH_MAX, "%s/%s", folder, *place);
+		if (access(path, R_OK))
+			continue;
+		return strpbrk(path, " :") ?
+			       mp_error(
+				       EINVAL,
+				       "LD_PRELOAD cannot name %s; move memprof to a path without a blank or a colon",
+				       path) :
+			       0;
+	}
+	return mp_error(ENOENT, "cannot find %s/%s; copy the folder lib/ along with memprof",
+			folder, places[0]);
+}
+
+static int invite_program(const struct preload *preload)
+{
+	struct program *program = &preload->heap->node->run->target.program;
+	const char *others = getenv("LD_PRELOAD");
+	auto_buf struct buf libraries = {}, invitation = {};
+	char path[PATH_MAX];
+	int err = find_interposer(path);
+
+	if (err)
+		return err;
+	buf_printf(&libraries, "%s%s%s", path, others ? ":" : "", others ?: "");
+	buf_printf(&invitation, "%x,%" PRIx64 ",%" PRIx64 ",%x,%" PRIx64, HEAP_PROTOCOL_VERSION,
+		   preload->keys.name, preload->keys.secret, geteuid(),
+		   preload->heap->sample_bytes);
+	return program_set_environment(program, "LD_PRELOAD", buf_string(&libraries)) ?:
+		       program_set_environment(program, HEAP_VARIABLE, buf_string(&invitation));
+}
+
+static int start_listening(struct preload *preload)
+{
+	struct sockaddr_un address = { AF_UNIX, "\0" HEAP_SOCKET_PREFIX };
+
+	if (getrandom(&preload->keys, sizeof(preload->keys), 0) < 0)
+		return mp_error(errno, "cannot get random bytes: %m");
+	memcpy(address.sun_path + sizeof(HEAP_SOCKET_PREFIX), &preload->keys.name, sizeof(u64));
+	preload->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	preload->listen_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (preload->epoll_fd < 0 || preload->listen_fd < 0 ||
+	    bind(preload->listen_fd, (struct sockaddr *)&address, sizeof(address)) ||
+	    listen(preload->listen_fd, SOMAXCONN))
+		return mp_error(errno, "cannot listen for the target: %m");
+	return watch(preload, preload->listen_fd, WATCH_LISTENER, 0);
+}
+
+int preload_open(struct heap *heap)
+{
+	struct preload *preload = heap->preload = calloc(1, sizeof(*preload));
+	int err;
+
+	if (!preload)
+		return -ENOMEM;
+	*preload = (struct preload){ heap, .epoll_fd = -1, .listen_fd = -1 };
+	/* Not mp_need_symbols(), which would take perf events. */
+	heap->node->run->stream.names_addresses = true;
+	err = bell_open(&preload->bell);
+	err = err ?: descriptors_reserve(8, "heap");
+	err = err ?: start_listening(preload);
+	err = err ?: watch(preload, preload->bell.event_fd, WATCH_BELL, 0);
+	err = err ?: invite_program(preload);
+	return err ?: mp_watch_fd(heap->node, preload->epoll_fd, on_ready);
+}
+
+void preload_free(struct preload *preload)
+{
+	if (!preload)
+		return;
+	hang_up(preload);
+	map_fini(&preload->feeds, heap_feed_free);
+	close_fd(&preload->epoll_fd);
+	free(preload);
+}

@@ -1,0 +1,317 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Keeps the books from events: those of --alloc and --free, or uprobes on the malloc family. */
+#include <sys/mman.h>
+
+#include "core/expressions.h"
+#include "core/procfs.h"
+#include "core/run.h"
+#include "profilers/heap/heap.h"
+
+/* Of each stack. More would fill the rings sooner. */
+#define COPY_SIZE 4096
+
+/* What the kernel's allocators return in place of a block. MAP_FAILED is among the second. */
+#define ZERO_SIZE_PTR 16
+#define MAX_ERRNO UINT64_C(4095)
+
+enum value {
+	VALUE_PTR,
+	VALUE_SIZE,
+	VALUE_OLD,
+	NR_VALUES,
+};
+
+struct probe_input {
+	bool is_free;
+	struct expr *values[NR_VALUES]; /* or NULL */
+};
+
+/* An allocating call, from its entry to its return. */
+struct call {
+	u64 size, old, time_ns;
+	bool is_open;
+};
+
+struct probes {
+	struct heap *heap;
+	struct map inputs; /* by event */
+	struct map calls;  /* by thread */
+	struct map books;  /* by pid */
+};
+
+static int books_of(struct probes *probes, int pid, u64 time_ns, struct books **out)
+{
+	int err;
+
+	*out = map_get(&probes->books, pid);
+	if (*out)
+		return 0;
+	err = heap_begin_books(probes->heap,
+			       &(struct heap_item){ HEAP_PROCESS, 0, time_ns, .begin.pid = pid },
+			       out);
+	if (!err)
+		(*out)->has_older_blocks = true;
+	return err ?: map_put(&probes->books, pid, *out);
+}
+
+static int follow_task(struct probes *probes, const struct mp_record *record)
+{
+	const struct task_change *change = record->data;
+	bool is_exec = record->event == &task_rename_event && change->exec;
+	struct books *books;
+
+	if (!is_exec && record->event != &task_exit_event)
+		return 0;
+	free(map_remove(&probes->calls, record->tid));
+	if (!record->pid || (!is_exec && !node_process_has_exited(probes->heap->node, record->pid)))
+		return 0;
+	books = map_remove(&probes->books, record->pid);
+	return books ? heap_end_books(books, record->time_ns,
+				      is_exec ? HEAP_EXECUTED : HEAP_EXITED) :
+		       0;
+}
+
+/* The kernel's blocks belong to no process. */
+static int release(struct probes *probes, const struct mp_record *record, u64 address, u64 since_ns)
+{
+	struct books *books;
+	const struct block *block;
+	int err = books_of(probes, address_is_in_kernel(address) ? 0 : record->pid, record->time_ns,
+			   &books);
+
+	if (err)
+		return err;
+	/* Another thread may have been given the address before realloc() returned. */
+	block = blocks_find(&books->blocks, address);
+	return block && block->time_ns > since_ns ?
+		       0 :
+		       books_release(books, (struct moment){ record->time_ns, record->tid },
+				     address);
+}
+
+static int allocate(struct probes *probes, const struct mp_record *record, u64 address,
+		    const struct call *call)
+{
+	static const struct stack_entry none;
+	static const struct mp_stack no_stack = { &none, .cut = true };
+	bool has_block =
+		address && (address != ZERO_SIZE_PTR || call->size) && address < -MAX_ERRNO;
+	struct call_site *site;
+	struct books *books;
+	int err = call->old && (has_block || !call->size) ?
+			  release(probes, record, call->old, call->time_ns) :
+			  0;
+
+	if (err || !has_block)
+		return err;
+	err = books_of(probes, address_is_in_kernel(address) ? 0 : record->pid, record->time_ns,
+		       &books);
+	if (err)
+		return err;
+	site = books_site(books, record->stack ?: &no_stack, HEAP_BLOCKS);
+	return site ? books_allocate(books, (struct moment){ record->time_ns, record->tid }, site,
+				     address, call->size) :
+		      -ENOMEM;
+}
+
+int heap_probes_record(struct probes *probes, const struct mp_record *record)
+{
+	const struct probe_input *input = map_get(&probes->inputs, (uintptr_t)record->event);
+	u64 values[NR_VALUES] = {};
+	struct call call, *open;
+
+	if (!input)
+		return follow_task(probes, record);
+	for (int i = 0; i < NR_VALUES; i++) {
+		struct expr_value value = input->values[i] ?
+						  expr_evaluate(input->values[i], record) :
+						  (struct expr_value){};
+
+		if (value.missing)
+			return 0;
+		values[i] = value.integer;
+	}
+	if (input->is_free)
+		return values[VALUE_PTR] &&
+				       (values[VALUE_PTR] != ZERO_SIZE_PTR || !record->in_kernel) ?
+			       release(probes, record, values[VALUE_PTR], UINT64_MAX) :
+			       0;
+	call = (struct call){ values[VALUE_SIZE], values[VALUE_OLD], record->time_ns, true };
+	if (input->values[VALUE_PTR] && input->values[VALUE_SIZE])
+		return allocate(probes, record, values[VALUE_PTR], &call);
+
+	open = map_ensure(&probes->calls, record->tid, sizeof(*open));
+	if (!open)
+		return -ENOMEM;
+	/* Where one such function calls another, the inner call counts, for the outer one's block.
+	 */
+	if (input->values[VALUE_SIZE]) {
+		if (open->is_open && !call.old)
+			call.old = open->old;
+		*open = call;
+		return 0;
+	}
+	if (!open->is_open)
+		return 0;
+	open->is_open = false;
+	return allocate(probes, record, values[VALUE_PTR], open);
+}
+
+static void free_input(void *value)
+{
+	struct probe_input *input = value;
+
+	array_for_each(expr, input->values)
+		expr_free(*expr);
+	free(input);
+}
+
+static int add_input(struct probes *probes, const struct mp_event *event, bool is_free)
+{
+	struct probe_input *input = map_ensure(&probes->inputs, (uintptr_t)event, sizeof(*input));
+	struct mp_node *node = probes->heap->node;
+	int err = input ? 0 : -ENOMEM;
+
+	for (int i = 0; !err && i < NR_VALUES; i++) {
+		const char *name = node->profiler->attributes[i],
+			   *text = mp_input_attribute(node, event, name);
+
+		err = text ? expression_compile(node->run, text, event, EXPR_VALUE,
+						&input->values[i]) :
+			     0;
+		if (!err && text && expr_type(input->values[i]) > MP_SIGNED)
+			err = mp_usage_error("%s=%s of %s must be a whole number", name, text,
+					     event->name);
+	}
+	if (err)
+		return err;
+	input->is_free = is_free;
+	if (!input->values[VALUE_PTR] && (is_free || !input->values[VALUE_SIZE]))
+		return mp_usage_error(
+			"%s needs to be told which fields to read, as in '%s//ptr=FIELD/%s'; 'memprof trace -e %s help' lists them",
+			is_free ? "--free" : "--alloc", event->name, is_free ? "" : "size=FIELD/",
+			event->name);
+	vec_for_each(source, &node->run->capture.sources.list) {
+		if ((*source)->event == event)
+			(*source)->has_stack |= !is_free && input->values[VALUE_PTR];
+	}
+	return 0;
+}
+
+static int open_selector(struct probes *probes, const char *selector, bool is_free)
+{
+	struct mp_node *node = probes->heap->node;
+	size_t first = node->inputs.nr;
+	int err = mp_open_selector(node, selector);
+
+	for (size_t i = first; !err && mp_input(node, i); i++)
+		err = add_input(probes, mp_input(node, i), is_free);
+	return err;
+}
+
+static int check_pairs(const struct probes *probes)
+{
+	const struct probe_input *input;
+	bool has_entry = false, has_return = false;
+
+	map_for_each(input, &probes->inputs) {
+		has_entry |= !input->values[VALUE_PTR];
+		has_return |= !input->is_free && !input->values[VALUE_SIZE];
+	}
+	return has_entry == has_return ?
+		       0 :
+		       mp_usage_error(
+			       "an --alloc event has no %s=; add it, or add the function's %s with it",
+			       has_entry ? "ptr" : "size", has_entry ? "return" : "entry");
+}
+
+static int find_allocator(void *context, const struct mapping *mapping)
+{
+	const char *name = basename(mapping->path);
+	struct buf *library = context;
+
+	if (!library->size &&
+	    (starts_with(name, "libjemalloc") || starts_with(name, "libtcmalloc")))
+		buf_put(library, name, strcspn(name, " "));
+	return 0;
+}
+
+static int open_malloc_family(struct probes *probes)
+{
+	static const char *const calls[][3] = {
+		{ "malloc", "arg1", "size=arg1" },
+		{ "calloc", "arg1,arg2", "size=arg1*arg2" },
+		{ "realloc", "arg1,arg2", "old=arg1/size=arg2" },
+		{ "aligned_alloc", "arg2", "size=arg2" },
+	};
+	auto_buf struct buf found = {}, allocs = {}, frees = {};
+	const struct target *target = node_target(probes->heap->node);
+	int err = proc_for_each_mapping(target->tasks.items[0].id.pid, find_allocator, &found);
+	const char *library = found.size ? buf_string(&found) : "c";
+
+	array_for_each(call, calls)
+		buf_printf(&allocs, "%suprobe:%s(%s)@\"%s\"//%s/,uretprobe:%s@\"%s\"//ptr=retval/",
+			   allocs.size ? "," : "", (*call)[0], (*call)[1], library, (*call)[2],
+			   (*call)[0], library);
+	buf_printf(&frees, "uprobe:free(arg1)@\"%s\"/arg1!=0/ptr=arg1/", library);
+	err = err ?: open_selector(probes, buf_string(&allocs), false);
+	err = err ?: open_selector(probes, buf_string(&frees), true);
+	if (!err)
+		mp_note("attaching through uprobes, which add some 10 microseconds to each allocation and miss posix_memalign()%s and mmap(); 'memprof heap -- PROGRAM' sees all, at a hundredth of that",
+			found.size ? ", operator new" : "");
+	return err;
+}
+
+static int open_selectors(struct probes *probes)
+{
+	const struct heap *heap = probes->heap;
+	int err = 0;
+
+	for (size_t i = 0; !err && i < heap->allocs.nr; i++)
+		err = open_selector(probes, heap->allocs.items[i], false);
+	for (size_t i = 0; !err && i < heap->frees.nr; i++)
+		err = open_selector(probes, heap->frees.items[i], true);
+	return err ?: check_pairs(probes);
+}
+
+int heap_probes_open(struct heap *heap)
+{
+	struct probes *probes = heap->probes = calloc(1, sizeof(*probes));
+	struct mp_node *node = heap->node;
+
+	if (!probes)
+		return -ENOMEM;
+	probes->heap = heap;
+	if (!heap->allocs.nr && !node->settings.user_callchain)
+		node->stacks = (struct stack_options){ .user = true,
+						       .copy_size = COPY_SIZE,
+						       .max_frames = node->stacks.max_frames };
+	node->chooses_stacks = true;
+	mp_need_symbols(node);
+	return node_watch_tasks(node, TASK_DETAIL_CODE) ?:
+		       heap->allocs.nr			? open_selectors(probes) :
+							  open_malloc_family(probes);
+}
+
+/* A process that never allocates still has a resident set to explain. */
+int heap_probes_start(struct probes *probes)
+{
+	struct heap *heap = probes->heap;
+	auto_ints int_vec pids = {};
+	struct books *books;
+	int err = heap->allocs.nr ? 0 : target_list_processes(node_target(heap->node), &pids);
+
+	vec_for_each(pid, &pids)
+		err = err ?: books_of(probes, *pid, heap->start_ns, &books);
+	return err;
+}
+
+void heap_probes_close(struct probes *probes)
+{
+	if (!probes)
+		return;
+	map_fini(&probes->inputs, free_input);
+	map_fini(&probes->calls, free);
+	map_fini(&probes->books, NULL);
+	free(probes);
+}

@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/escape.h"
+#include "core/output/frames.h"
+#include "core/output/units.h"
+#include "profilers/heap/heap.h"
+#include "profilers/heap/report_text.h"
+
+#define MAX_SHOWN_FRAMES 16
+#define COLUMN 15
+
+static double seconds(const struct books *books, u64 time_ns)
+{
+	return (double)(time_ns - MIN(time_ns, books->heap->start_ns)) / NS_PER_SEC;
+}
+
+static void put_cell(struct buf *out, void (*put)(struct buf *, u64), u64 value, bool is_estimate)
+{
+	size_t start = out->size;
+
+	if (is_estimate && value != MP_MISSING)
+		buf_putc(out, '~');
+	put(out, value);
+	buf_pad(out, start, COLUMN);
+}
+
+void heap_put_process(struct buf *out, const struct books *books, unsigned int ending)
+{
+	static const char *const endings[] = {
+		[HEAP_EXITED] = "ended",	   [HEAP_EXECUTED] = "became another program",
+		[HEAP_DETACHED] = "still running", [ENDING_UNKNOWN] = "its recording is cut short",
+		[ENDING_NONE] = "running",
+	};
+
+	escape_text(out, books->command, strlen(books->command));
+	if (books->pid)
+		buf_printf(out, " (pid %d)", books->pid);
+	buf_printf(out, ": %s at %.3f s\n", endings[ending], seconds(books, books->time_ns));
+	if (books->sample_bytes) {
+		buf_puts(out, "Figures with ~ are estimates, from one sample in every ");
+		units_put_bytes(out, books->sample_bytes);
+		buf_puts(out, " allocated.\n");
+	}
+	if (books->lost)
+		buf_printf(out,
+			   "%" PRIu64
+			   " events were lost, so blocks may be missing, or seem to be live.\n",
+			   books->lost);
+}
+
+void heap_put_summary(struct buf *out, const struct books *books)
+{
+	static const char *const titles[] = { "ALLOCATIONS", "ALLOCATED", "PEAK", "LIVE",
+					      "LIVE BLOCKS" };
+
+	buf_printf(out, "\n%10s", "");
+	array_for_each(title, titles)
+		buf_printf(out, "%*s", COLUMN, *title);
+	for (int i = 0; i < NR_HEAP_POOLS; i++) {
+		const struct pool *pool = &books->pools[i];
+		bool is_estimate = is_estimated(books, i);
+
+		if (i != HEAP_BLOCKS && !pool->allocated.count)
+			continue;
+		buf_printf(out, "\n%-10s", pool_names[i]);
+		put_cell(out, units_put_exact, tally_count(pool->allocated), is_estimate);
+		put_cell(out, units_put_bytes, pool->allocated.bytes, is_estimate);
+		put_cell(out, units_put_bytes, pool->peak.bytes, is_estimate);
+		put_cell(out, units_put_bytes, pool->live.bytes, is_estimate);
+		put_cell(out, units_put_exact, tally_count(pool->live), is_estimate);
+	}
+	buf_putc(out, '\n');
+}
+
+void heap_put_rss(struct buf *out, const struct books *books)
+{
+	static const char *const names[] = {
+		[HEAP_RSS_LIVE] = "in live blocks",
+		[HEAP_RSS_KEPT] = "kept by the allocator",
+		[HEAP_RSS_ANONYMOUS] = "in other anonymous memory",
+		[HEAP_RSS_FILES] = "in files",
+		[HEAP_RSS_STACKS] = "in stacks",
+		[HEAP_RSS_PROFILER] = "used by this profiler",
+		[HEAP_RSS_UNTOUCHED] = "allocated but not resident: never touched, or swapped out",
+	};
+	const struct rss *rss = &books->rss;
+
+	if (!rss->time_ns) {
+		buf_puts(out,
+			 "\nResident: n/a, since the process ended too soon or may not be read\n");
+		return;
+	}
+	buf_printf(out, "\nResident, at the largest that was seen (%.3f s): ",
+		   seconds(books, rss->time_ns));
+	units_put_bytes(out, rss->total);
+	buf_putc(out, '\n');
+	for (int i = 0; i < NR_HEAP_RSS_PARTS; i++) {
+		bool is_missing = rss->parts[i] == MP_MISSING;
+
+		put_cell(out, units_put_bytes, rss->parts[i],
+			 books->sample_bytes && (i <= HEAP_RSS_KEPT || i == HEAP_RSS_UNTOUCHED));
+		if (i == HEAP_RSS_UNTOUCHED || is_missing)
+			buf_fill(out, ' ', 7);
+		else
+			buf_printf(out, " %5.1f%%",
+				   100.0 * (double)rss->parts[i] / (double)MAX(rss->total, 1));
+		buf_printf(
+			out, "  %s%s\n", names[i],
+			is_missing ?
+				": it counts below, with the blocks from before the fork or attach" :
+				"");
+	}
+}
+
+static void put_tally(struct buf *out, struct tally tally, bool is_estimate, enum heap_pool pool)
+{
+	buf_puts(out, is_estimate ? "~" : "");
+	units_put_exact(out, tally.bytes);
+	buf_printf(out, " byte%s in %s", plural(tally.bytes), is_estimate ? "~" : "");
+	units_put_exact(out, tally_count(tally));
+	buf_printf(out, " %s%s", pool == HEAP_BLOCKS ? "block" : "mapping",
+		   plural(tally_count(tally)));
+}
+
+static void put_title(struct buf *out, const struct books *books, enum report report,
+		      enum heap_pool pool)
+{
+	if (report == REPORT_PEAK)
+		buf_printf(out, "At the peak of the %s (%.3f s)", pool_names[pool],
+			   seconds(books, books->pools[pool].peak_ns));
+	else if (report == REPORT_CHURN)
+		buf_printf(out, "Freed within %" PRIu64 " microseconds",
+			   books->heap->lifetime_ns / NS_PER_US);
+	else
+		buf_puts(out, report == REPORT_LEAKS  ? "Not freed" :
+			      report == REPORT_GROWTH ? "Grown by" :
+							"Allocated");
+}
+
+static void put_stack(struct buf *out, const struct mp_frames *frames)
+{
+	for (size_t i = 0; i < MIN(frames->nr, MAX_SHOWN_FRAMES); i++) {
+		buf_fill(out, ' ', 6);
+		frame_put_text(out, &frames->items[i]);
+		buf_putc(out, '\n');
+	}
+	if (frames->nr > MAX_SHOWN_FRAMES)
+		buf_printf(out, "      and %zu more\n", frames->nr - MAX_SHOWN_FRAMES);
+	else if (frames->cut)
+		buf_puts(out, "      [cut]\n");
+}
+
+int heap_put_sites(struct buf *out, const struct books *books, enum report report,
+		   enum heap_pool pool, const struct ranked_site *sites, size_t count)
+{
+	size_t shown = MIN(count, books->heap->top);
+	struct tally total = {};
+
+	if (!count && pool != HEAP_BLOCKS)
+		return 0;
+	for (size_t i = 0; i < count; i++) {
+		total.bytes += sites[i].tally.bytes;
+		total.count += sites[i].tally.count;
+	}
+	buf_putc(out, '\n');
+	put_title(out, books, report, pool);
+	buf_puts(out, ": ");
+	put_tally(out, total, is_estimated(books, pool), pool);
+	buf_printf(out, ", from %zu call site%s\n", count, plural(count));
+	for (size_t i = 0; i < shown; i++) {
+		struct mp_frames frames;
+		int err = mp_stack_frames(books->heap->node, sites[i].site->stack, &frames);
+
+		if (err)
+			return err;
+		buf_puts(out, "  ");
+		put_tally(out, sites[i].tally, is_estimated(books, pool), pool);
+		buf_printf(out, " (%.1f%%)\n",
+			   100.0 * (double)sites[i].tally.bytes / (double)MAX(total.bytes, 1));
+		put_stack(out, &frames);
+	}
+	if (shown < count)
+		buf_printf(out, "  and %zu more; --top shows them\n", count - shown);
+	return 0;
+}
