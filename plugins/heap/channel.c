@@ -14,7 +14,7 @@
 #define PREFETCH_SLOTS 16
 
 struct session session;
-__thread struct thread thread;
+__thread struct thread thread __attribute__((tls_model("initial-exec")));
 uint64_t sample_bytes;
 bool filters_frees;
 

@@ -6,19 +6,21 @@
  */
 #include <dlfcn.h>
 #include <link.h>
+#include <string.h>
 
 #include "plugins/heap/malloc.h"
 
 /* Each takes up to three words: a size or a block, an alignment, a size, a nothrow_t. */
-#define NEWS(X)                                                                 \
-	X(_Znwm, 0)                                                             \
-	X(_Znam, 0) X(_ZnwmRKSt9nothrow_t, 0) X(_ZnamRKSt9nothrow_t, 0)         \
-		X(_ZnwmSt11align_val_t, second) X(_ZnamSt11align_val_t, second) \
-			X(_ZnwmSt11align_val_tRKSt9nothrow_t, second)           \
-				X(_ZnamSt11align_val_tRKSt9nothrow_t, second)
+#define NEWS(X)                                                                               \
+	X(_Znwm, 0)                                                                           \
+	X(_Znam, 0)                                                                           \
+	X(_ZnwmRKSt9nothrow_t, 0) X(_ZnamRKSt9nothrow_t, 0) X(_ZnwmSt11align_val_t, second)   \
+		X(_ZnamSt11align_val_t, second) X(_ZnwmSt11align_val_tRKSt9nothrow_t, second) \
+			X(_ZnamSt11align_val_tRKSt9nothrow_t, second)
 #define DELETES(X)                                                                          \
 	X(_ZdlPv)                                                                           \
-	X(_ZdaPv) X(_ZdlPvm) X(_ZdaPvm) X(_ZdlPvRKSt9nothrow_t) X(_ZdaPvRKSt9nothrow_t)     \
+	X(_ZdaPv)                                                                           \
+	X(_ZdlPvm) X(_ZdaPvm) X(_ZdlPvRKSt9nothrow_t) X(_ZdaPvRKSt9nothrow_t)               \
 		X(_ZdlPvSt11align_val_t) X(_ZdaPvSt11align_val_t) X(_ZdlPvmSt11align_val_t) \
 			X(_ZdaPvmSt11align_val_t) X(_ZdlPvSt11align_val_tRKSt9nothrow_t)    \
 				X(_ZdaPvSt11align_val_tRKSt9nothrow_t)
@@ -95,19 +97,23 @@ static inline void *allocate(size_t size, size_t alignment)
 NEWS(DEFINE_NEW)
 DELETES(DEFINE_DELETE)
 
-/* dlsym() takes the dynamic linker's lock, which is safest before the program has threads. */
+/*
+ * dlsym() takes the dynamic linker's lock, which is safest before the program has threads. One that
+ * fails would call the program's allocator, so a C program is left alone.
+ */
 static __attribute__((constructor)) void find_operators(void)
 {
-	thread.is_inside = true;
-#define FIND(name, ...) next##name = dlsym(RTLD_NEXT, #name);
+	const struct link_map *object = _r_debug.r_map;
+
+	while (object && !strstr(object->l_name, "/libstdc++.") &&
+	       !strstr(object->l_name, "/libc++."))
+		object = object->l_next;
+	if (!object)
+		return;
 	if (!next.is_found)
 		find_next();
-	if (dlsym(RTLD_NEXT, "_Znwm")) {
-		NEWS(FIND)
-		DELETES(FIND)
-	}
-	/* The first call gives the message, and the second frees it. */
-	while (dlerror())
-		;
-	leave();
+#define FIND(name, ...) next##name = dlsym(RTLD_NEXT, #name);
+	NEWS(FIND)
+	DELETES(FIND)
+	dlerror();
 }

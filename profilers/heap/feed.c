@@ -58,6 +58,8 @@ static int learn_code(struct feed *feed, const struct slot *slot)
 {
 	if (slot->size == feed->nr_unloads && address_space_find(&feed->space, slot->address))
 		return 0;
+	if (slot->size != feed->nr_unloads)
+		feed->space.regions.nr = 0;
 	feed->nr_unloads = slot->size;
 	/* Through the thread if need be, since a main thread that has exited shows no mappings. */
 	return proc_for_each_mapping(proc_process_of((int)slot->tid) == feed->books->pid ?

@@ -46,6 +46,8 @@ static int books_of(struct probes *probes, int pid, u64 time_ns, struct books **
 	*out = map_get(&probes->books, pid);
 	if (*out)
 		return 0;
+	if (!pid && !target_is_everything(node_target(probes->heap->node)))
+		mp_note("kernel blocks that are freed outside the target will seem to be live; for leaks, give no target");
 	err = heap_begin_books(probes->heap,
 			       &(struct heap_item){ HEAP_PROCESS, 0, time_ns, .begin.pid = pid },
 			       out);

@@ -2,8 +2,8 @@
 
 import re
 import shutil
+import subprocess
 from collections import defaultdict
-from pathlib import Path
 
 import pytest
 
@@ -31,7 +31,7 @@ def only(rows, event):
 
 @pytest.fixture(params=["libc.so.6", "libjemalloc.so.2", "libtcmalloc_minimal.so.4"])
 def allocator(request):
-    if not list(Path("/usr/lib").glob(f"*/{request.param}")):
+    if subprocess.run(["env", f"LD_PRELOAD={request.param}", "true"], capture_output=True).stderr:
         pytest.skip(f"{request.param} is not installed")
     return request.param
 
@@ -80,7 +80,7 @@ def test_cxx_in_a_c_program_and_replaced_operators_and_unloaded_libraries(anyone
         part replaced && {HEAP} --leaks -- ./replaced""")
     rows = result.records()
     assert (under(rows, "first"), under(rows, "other")) == ((18, 2), (9, 1))
-    assert under([row for row in rows if functions(row)[0].startswith("operator new")], "run") == (127, 4)
+    assert under([row for row in rows if "operator new" in functions(row)], "run") == (127, 4)
     assert under(result.records("replaced"), "run") == (64, 1)
 
 
@@ -133,7 +133,8 @@ def test_peak_growth_and_churn(sanitized):
             -- heaps spike 1 <in >out &
         exec 3>in 4<out; await_ready; eventually grep -q 'peak.*make_spike' rows; release; wait
         cat rows; part events; {HEAP} --load run.heap --events
-        part graph; memprof heap --load run.heap --flame-graph peak.folded >/dev/null; cat peak.folded""")
+        part graph; memprof heap --load run.heap --flame-graph peak.folded >/dev/null
+        cat peak.folded""")
     rows = result.records()
     last = [row for row in rows if row["time_ns"] == rows[-1]["time_ns"]]
     assert only(last, "heap-summary")["peak_bytes"] == 5010000
@@ -153,8 +154,9 @@ def test_growth_between_two_moments(anyone):
         exec 3>in 4<out; await_ready; sleep 0.1; release; wait
         moment=$(memprof heap --load run.heap | awk -F'[( ]' '/^At the peak/ {{print $8 + 0.05}}')
         {HEAP} --load run.heap --to $moment; part later; {HEAP} --load run.heap --from $moment""")
-    assert [(functions(row)[0], row["bytes"]) for row in result.records()] == [("leak_here", 10000)]
-    assert [(functions(row)[0], row["bytes"]) for row in result.records("later")] == [("leak_late", 300000)]
+    grown = [[(functions(row)[0], row["bytes"]) for row in result.records(part)]
+             for part in (None, "later")]
+    assert grown == [[("leak_here", 10000)], [("leak_late", 300000)]]
 
 
 @pytest.mark.parametrize("kind, part", [
@@ -174,25 +176,29 @@ def test_the_resident_set_is_explained(sanitized, kind, part):
 
 def test_a_threads_stack_and_a_sampled_heap_are_explained(anyone):
     result = anyone.run(f"""{HEAP} --rss -o stack -- heaps resident 8 stack >/dev/null
-        {HEAP} --rss --sample 4K -o sampled -- heaps resident 64 fragmented >/dev/null; cat stack sampled""")
+        {HEAP} --rss --sample 4K -o sampled -- heaps resident 64 fragmented >/dev/null
+        cat stack sampled""")
     stack, sampled = result.records()
     assert stack["stack_bytes"] == pytest.approx(8 * MIB, rel=0.05)
     assert sampled["estimated"] and sampled["kept_bytes"] == pytest.approx(64 * MIB, rel=0.05)
 
 
 def test_a_killed_target_and_a_cut_recording(sanitized):
-    result = sanitized.run(f"""{HEAP} --leaks --summary --save run.heap -- heaps dies 9; [ $? = 137 ] || exit
+    result = sanitized.run(f"""{HEAP} --leaks --summary --save run.heap -- heaps dies 9
+        [ $? = 137 ] || exit
         part whole; {HEAP} --leaks --summary --load run.heap
         for size in 0 5 12 100 -1; do
             head -c $size run.heap >cut.heap; part $size; {HEAP} --leaks --load cut.heap || exit
         done""")
-    assert under(result.records(), "leak_here") == under(result.records("-1"), "leak_here") == (5000, 5)
+    for part in (None, "-1"):
+        assert under(result.records(part), "leak_here") == (5000, 5)
     assert result.records("whole") == result.records()
     assert len(result.notes) == 5 and all("cut.heap is partial" in note for note in result.notes)
 
 
 def test_the_target_outlives_a_killed_memprof(anyone):
-    result = anyone.run(f"""hold memprof heap --save run.heap -- sh -c 'heaps gated 1000000; heaps forks 2; echo $?'
+    result = anyone.run(f"""hold memprof heap --save run.heap \\
+            -- sh -c 'heaps gated 1000000; heaps forks 2; echo $?'
         has_block() {{ memprof heap --load run.heap --leaks | grep -q '50 bytes in 1 block'; }}
         eventually has_block; kill -STOP $target; release; sleep 0.1; kill -KILL $target
         await_ready; release; cat <&4; part saved; {HEAP} --load run.heap --summary""")
@@ -202,7 +208,7 @@ def test_the_target_outlives_a_killed_memprof(anyone):
 
 
 def test_what_cannot_be_seen_gets_a_message(anyone):
-    result = anyone.run(f"""echo 'void *malloc(long); int main(void) {{ return !malloc(9); }}' >main.c
+    result = anyone.run(f"""echo 'void *malloc(long); int main() {{ return !malloc(9); }}' >main.c
         cc -w -static -o static main.c; {HEAP} -- ./static || exit
         echo 'void *malloc(long size) {{ static char a[99]; return a; }}' >own.c
         cc -w -o own main.c own.c; {HEAP} --leaks -- ./own""")
@@ -219,7 +225,7 @@ def test_an_ordinary_user_gets_text(host):
 
 
 def test_it_nests_in_order(sanitized):
-    rows = sanitized.run("""memprof trace --order -g --format json --stats stats \\
+    rows = sanitized.run("""memprof trace --order -g --format json \\
         -e 'heap/size>=400/,syscalls:sys_enter_mremap' -- heaps family 1""").records()
     assert [row["time_ns"] for row in rows] == sorted(row["time_ns"] for row in rows)
     assert [(row["action"], row["size"], functions(row)[0]) for row in rows
@@ -237,7 +243,8 @@ def test_sqlite_agrees_with_heaptrack(anyone):
         heaptrack -o theirs sqlite3 :memory: '.read script' >/dev/null
         part heaptrack; heaptrack_print -p 0 -a 0 -T 0 theirs.*""")
     summary, theirs = only(result.records(), "heap-summary"), result.part("heaptrack")
-    assert summary["count"] == pytest.approx(int(re.search(r"allocation functions: (\d+)", theirs)[1]), rel=0.01)
+    calls = int(re.search(r"allocation functions: (\d+)", theirs)[1])
+    assert summary["count"] == pytest.approx(calls, rel=0.01)
     assert summary["peak_bytes"] == pytest.approx(
         float(re.search(r"peak heap memory consumption: ([\d.]+)M", theirs)[1]) * 1e6, rel=0.01)
 
@@ -255,13 +262,15 @@ def test_attaching_sees_what_follows(sanitized):
 
 def test_a_pool_of_the_programs_own(sanitized):
     rows = sanitized.run(f"""{HEAP} --leaks --free uprobe:pool_give//ptr=arg1/ \\
-        --alloc uprobe:pool_take//size=arg1/,uretprobe:pool_take//ptr=retval/ -- heaps pool 1000""").records()
-    assert [(functions(row)[0], row["bytes"], row["count"]) for row in rows] == [("pool", 4800, 100)]
+        --alloc uprobe:pool_take//size=arg1/,uretprobe:pool_take//ptr=retval/ \\
+        -- heaps pool 1000""").records()
+    assert under(rows, "pool") == (4800, 100) and len(rows) == 1
 
 
 def test_the_kernels_heap(amd64):
-    result = amd64.run(f"""{HEAP} --leaks --allocations --alloc kmem:kmalloc//ptr=ptr/size=bytes_alloc/ \\
-        --free kmem:kfree//ptr=ptr/ -- sh -c 'for i in 1 2 3 4 5 6 7; do : | :; done; sleep 0.1'""")
+    result = amd64.run(f"""attach {HEAP} --leaks --allocations --no-user-callchain \\
+        --alloc kmem:kmalloc//ptr=ptr/size=bytes_alloc/ --free kmem:kfree//ptr=ptr/
+        for i in 1 2 3 4 5 6 7; do : | :; done; interrupt""")
     rows = result.records()
     assert under(rows, "alloc_pipe_info", "heap-allocations")[1] == 2 * 7
     assert under(rows, "alloc_pipe_info") == (0, 0)
@@ -271,7 +280,9 @@ def test_the_kernels_heap(amd64):
 @pytest.mark.parametrize("arguments, message", [
     ("", "needs '-- PROGRAM' or -p"), ("--sample 1X -- true", "such as 512K"),
     ("--growth -- true", "two moments"), ("--from 2 --to 1 -- true", "later than"),
-    ("--alloc faults -- true", "give both"), ("--alloc faults --free faults -- true", "which fields"),
-    ("--peak --leaks --flame-graph x.svg -- true", "draws one report"), ("--load x -- true", "takes no target")])
+    ("--alloc faults -- true", "give both"),
+    ("--alloc faults --free faults -- true", "which fields"),
+    ("--peak --leaks --flame-graph x.svg -- true", "draws one report"),
+    ("--load x -- true", "takes no target")])
 def test_mistakes_are_explained(anyone, arguments, message):
     assert message in anyone.run(f"memprof heap {arguments}", status=2).err

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/time.h>
 #include <sys/wait.h>
@@ -147,7 +148,7 @@ static void map_a_page(int number)
 /* Forks and loads a library, among busy threads and signals. Each second child goes on to exec. */
 static void forks(long count, char **arguments)
 {
-	void *inherited = malloc(50);
+	void *volatile inherited = malloc(50);
 	pthread_t threads[2];
 
 	signal(SIGPROF, map_a_page);
@@ -183,7 +184,7 @@ static void dies(long number, char **arguments)
 
 static void gated(long count, char **arguments)
 {
-	void *older = malloc(50);
+	void *volatile older = malloc(50);
 
 	await_test();
 	free(older);
@@ -227,7 +228,7 @@ static void fragment(long size)
 static void *fill_stack(void *size)
 {
 	touch_pages(alloca((long)size), (long)size / PAGE);
-	return NULL;
+	exit(0); /* the end of a thread would give its pages back */
 }
 
 /* So many MiB in one of six ways. It prints what the kernel says of it. */
