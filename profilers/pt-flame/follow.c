@@ -6,7 +6,7 @@ enum {
 	LONGEST_INSTRUCTION = 15,
 	CALL_SIZE = 5,
 	/* Lazy binding and a few wrappers stay below it; a threaded interpreter does not. */
-	MAX_TAIL_CALLS = 8,
+	MAX_TAIL_CALLS = 16,
 };
 
 /* Where a thread arrives. */
@@ -38,10 +38,17 @@ static size_t find_site(const frame_stack *frames, size_t height, const struct a
 	return height;
 }
 
+/* A function that made a tail call is gone for good once its successor makes a real one. */
 static size_t find_function(const frame_stack *frames, size_t height, const struct arrival *to)
 {
-	while (height && frames->items[height - 1].function != to->function)
-		height--;
+	for (bool is_below_call = false; height; height--) {
+		bool is_left = height < frames->nr && (frames->items[height].flags & FRAME_TAIL);
+
+		is_below_call |= height < frames->nr && !is_left;
+		if (frames->items[height - 1].function == to->function &&
+		    !(is_left && is_below_call))
+			break;
+	}
 	return height;
 }
 

@@ -57,6 +57,15 @@ STORIES = {
         9 return: f+20 > main+15
         = main;f@plt;f 6
         = main;f@plt;f;g;h 3""",
+    "only calls and returns, bound lazily": """
+        0 call: main+10 > f@plt
+        0 call: resolve+10 > fixup
+        1 return: fixup+1 > resolve+15
+        1 call: f+10 > g
+        1 call: resolve+10 > fixup
+        3 return: fixup+1 > resolve+15
+        = main;f@plt;resolve;fixup 1
+        = main;f@plt;resolve;f;g;resolve;fixup 2""",
     "a start deep in a recursion": """
         0 tr strt: 0 > f+12
         1 return: f+20 > f+15
@@ -239,7 +248,7 @@ def test_depth_is_bounded(sanitized, tmp_path):
     story = "\n".join(f"{time} {step}" for time, step in enumerate(steps))
     weights, rows, _ = replay(sanitized, tmp_path, parse(story))
     assert [rows[name]["calls"] for name in ("even", "odd", "f")] == [1001, 1000, 3000]
-    assert max(len(path) for path in weights if "odd" in path) == 10
+    assert max(len(path) for path in weights if "odd" in path) == 18
     assert max(weights, key=len) == ("main", *["f"] * 1023, "[too deep]", "f")
     assert sum(weights.values()) == len(steps) - 1
 

@@ -1,6 +1,7 @@
 """pt-flame's text input in all its forms, its outputs, and the name pt_flame."""
 
 import gzip
+import platform
 import re
 
 import pytest
@@ -9,6 +10,7 @@ import fuchsia
 from branches import START_NS, parse, text_of
 from browser import start_browser
 from flames import read_folded, read_svg
+from machines import BUILD, TESTS
 
 NAME = "ns::f<a => b>(int, (anonymous namespace)::T) const"
 STORY = f"""
@@ -214,3 +216,28 @@ def test_mistakes(run, tmp_path, name):
                  **{"old.svg": "kept"})
     assert result.err.count("\n") == 1 and phrase in result.err
     assert (tmp_path / "old.svg").read_text() == "kept"
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="libipt is x86-64's")
+def test_text_from_perf_itself(run, tmp_path):
+    result = run(f"""
+        g++ -O2 -pthread -o calls {TESTS}/workloads/pt/calls.cc
+        setarch -R {BUILD}/drivers/pt_record 1 cpus.data threads.data ./calls
+        script() {{ perf script -i cpus.data --ns -F +flags,+addr "$@"; }}
+        script --itrace=be >all
+        script --itrace=cre >returns
+        script --itrace=be --dlfilter {BUILD}/lib/memprof/pt_dlfilter.so >fewer
+        for name in all returns fewer; do
+            part $name
+            memprof pt-flame $name --flame-graph $name.folded --format json
+        done""")
+    truth = {name: int(calls) for name, calls in map(str.split, result.part().splitlines())}
+    assert {name: result.total("calls", "all", function=name) for name in truth} == truth
+    assert result.total("calls", "returns", function="compare") == truth["compare"]
+    graphs = {name: read_folded((tmp_path / f"{name}.folded").read_text())
+              for name in ("all", "returns", "fewer")}
+    assert graphs["fewer"] == graphs["all"]
+    assert {path[0] for path in graphs["returns"]} == {path[0] for path in graphs["all"]}
+    inner = re.compile(r" (?:jcc|jmp) .* (\w+)\+0x.* => .* \1\+0x[^0]")
+    assert inner.search((tmp_path / "all").read_text())
+    assert not inner.search((tmp_path / "fewer").read_text())
