@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0-only
+// The blocks at the chosen moment, or else those of the range that is shown.
+
+import { clipped, html } from "./dom.js";
+import { counted, formatAddress, parseSize } from "./format.js";
+import { STATES, frameOf, stateAt } from "./model.js";
+import { matcher, sorted } from "./search.js";
+import { shown, shownMoment } from "./settings.js";
+import { Table, heading } from "./table.js";
+
+/** @param {number} state */
+export function stateBadge(state) {
+	return html("span", { class: `state ${STATES[state]}` }, STATES[state]);
+}
+
+export class BlockList {
+	/**
+	 * @param {import("./model.js").Ledger} ledger
+	 * @param {import("./timeline.js").Timeline} timeline
+	 */
+	constructor(ledger, timeline) {
+		this.ledger = ledger;
+		this.timeline = timeline;
+		this.matches = matcher(ledger, "");
+		/** @type {number[]} */
+		this.order = [];
+		this.search = html("input", {
+			id: "search", type: "search", "aria-label": "Search the blocks",
+			placeholder: ledger.owners.areStacks ? "Address, function or file" :
+				"Address, operator name or type",
+			input: () => {
+				this.matches = matcher(ledger, this.search.value);
+				this.update();
+			},
+		});
+		this.least = this.sizeField("min");
+		this.most = this.sizeField("max");
+		this.title = html("h2");
+		this.summary = html("p", { id: "found", role: "status" });
+		this.release = html("button", { id: "release", click: () => timeline.choose(null) },
+			"Whole range");
+		this.table = new Table([
+			this.sortable("Address", "address"), this.sortable("Size", "number"),
+			heading("State", "badge"), this.sortable("Pool", "pool"),
+			this.sortable("Owner", "owner"), this.sortable("Born", "number born"),
+		], block => this.cellsOf(block));
+		this.element = html("aside", { id: "blocks", class: "card" },
+			html("div", { class: "bar" }, this.title, this.release),
+			html("div", { class: "bar" }, this.search, this.least, this.most),
+			this.summary, this.table.element);
+		this.sort(this.table.headings[1], "Size");
+		timeline.listeners.push(change => change === "cursor" || this.update());
+	}
+
+	/** @param {string} limit */
+	sizeField(limit) {
+		return html("input", {
+			id: `${limit}-size`, class: "size", placeholder: `${limit} size`,
+			"aria-label": `${limit} size, such as 64K`, input: () => this.update(),
+		});
+	}
+
+	/** @param {string} name @param {string} style */
+	sortable(name, style) {
+		/** @type {HTMLElement} */
+		const cell = heading(html("button", { click: () => this.sort(cell, name) }, name), style);
+
+		return cell;
+	}
+
+	/** @param {HTMLElement} cell @param {string} name */
+	sort(cell, name) {
+		const before = cell.getAttribute("aria-sort");
+		const descends = before ? before === "ascending" : name === "Size";
+
+		this.table.headings.forEach(other => other.removeAttribute("aria-sort"));
+		cell.setAttribute("aria-sort", descends ? "descending" : "ascending");
+		this.order = sorted(this.ledger, name, descends ? -1 : 1);
+		this.update();
+	}
+
+	/** @param {number} block */
+	cellsOf(block) {
+		const { blocks, owners, pools } = this.ledger, { capture, moment, to } = this.timeline;
+		const { name, group, place } = frameOf(owners, blocks.owner[block]);
+		const detail = owners.areStacks ? place.slice(place.lastIndexOf("/") + 1) : group;
+
+		return [
+			html("a", { href: `#block-${block}` }, formatAddress(blocks.address[block])),
+			shown(blocks.size[block]),
+			stateBadge(stateAt(this.ledger, block, moment === null ? to : moment)),
+			pools[blocks.pool[block]],
+			html("span", { title: clipped(`${name}\n${group}\n${place}`) }, clipped(name), " ",
+				html("small", {}, clipped(detail))),
+			shownMoment(capture, blocks.born[block], Math.max(capture.end / 1e5, 1000)),
+		];
+	}
+
+	/** @param {HTMLInputElement} field @param {number} otherwise */
+	limit(field, otherwise) {
+		const size = field.value.trim() ? parseSize(field.value) : otherwise;
+
+		field.setAttribute("aria-invalid", String(Number.isNaN(size)));
+		return size;
+	}
+
+	update() {
+		const { size, born, died } = this.ledger.blocks, { capture, moment } = this.timeline;
+		const { from, to } = moment === null ? this.timeline : { from: moment, to: moment };
+		const least = this.limit(this.least, 0), most = this.limit(this.most, Infinity);
+		const rows = this.order.filter(block => born[block] <= to && died[block] > from &&
+			size[block] >= least && size[block] <= most && this.matches(block));
+
+		this.title.textContent = moment !== null ? `Blocks at ${shownMoment(capture, moment)}` :
+			this.timeline.isZoomed ? "Blocks in this range" : "All blocks";
+		this.release.hidden = moment === null;
+		this.summary.textContent = Number.isNaN(least + most) ?
+			"Type a size as 4096, 64K or 1.5M." :
+			`${counted(rows.length, "block")}, ` +
+			shown(rows.reduce((sum, block) => sum + size[block], 0)) +
+			(this.ledger.leftOut ? ", not counting those left out" : "");
+		this.table.show(rows);
+	}
+}

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0-only
+// The diagnostics tab.
+
+import { momentLink } from "./block_page.js";
+import { html } from "./dom.js";
+import { formatCount } from "./format.js";
+import { Table, heading } from "./table.js";
+
+/** @typedef {import("./model.js").Problem} Problem */
+
+const KINDS = [
+	["wait", "A wait before its send", "The waiting stream is not held back by that event."],
+	["leak", "Blocks never recycled",
+		"Constants are here too, if the log ends before their model is unloaded."],
+	["unmatched", "Lines that match no block",
+		"They changed no figure. The memory came from outside GE, or from before the log."],
+	["malformed", "Lines that could not be read", "They changed no figure. Most were cut short."],
+	["clock", "The clock was set back", "Later times are shifted, to keep the order of the lines."],
+];
+
+/** @param {import("./model.js").Capture} capture */
+export function diagnosticsPage(capture) {
+	/** @param {Problem} problem */
+	const cellsOf = ({ place, time, text, block }) => [
+		place, time !== undefined && momentLink(capture, time), text,
+		block !== undefined && html("a", { href: `#block-${block}` }, "Block"),
+	];
+	const sections = KINDS.map(([kind, title, help]) => {
+		const problems = capture.problems.filter(problem => problem.kind === kind);
+		const headings = [heading("Line", "place wraps"), heading("Time", "when"),
+			heading("What", "wraps"), heading("", "number")];
+
+		return problems.length > 0 && html("section", { class: `card ${kind}` },
+			html("h2", {}, title, html("span", { class: "count" }, formatCount(problems.length))),
+			html("p", {}, help), new Table(headings, cellsOf).show(problems));
+	});
+
+	return html("div", { id: "diagnostics", class: "column" }, ...sections);
+}

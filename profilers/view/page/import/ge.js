@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0-only
+// GE logs: a capture for each process in them.
+
+import { STATES, State, ensure, highest, totalsOf } from "../model.js";
+import { GeLog, nodeOf } from "./ge_lines.js";
+import { Replay } from "./ge_replay.js";
+import { readLines } from "./text.js";
+
+/**
+ * @typedef {import("./ge_lines.js").GeProcess} GeProcess
+ * @typedef {import("./ge_replay.js").Step} Step
+ */
+
+/**
+ * A typed array with a value for each item. Their own from() is several times slower.
+ * @template T, V
+ * @template {{[index: number]: V}} A
+ * @param {new (length: number) => A} Type @param {T[]} items @param {(item: T) => V} valueOf
+ */
+function column(Type, items, valueOf) {
+	const values = new Type(items.length);
+
+	for (let i = 0; i < items.length; i++)
+		values[i] = valueOf(items[i]);
+	return values;
+}
+
+/**
+ * @param {Replay} replay @param {GeProcess} process
+ * @returns {import("../model.js").Ledger}
+ */
+function ledgerOf(replay, process) {
+	const { blocks, steps, log } = replay, kernels = log.kernels.list;
+	const types = new Map([...process.types].map(([name, type]) => [nodeOf(kernels[name]), type]));
+	/** @type {Map<number, number>} */
+	const owners = new Map();
+	const owner = column(Int32Array, blocks,
+		block => ensure(owners, block.alloc.kernel, () => owners.size));
+	const frames = [...owners.keys()].map(number => {
+		const kernel = kernels[number], node = nodeOf(kernel);
+
+		return { name: node || kernel, group: (node && types.get(node)) || "", place: kernel };
+	});
+
+	return {
+		pools: replay.pools.all.map(pool => pool.name),
+		owners: {
+			parent: new Int32Array(frames.length).fill(-1), frame: Int32Array.from(frames.keys()),
+			frames, areStacks: false,
+		},
+		blocks: {
+			address: column(BigUint64Array, blocks, block => replay.addressOf(block.alloc.address)),
+			size: column(Float64Array, blocks, block => block.size),
+			born: column(Float64Array, blocks, block => block.alloc.time),
+			died: column(Float64Array, blocks, block => block.died),
+			pool: column(Int32Array, blocks, block => block.pool.number),
+			owner,
+		},
+		steps: {
+			first: column(Int32Array, blocks, block => block.firstStep),
+			next: column(Int32Array, steps, step => step.next),
+			time: column(Float64Array, steps, step => step.event.time),
+			action: column(Uint8Array, steps, step => step.action),
+			state: column(Uint8Array, steps, step => step.state),
+			stream: column(Int32Array, steps, step => step.event.stream),
+			other: column(Int32Array, steps, step => step.event.other),
+			kernel: column(Int32Array, steps, step => step.event.kernel),
+			file: column(Int32Array, steps, step => step.event.file),
+			line: column(Int32Array, steps, step => step.event.line),
+			kernels, files: log.files,
+		},
+	};
+}
+
+/**
+ * @param {GeLog} log @param {GeProcess} process
+ * @returns {import("../model.js").Capture}
+ */
+function captureOf(log, process) {
+	const replay = new Replay(log, process), runs = replay.runs.finish(process.time);
+	const plots = replay.pools.plots(), totals = totalsOf(plots[0]), peak = highest(totals);
+	const last = totals[totals.length - 1], countsLines = Number.isNaN(process.startUs), notes = [];
+
+	for (const block of replay.live.values()) {
+		if (block.state !== State.OUTPUT)
+			replay.neverRecycled(block, `It is still ${STATES[block.state]} when the log ends.`);
+	}
+	if (replay.beginsMidRun) {
+		notes.push("The log begins in mid-run. Blocks and extents from before it are in no " +
+			"figure, so the totals may be too low.");
+	}
+	if (countsLines)
+		notes.push("The log has no timestamps, so the axis counts the lines that were matched.");
+	return {
+		title: process.title, kind: "GE log", end: process.time, countsLines,
+		clockMs: process.startUs / 1000, notes, runs, problems: replay.problems,
+		facts: [
+			{ name: "Device peak", value: totals[peak], unit: "bytes", time: plots[0].times[peak] },
+			{ name: "At the end", value: last, unit: "bytes", time: process.time },
+			{ name: "Blocks", value: replay.blocks.length, unit: "count" },
+			{ name: "Runs", value: runs.length, unit: "count" },
+		],
+		sections: [{ title: "", plots }],
+		ledger: ledgerOf(replay, process),
+	};
+}
+
+/** @type {import("./worker.js").Importer} */
+export async function importLogs(inputs, advance, warn) {
+	const log = new GeLog();
+	// Rotated files come in any order.
+	const sorted = inputs.map(input => ({ input, start: log.stampIn(input.head) })).sort((a, b) =>
+		a.start - b.start || a.input.name.localeCompare(b.input.name, "en", { numeric: true }));
+	const countEvents = () =>
+		[...log.processes.values()].reduce((sum, process) => sum + process.events.length, 0);
+
+	for (const { input } of sorted) {
+		const before = countEvents();
+
+		log.files.push(input.name);
+		log.latest = null;
+		await readLines(input, advance, (text, line) => log.read(text, line));
+		if (countEvents() === before)
+			warn(`${input.name} has none of GE's memory lines. A log must be UTF-8 text, ` +
+				"written with ASCEND_GLOBAL_LOG_LEVEL=1.");
+	}
+	return [...log.processes.values()].filter(process => process.events.length)
+		.map(process => captureOf(log, process));
+}

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0-only
+// The worker: takes files, and answers with its progress and then the captures in them.
+
+import { importLogs } from "./ge.js";
+import { importHeaps } from "./heap.js";
+import { headOf } from "./text.js";
+import { importWindows } from "./windows.js";
+
+/**
+ * @typedef {import("../model.js").Capture} Capture
+ * @typedef {import("./text.js").Input & {head: string}} Input
+ * @typedef {{name: string, content: Blob | string}} Source A string is embedded: base64 of gzip.
+ * @typedef {{progress: number} | {captures: Capture[], warnings: string[]}} Answer
+ * @typedef {(inputs: Input[], advance: (bytes: number) => void, warn: (text: string) => void) =>
+ *     Promise<Capture[]>} Importer
+ */
+
+const HEAP_MAGIC = "\ufffdMPHEAP\n";
+
+/** @param {Answer} message */
+const answer = message => postMessage(message);
+
+/** @param {string} base64 */
+function decode(base64) {
+	const text = atob(base64), bytes = new Uint8Array(text.length);
+
+	for (let i = 0; i < bytes.length; i++)
+		bytes[i] = text.charCodeAt(i);
+	return new Blob([bytes]);
+}
+
+/** @param {Source} source @returns {Promise<Input>} */
+async function open({ name, content }) {
+	const isEmbedded = typeof content === "string";
+	const input = {
+		name, blob: isEmbedded ? decode(content) : content,
+		isGzip: isEmbedded || name.endsWith(".gz"),
+	};
+
+	return { ...input, head: await headOf(input) };
+}
+
+/** @param {Input} input @returns {Importer} */
+function importerOf({ name, head }) {
+	if (head.startsWith("{\"heap_summary\":"))
+		return importHeaps;
+	return /\.jsonl(\.gz)?$/.test(name) || /^\s*\{.*"window_id"/.test(head) ?
+		importWindows : importLogs;
+}
+
+/** @param {Source[]} sources @param {(text: string) => void} warn */
+async function importAll(sources, warn) {
+	/** @type {Input[]} */
+	const inputs = [];
+	/** @type {Capture[]} */
+	let captures = [];
+
+	for (const source of sources) {
+		const input = await open(source);
+		const twin = inputs.find(other =>
+			other.blob.size === input.blob.size && other.head === input.head);
+
+		if (input.head.startsWith(HEAP_MAGIC))
+			warn(`${input.name} is a heap recording. "memprof view ${input.name} -o run.html" ` +
+				"makes its page.");
+		else if (twin && input.head)
+			warn(`${input.name} is the same as ${twin.name}, and is read once.`);
+		else
+			inputs.push(input);
+	}
+	const total = inputs.reduce((sum, input) => sum + input.blob.size, 0);
+	let done = 0;
+	/** @param {number} bytes */
+	const advance = bytes => answer({ progress: (done += bytes) / total });
+
+	for (const importer of new Set(inputs.map(importerOf))) {
+		captures = captures.concat(
+			await importer(inputs.filter(input => importerOf(input) === importer), advance, warn));
+	}
+	return captures;
+}
+
+onmessage = async ({ data }) => {
+	/** @type {string[]} */
+	const warnings = [];
+
+	try {
+		answer({ captures: await importAll(data, text => warnings.push(text)), warnings });
+	} catch (error) {
+		answer({ captures: [], warnings: [/** @type {Error} */ (error).message] });
+	}
+};

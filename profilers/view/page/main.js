@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0-only
+// Starts the page, and switches between its parts. The part that is shown is in the URL's hash.
+
+import { blockPage } from "./block_page.js";
+import { diagnosticsPage } from "./diagnostics.js";
+import { byId, html, isTaken, select } from "./dom.js";
+import { counted, formatCount } from "./format.js";
+import { Overview } from "./overview.js";
+import { startSettings } from "./settings.js";
+import { droppedSources, embeddedSources, importSources, pickedSources } from "./sources.js";
+
+/** @type {Overview | null} */
+let overview = null;
+/**
+ * What had the focus when the overview was left.
+ * @type {HTMLElement | null}
+ */
+let departure = null;
+
+/** @param {string} id */
+const dialog = id => /** @type {HTMLDialogElement} */ (byId(id));
+
+function route() {
+	if (!overview)
+		return;
+	const { capture, element, timeline } = overview, { ledger } = capture;
+	const [part, number] = location.hash.slice(1).split("-");
+	let page = null;
+
+	if (part === "block" && ledger && number in ledger.blocks.size && +number >= 0)
+		page = blockPage(capture, ledger, +number);
+	else if (part === "diagnostics" && capture.problems.length)
+		page = diagnosticsPage(capture);
+	if (!element.hidden)
+		departure = /** @type {HTMLElement} */ (document.activeElement);
+	element.hidden = page !== null;
+	byId("page").replaceChildren(page || "");
+	byId("main").scrollTop = 0;
+	byId("charts-tab").setAttribute("aria-current", String(!page));
+	byId("diagnostics-tab").setAttribute("aria-current", String(!!page && part === "diagnostics"));
+	if (page)
+		(page.querySelector("h1") || page).focus({ preventScroll: true });
+	else if (part === "at" && +number >= 0)
+		timeline.choose(+number);
+	else if (departure)
+		departure.focus();
+}
+
+/** @param {import("./model.js").Capture} capture */
+function show(capture) {
+	const tab = byId("diagnostics-tab"), count = capture.problems.length;
+
+	if (overview) {
+		overview.charts.destroy();
+		history.replaceState(null, "", "#");
+	}
+	overview = new Overview(capture);
+	byId("start").replaceChildren(overview.element);
+	byId("kind").textContent = capture.kind;
+	byId("tabs").hidden = false;
+	document.title = `${capture.title} · memprof`;
+	tab.replaceChildren("Diagnostics",
+		count ? html("span", { class: "count" }, formatCount(count)) : "");
+	tab.classList.toggle("marked", count > 0);
+	if (count)
+		tab.setAttribute("href", "#diagnostics");
+	else
+		tab.removeAttribute("href");
+	route();
+}
+
+/**
+ * What is shown stays usable meanwhile.
+ * @param {import("./sources.js").Source[]} sources
+ */
+async function open(sources) {
+	const progress = /** @type {HTMLProgressElement} */ (byId("progress"));
+
+	if (document.body.classList.contains("busy"))
+		return;
+	document.body.classList.add("busy");
+	byId("reading").textContent = `Reading ${counted(sources.length, "file")}`;
+	progress.value = 0;
+	const { captures, warnings } = await importSources(sources, part => progress.value = part || 0);
+
+	if (!sources.length)
+		warnings.push("There is no window_metrics.jsonl and no .log file in that folder.");
+	byId("warnings").replaceChildren(...warnings.map(warning => html("li", {}, warning)));
+	if (captures.length) {
+		const titles = captures.map(capture => capture.title);
+
+		byId("captures").replaceChildren(titles.length === 1 ? titles[0] :
+			select("Capture", titles, index => show(captures[index])));
+		show(captures[0]);
+	}
+	document.body.classList.remove("busy");
+}
+
+function acceptFiles() {
+	for (const kind of ["files", "folder"]) {
+		const picker = /** @type {HTMLInputElement} */ (byId(kind));
+
+		for (const button of document.querySelectorAll(`.open-${kind}`))
+			button.addEventListener("click", () => picker.click());
+		picker.addEventListener("change", () => {
+			open(pickedSources(picker));
+			picker.value = "";
+		});
+	}
+	addEventListener("dragover", event => {
+		event.preventDefault();
+		document.body.classList.add("dragging");
+	});
+	addEventListener("dragleave", () => document.body.classList.remove("dragging"));
+	addEventListener("drop", event => {
+		event.preventDefault();
+		document.body.classList.remove("dragging");
+		if (event.dataTransfer && event.dataTransfer.types.includes("Files")) {
+			droppedSources(event.dataTransfer).then(open, error =>
+				byId("warnings").replaceChildren(html("li", {}, `${error} Try "Open folder".`)));
+		}
+	});
+}
+
+/** @param {KeyboardEvent} event */
+function press(event) {
+	if (isTaken(event))
+		return;
+	if (event.key === "?") {
+		dialog("keys").showModal();
+	} else if (overview && overview.element.hidden) {
+		if (event.key === "Escape")
+			location.hash = "";
+	} else if (overview && event.key === "/") {
+		event.preventDefault();
+		byId("search").focus();
+	} else if (overview) {
+		overview.press(event.key);
+	}
+}
+
+function start() {
+	const sources = embeddedSources();
+
+	startSettings(() => {
+		if (overview)
+			overview.refresh();
+		if (overview && overview.element.hidden)
+			route();
+	});
+	acceptFiles();
+	for (const id of ["settings", "keys"])
+		byId(`open-${id}`).addEventListener("click", () => dialog(id).showModal());
+	addEventListener("hashchange", route);
+	addEventListener("keydown", press);
+	if (sources.length)
+		open(sources);
+}
+
+addEventListener("DOMContentLoaded", start);

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0-only
+// The main tab of a capture: its figures, charts, flame graph and blocks.
+
+import { BlockList } from "./block_list.js";
+import { Charts } from "./charts.js";
+import { html, select } from "./dom.js";
+import { Flame } from "./flame.js";
+import { counted } from "./format.js";
+import { shown, shownLength, shownMoment } from "./settings.js";
+import { Timeline } from "./timeline.js";
+
+export class Overview {
+	/** @param {import("./model.js").Capture} capture */
+	constructor(capture) {
+		const { ledger, notes } = capture, timeline = new Timeline(capture);
+		const list = ledger && new BlockList(ledger, timeline);
+		const flame = list && ledger.owners.areStacks && new Flame(ledger, timeline, list.search);
+
+		this.capture = capture;
+		this.timeline = timeline;
+		this.charts = new Charts(timeline);
+		this.facts = html("dl", { class: "facts" });
+		this.range = html("span", { id: "range", class: "faint" });
+		this.runs = this.runMenu();
+		this.reset = html("button", { id: "reset", click: () => timeline.reset() }, "Reset zoom");
+		this.element = html("div", { id: "overview", class: list ? "split" : "" },
+			html("div", { class: "column" }, this.facts,
+				html("ul", { id: "notes", class: "notes" },
+					...notes.map(note => html("li", {}, note))),
+				this.toolbar(), this.charts.element, flame ? flame.element : false),
+			list ? list.element : false);
+		timeline.listeners.push(change => change === "range" && this.showRange());
+		this.showFacts();
+		this.showRange();
+	}
+
+	runMenu() {
+		const { capture, timeline } = this;
+		const names = capture.runs.map(({ name, start, end }) =>
+			`${name} · ${shownLength(capture, end - start)}`);
+
+		return select("Run", ["All runs", ...names], index => {
+			const { start, end } = capture.runs[index - 1] || { start: 0, end: timeline.end };
+
+			timeline.choose(null);
+			timeline.show(start, end);
+			this.runs.selectedIndex = index;
+		});
+	}
+
+	toolbar() {
+		/** @param {string} sign @param {string} label @param {number} factor */
+		const zoom = (sign, label, factor) => html("button",
+			{ "aria-label": label, title: label, click: () => this.timeline.zoom(factor) }, sign);
+
+		return html("div", { id: "toolbar", class: "bar" },
+			this.capture.runs.length > 0 && this.runs, !this.capture.ledger && this.charts.filter,
+			this.range, zoom("−", "Zoom out", 2), zoom("+", "Zoom in", 0.5), this.reset);
+	}
+
+	showRange() {
+		const { capture, from, width, isZoomed } = this.timeline;
+		const to = Math.min(this.timeline.to, capture.end);
+		const run = capture.runs[this.runs.selectedIndex - 1];
+
+		this.range.textContent = `${shownMoment(capture, from, width / 1000)} – ` +
+			shownMoment(capture, to, width / 1000) +
+			(isZoomed ? "" : " · drag to zoom, click to choose a moment");
+		this.reset.disabled = !isZoomed;
+		if (run && (from < run.start - 1 || to > run.end + 1))
+			this.runs.selectedIndex = 0;
+	}
+
+	showFacts() {
+		this.facts.replaceChildren(...this.capture.facts.map(({ name, value, unit, time }) => {
+			const figure = time === undefined ? shown(value, unit) : html("button",
+				{ class: "link", click: () => this.timeline.choose(time) }, shown(value, unit));
+
+			return html("div", { class: "card" }, html("dt", {}, name),
+				html("dd", { title: unit === "bytes" && counted(value, "byte") }, figure));
+		}));
+	}
+
+	/** After a change of the settings. */
+	refresh() {
+		this.showFacts();
+		this.timeline.tell("range");
+	}
+
+	/** @param {string} key */
+	press(key) {
+		if (key === "+" || key === "=")
+			this.timeline.zoom(0.5);
+		else if (key === "-")
+			this.timeline.zoom(2);
+		else if (key === "Escape" && this.timeline.moment !== null)
+			this.timeline.choose(null);
+		else if (key === "Escape" || key === "0")
+			this.timeline.reset();
+	}
+}

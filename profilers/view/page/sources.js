@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0-only
+// Where the inputs come from, and the worker that reads them.
+
+import { byId } from "./dom.js";
+
+/**
+ * @typedef {import("./import/worker.js").Source} Source
+ * @typedef {import("./import/worker.js").Answer} Answer
+ */
+
+/** What is taken from a folder, as `memprof view` does it. */
+const IN_FOLDERS = /^(window_metrics\.jsonl|run_metadata\.jsonl|.*\.log)(\.gz)?$/;
+
+/** @returns {Source[]} */
+export function embeddedSources() {
+	return [...document.querySelectorAll("script[type='application/gzip']")].map(script => {
+		const [name, content] = (script.textContent || "").split("\n");
+
+		script.remove();
+		return { name: JSON.parse(name), content };
+	});
+}
+
+/** @param {FileSystemEntry} entry @returns {Promise<Source[]>} */
+async function sourcesIn(entry) {
+	if (entry.isFile) {
+		return IN_FOLDERS.test(entry.name) ? [{
+			name: entry.fullPath.slice(1),
+			content: await new Promise((resolve, reject) =>
+				/** @type {FileSystemFileEntry} */ (entry).file(resolve, reject)),
+		}] : [];
+	}
+	const reader = /** @type {FileSystemDirectoryEntry} */ (entry).createReader(), sources = [];
+
+	for (;;) {
+		/** @type {FileSystemEntry[]} */
+		const entries = await new Promise((resolve, reject) => reader.readEntries(resolve, reject));
+
+		if (!entries.length)
+			return sources.flat();
+		sources.push(...await Promise.all(entries.map(sourcesIn)));
+	}
+}
+
+/** @param {DataTransfer} dropped @returns {Promise<Source[]>} */
+export async function droppedSources(dropped) {
+	const items = [...dropped.items].filter(item => item.kind === "file").map(item => {
+		const entry = item.webkitGetAsEntry(), file = /** @type {File} */ (item.getAsFile());
+
+		return entry && entry.isDirectory ? sourcesIn(entry) : [{ name: file.name, content: file }];
+	});
+
+	return (await Promise.all(items)).flat();
+}
+
+/** @param {HTMLInputElement} picker @returns {Source[]} */
+export function pickedSources(picker) {
+	return [...picker.files || []]
+		.filter(file => !file.webkitRelativePath || IN_FOLDERS.test(file.name))
+		.map(file => ({ name: file.webkitRelativePath || file.name, content: file }));
+}
+
+/**
+ * @param {Source[]} sources @param {(fraction: number) => void} advance
+ * @returns {Promise<Exclude<Answer, {progress: number}>>}
+ */
+export function importSources(sources, advance) {
+	const url = URL.createObjectURL(new Blob([byId("worker").textContent || ""]));
+	const worker = new Worker(url);
+
+	return new Promise(resolve => {
+		worker.onmessage = ({ data }) =>
+			"progress" in data ? advance(data.progress) : resolve(data);
+		worker.onerror = ({ message }) => resolve({ captures: [], warnings: [message] });
+		worker.postMessage(sources);
+	}).finally(() => {
+		worker.terminate();
+		URL.revokeObjectURL(url);
+	});
+}

@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0-only
+// A table that shows one page of its rows at a time.
+
+import { html } from "./dom.js";
+import { formatCount } from "./format.js";
+
+const PAGE_ROWS = 50;
+
+/** @template Row */
+export class Table {
+	/**
+	 * @param {HTMLElement[]} headings The cells take their classes.
+	 * @param {(row: Row) => import("./dom.js").Child[]} cellsOf
+	 */
+	constructor(headings, cellsOf) {
+		this.headings = headings;
+		this.cellsOf = cellsOf;
+		/** @type {Row[]} */
+		this.rows = [];
+		this.first = 0;
+		this.body = html("tbody");
+		this.position = html("span");
+		this.previous = html("button", { click: () => this.turn(-1) }, "Previous");
+		this.next = html("button", { class: "next", click: () => this.turn(1) }, "Next");
+		this.pager = html("div", { class: "pager" }, this.position, this.previous, this.next);
+		this.scroller = html("div", { class: "rows" },
+			html("table", {}, html("thead", {}, html("tr", {}, ...headings)), this.body));
+		this.element = html("div", { class: "table" }, this.scroller, this.pager);
+	}
+
+	/** @param {Row[]} rows */
+	show(rows) {
+		this.rows = rows;
+		this.first = 0;
+		this.turn(0);
+		return this.element;
+	}
+
+	/** @param {number} pages */
+	turn(pages) {
+		this.first += pages * PAGE_ROWS;
+		const page = this.rows.slice(this.first, this.first + PAGE_ROWS);
+
+		this.scroller.scrollTop = 0;
+		this.body.replaceChildren(...page.map(row => html("tr", {}, ...this.cellsOf(row)
+			.map((cell, i) => html("td", { class: this.headings[i].className }, cell)))));
+		this.position.textContent = `${formatCount(this.first + 1)}–` +
+			`${formatCount(this.first + page.length)} of ${formatCount(this.rows.length)}`;
+		this.previous.disabled = !this.first;
+		this.next.disabled = this.first + PAGE_ROWS >= this.rows.length;
+		this.pager.hidden = this.rows.length <= PAGE_ROWS;
+	}
+}
+
+/** @param {import("./dom.js").Child} name @param {string} style */
+export function heading(name, style = "") {
+	return html("th", { class: style, scope: "col" }, name);
+}

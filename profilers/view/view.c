@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* view: one HTML file, with the inputs attached. The page does the parsing. */
+#include <fts.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "core/base/error.h"
+#include "core/heap_file/heap_file.h"
+#include "core/output/sink.h"
+#include "core/run.h"
+#include "profilers/view/attachment.h"
+#include "profilers/view/heap_summary.h"
+
+#define CHUNK_SIZE (1 << 20)
+
+static const unsigned char empty_page[] = {
+#include "profilers/view/page.inc"
+};
+
+struct view {
+	const char *output;
+	struct buf page;
+	size_t nr_attached;
+};
+
+static void close_gzip(gzFile *file)
+{
+	if (*file)
+		gzclose(*file);
+}
+
+static bool is_of_windows(const char *name)
+{
+	return starts_with(name, "window_metrics.jsonl") || starts_with(name, "run_metadata.jsonl");
+}
+
+/* The page has the same rule for a folder that is dropped on it. */
+static bool is_wanted_in_folder(const char *name)
+{
+	return is_of_windows(name) || ends_with(name, ".log") || ends_with(name, ".log.gz");
+}
+
+static bool has_mark(const char *text, size_t size)
+{
+	static const char *const marks[] = { "[KernelTrace]", "[MEM]", "\"run_id\"" };
+
+	array_for_each(mark, marks) {
+		if (memmem(text, size, *mark, strlen(*mark)))
+			return true;
+	}
+	return false;
+}
+
+/* Returns 1 if the page can make something of it, or else 0 or an error. */
+static int copy_file(struct attachment *attachment, const char *path)
+{
+	guarded(close_gzip) gzFile file = gzopen(path, "rbe");
+	auto_free char *chunk = NULL;
+	bool is_marked = false;
+	int size, status;
+
+	if (!file)
+		return mp_error(errno, "%m");
+	chunk = malloc(CHUNK_SIZE);
+	if (!chunk)
+		return -ENOMEM;
+	while ((size = gzread(file, chunk, CHUNK_SIZE)) > 0) {
+		int err;
+
+		if (gztell(file) == size && heap_file_matches(chunk, size))
+			return heap_summarize(path, attachment) ?: 1;
+		err = attachment_write(attachment, chunk, size);
+		if (err)
+			return err;
+		is_marked = is_marked || has_mark(chunk, size);
+	}
+	gzerror(file, &status);
+	if (status == Z_ERRNO)
+		return mp_error(errno, "%m");
+	return status ? mp_error(EINVAL, "its gzip is cut short or damaged; zcat saves the rest") :
+			is_marked;
+}
+
+static int attach_file(struct view *view, const char *path)
+{
+	guarded(attachment_fini) struct attachment attachment = {};
+	int result = copy_file(&attachment, path);
+
+	if (result < 0)
+		return error_context(result, path);
+	if (!result) {
+		mp_note("%s is left out: it has no line of GE's tracing or of mem-window", path);
+		return 0;
+	}
+	view->nr_attached++;
+	return attachment_put(&attachment, basename(path), &view->page);
+}
+
+static int compare_names(const FTSENT **a, const FTSENT **b)
+{
+	return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+static int attach_tree(struct view *view, const char *path)
+{
+	char *const roots[] = { (char *)path, NULL };
+	FTS *tree = fts_open(roots, FTS_LOGICAL | FTS_NOCHDIR, compare_names);
+	const FTSENT *entry;
+	int err = 0;
+
+	if (!tree)
+		return mp_error(errno, "cannot read '%s': %m", path);
+	while (!err && (entry = fts_read(tree))) {
+		if (entry->fts_errno)
+			err = mp_error(entry->fts_errno, "cannot read '%s': %m", entry->fts_path);
+		else if (!S_ISDIR(entry->fts_statp->st_mode) &&
+			 (!entry->fts_level || is_wanted_in_folder(entry->fts_name)))
+			err = attach_file(view, entry->fts_path);
+	}
+	fts_close(tree);
+	return err;
+}
+
+static int check_output(const char *path)
+{
+	struct stat status;
+
+	if (!path && isatty(STDOUT_FILENO))
+		return mp_usage_error("name the page to write, as in '-o viewer.html'");
+	/* "-o plog-*.log" must not destroy the first of the logs. */
+	if (path && !ends_with(path, ".html") && !ends_with(path, ".htm") && !stat(path, &status) &&
+	    S_ISREG(status.st_mode) && status.st_size)
+		return mp_usage_error(
+			"'%s' exists and would be lost; give -o a name that ends in .html", path);
+	return 0;
+}
+
+static int view_setup(struct mp_node *node)
+{
+	const struct mp_strings *inputs = mp_operands(node);
+	struct sink *sink = &node->run->writer.sink;
+	struct view *view = mp_state(node);
+	int err = check_output(view->output);
+
+	buf_put(&view->page, empty_page, sizeof(empty_page));
+	for (size_t i = 0; !err && i < inputs->nr; i++)
+		err = attach_tree(view, inputs->items[i]);
+	if (!err && inputs->nr && !view->nr_attached)
+		err = mp_error(
+			ENODATA,
+			"there is nothing to show; give a heap recording, a folder of mem-window, "
+			"or GE logs in UTF-8, written with ASCEND_GLOBAL_LOG_LEVEL=1");
+	if (!err && view->output)
+		err = sink_open(sink, view->output, SINK_REPLACE);
+	return err ?: node_print(node, &view->page);
+}
+
+static void view_destroy(struct mp_node *node)
+{
+	struct view *view = mp_state(node);
+
+	buf_fini(&view->page);
+}
+
+static const struct mp_option view_options[] = {
+	{ "output", 'o', MP_OPTION_STRING, offsetof(struct view, output), "FILE",
+	  "The page to write, in place of standard output" },
+	{}
+};
+
+static const struct mp_profiler view_profiler = {
+	.version = MP_INTERFACE_VERSION,
+	.flags = MP_STANDALONE,
+	.name = "view",
+	.summary = "Make a page that shows heap recordings, GE logs or mem-window's runs",
+	.usage = "[FILE|FOLDER]... -o PAGE.html",
+	.help = "The page is one file. It needs no server and makes no request. Without an input it is\n"
+		"an empty viewer, to drop GE logs and mem-window's folders on.\n\n"
+		"Examples:\n"
+		"  memprof heap --save run.heap -- PROGRAM && memprof view run.heap -o run.html\n"
+		"  memprof view plog-*.log -o pools.html\n"
+		"  memprof mem-window -o run -- PROGRAM && memprof view run -o run.html\n"
+		"  memprof view -o viewer.html\n",
+	.options = view_options,
+	.max_operands = UINT_MAX,
+	.state_size = sizeof(struct view),
+	.setup = view_setup,
+	.destroy = view_destroy,
+};
+MP_REGISTER(view_profiler);

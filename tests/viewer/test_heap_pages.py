@@ -1,0 +1,98 @@
+"""Heap recordings in the page. drivers/made_up_heap.c says what is in them."""
+
+import subprocess
+
+from machines import BUILD
+from pages import number, view
+
+GIB, MIB = 1 << 30, 1 << 20
+STEADY = 64000 + 4096 + 100000
+
+
+def record(page, *arguments):
+    path = page.folder / "run.heap"
+    subprocess.run([BUILD / "drivers" / "made_up_heap", path, *map(str, arguments)], check=True)
+    return path
+
+
+def flame(page):
+    """The weight of each function."""
+    weights = {}
+    for name, weight in page.run("""return [...document.querySelectorAll(".box")]
+            .map(box => [box.firstChild.data, box.lastChild.textContent])"""):
+        weights[name] = weights.get(name, 0) + number(weight)
+    return weights
+
+
+def test_ten_million_events(page):
+    path, output = record(page, 10_000_000), page.folder / "large.html"
+    subprocess.run([BUILD / "memprof", "view", path, "-o", output], check=True)
+    assert output.stat().st_size < 30e6
+    page.open(output)
+    assert page.facts() == {"Heap peak": GIB + STEADY, "Leaked at exit": STEADY + 777,
+                            "Mappings peak": 0, "Allocations": 5_000_004}
+    left_out = 5_000_004 - number(page.text("#found").split()[0])
+    assert f"leaves out {left_out:,} freed blocks of at most 64 bytes that lived at most " \
+        in page.text("#notes")
+    assert "100 frees were of blocks older than the recording" in page.text("#notes")
+    assert flame(page) == {"all": GIB + STEADY, "main": GIB + STEADY, "spike": GIB}
+
+    page.point(0.4975).click().perform()
+    assert page.legends()["Heap"] == {"used": GIB + STEADY}
+    assert page.rows()[0][:5] == ["0xffff888000000001", f"{GIB:,} B", "used", "Heap",
+                                  "spike app.c:10"]
+    page.press(page.keys.END)
+    assert page.legends()["Heap"] == {"used": STEADY + 777}
+    assert (flame(page)["all"], flame(page)["churn"]) == (STEADY + 777, 64000)
+    assert page.type("#search", "last").rows()[0][1] == "777 B"
+    assert flame(page.choose("#flame select", "Allocations"))["caller_7"] == 100_000
+
+
+def test_rss_stacks_and_the_flame_graph_of_a_range(page):
+    page.show(record(page, 20_000))
+    assert "leaves out" not in page.text("#notes") and page.text("#found").startswith("10,004 ")
+    assert page.legends()["RSS"] == {
+        "live": MIB, "kept by allocator": 2 * MIB, "anonymous": 3 * MIB, "files": 4 * MIB,
+        "stacks": 5 * MIB, "profiler": "n/a", "total": 15 * MIB, "never touched": 7 * MIB}
+    page.drag(0.1, 0.3)
+    assert flame(page)["all"] == STEADY
+    hostile = next(name for name in flame(page) if name.startswith("</script><img src=x>��xxx"))
+    assert flame(page)[hostile] == flame(page)["(anonymous namespace)::operator<<"] == 100000
+    page.find(".box[title^=recurse]").send_keys(page.keys.DOWN, page.keys.ENTER)
+    assert flame(page).keys() == {"all", "recurse"} and page.text(".deeper")
+    for _ in range(2):
+        page.run("[...document.querySelectorAll('.box')].pop().click()")
+    assert flame(page)["deep"] == 4096
+
+    page.click(".box").choose("#flame select", "Allocations")
+    assert abs(flame(page)["churn"] - 2010) < 30
+    page.type("#search", "CALLER_17")
+    assert page.texts(".box.match")[0].startswith("caller_17")
+    assert {row[4] for row in page.rows()} == {"churn app.c:10"}
+    page.type("#search", "recurse").click("#blocks td a")
+    assert page.rows("#block")[0] == ["deep", "src/app.c:10", "/bin/app"]
+    assert page.text("#block .pager span") == "1–50 of 2,000"
+    assert page.facts("#block")["Lived"] == "to the end" and page.texts("img") == []
+
+    page.choose("#captures select", "</script> $(id) (101)")
+    assert page.facts()["Mappings peak"] == 3 * MIB
+    assert page.legends() == {"Heap": {"used": 0}, "Mappings": {"used": 2 * MIB}}
+    assert flame(page)["all"] == 3 * MIB
+    assert flame(page.choose("#flame select", "Allocated bytes"))["all"] == 3 * MIB
+
+
+def test_a_sampled_recording_is_shown_as_estimates(page):
+    page.show(record(page, 400_000, 6400))
+    assert "estimates, from a sample in every 6,400 bytes" in page.text("#notes")
+    peak = page.facts()["Heap peak (estimate)"]
+    assert abs(peak - GIB - 6_432_000 - 108_664) < 1000 and flame(page)["all"] == peak
+
+
+def test_a_recording_that_is_cut_anywhere(page):
+    whole = record(page, 400_000).read_bytes()
+    for size in [3, 12, 40]:
+        assert view(page.write("cut.heap", whole[:size])).returncode == 0
+    assert "ends before its first process" in page.show(page.folder / "cut.heap").text("#warnings")
+    page.show(page.write("cut.heap", whole[:-20]))
+    assert "This recording is partial" in page.text("#notes")
+    assert page.facts()["Live at the end"] in (STEADY, STEADY - 64)
