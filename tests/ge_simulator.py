@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from typing import Dict, List, Optional, Set, Tuple
 
 PAGE = 65536
-EXTENT = 128 * PAGE
+EXTENT = 32 * PAGE
 TYPES = {"conv": "Conv2D", "bn": "BatchNorm", "relu": "Relu", "matmul": "MatMulV2", "add": "Add"}
 
 Totals = Dict[str, int]
@@ -38,7 +38,7 @@ class Simulator:
     """Each line is 7 µs after the last, and the first is at time 0."""
 
     def __init__(self, nr_streams: int = 3, seed: int = 1, pid: int = 4100,
-                 most_extents: int = 3) -> None:
+                 most_extents: int = 1) -> None:
         self.random, self.pid, self.most_extents = random.Random(seed), pid, most_extents
         self.streams = [Stream(number) for number in range(nr_streams)]
         self.lines: List[str] = []
@@ -96,7 +96,7 @@ class Simulator:
         return span[1] + span[2] - size, size, stream.number
 
     def allocate(self, stream: Stream, node: str) -> None:
-        request = int(2 ** self.random.uniform(13, 22.5))
+        request = int(2 ** self.random.uniform(16, 21.5))
         address, size, birth = self.take(stream, -(-request // PAGE) * PAGE)
         block = Block(address, size, birth, node, [{stream.number} for _ in self.streams])
         kernel, tail = self.random.choice([

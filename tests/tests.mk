@@ -74,7 +74,7 @@ lint:
 	shellcheck $(SCRIPTS)
 	NODE_PATH=/usr/share/nodejs eslint -f unix --no-eslintrc -c tests/setup/eslint.json $(JS_FILES)
 	tsc --allowJs --checkJs --noEmit --strict --skipLibCheck --target es2021 $(JS_FILES) \
-		profilers/view/page/dygraphs.d.ts
+		profilers/view/page/globals.d.ts
 	@$(MAKE) -s O=build/strict CFLAGS=-O2 WERROR=1 program workloads tidy
 
 # How many states of each function the analyzer explores. Its own 225000 takes ten times as long.

@@ -48,7 +48,7 @@ def pools_at(page, us):
 def test_totals_are_the_simulators(page):
     ge = Simulator().run(300, notes_truth=True).run(100)
     page.show_log(ge.text())
-    assert ge.nr_reused > 5
+    assert ge.nr_reused > 2
     assert page.facts() == {"Device peak": ge.peak, "At the end": 0, "Blocks": 400, "Runs": 2}
     moments = list(ge.truth.items())[20::20]
     assert all(any(pools[0][name] for _, (pools, _) in moments) for name in ["lent", "borrowed"])

@@ -26,8 +26,8 @@ def test_threads_are_summed_and_nothing_is_made_up(page):
     page.write("run/events.jsonl", "not read")
     for bring in [lambda: page.show().drop(folder), lambda: page.show(folder),
                   lambda: page.show().pick(folder, picker="#folder")]:
-        assert bring().facts() == {"Processes": 15, "Windows": 3, "Duration": "5 s"}
-        assert page.text("#warnings") == ""
+        assert bring().text("#warnings") == ""
+        assert page.facts() == {"Processes": 15, "Windows": 3, "Duration": "5 s"}
     assert page.texts(".process h2")[:8] == ["main (7)"] + [
         f"{name} ({20 + i})" for i, name in enumerate(NAMES)]
     assert page.go_to(1.5 * SECOND).legends(".process:first-child") == {

@@ -20,6 +20,11 @@ let departure = null;
 /** @param {string} id */
 const dialog = id => /** @type {HTMLDialogElement} */ (byId(id));
 
+/** @param {string[]} warnings */
+function warn(warnings) {
+	byId("warnings").replaceChildren(...warnings.map(warning => html("li", {}, warning)));
+}
+
 function route() {
 	if (!overview)
 		return;
@@ -31,8 +36,6 @@ function route() {
 		page = blockPage(capture, ledger, +number);
 	else if (part === "diagnostics" && capture.problems.length)
 		page = diagnosticsPage(capture);
-	if (!element.hidden)
-		departure = /** @type {HTMLElement} */ (document.activeElement);
 	element.hidden = page !== null;
 	byId("page").replaceChildren(page || "");
 	byId("main").scrollTop = 0;
@@ -55,6 +58,8 @@ function show(capture) {
 		history.replaceState(null, "", "#");
 	}
 	overview = new Overview(capture);
+	overview.element.addEventListener("focusin",
+		event => departure = /** @type {HTMLElement} */ (event.target));
 	byId("start").replaceChildren(overview.element);
 	byId("kind").textContent = capture.kind;
 	byId("tabs").hidden = false;
@@ -85,7 +90,7 @@ async function open(sources) {
 
 	if (!sources.length)
 		warnings.push("There is no window_metrics.jsonl and no .log file in that folder.");
-	byId("warnings").replaceChildren(...warnings.map(warning => html("li", {}, warning)));
+	warn(warnings);
 	if (captures.length) {
 		const titles = captures.map(capture => capture.title);
 
@@ -116,8 +121,8 @@ function acceptFiles() {
 		event.preventDefault();
 		document.body.classList.remove("dragging");
 		if (event.dataTransfer && event.dataTransfer.types.includes("Files")) {
-			droppedSources(event.dataTransfer).then(open, error =>
-				byId("warnings").replaceChildren(html("li", {}, `${error} Try "Open folder".`)));
+			droppedSources(event.dataTransfer).then(open,
+				error => warn([`${error.message} Use "Open folder".`]));
 		}
 	});
 }

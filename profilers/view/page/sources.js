@@ -9,7 +9,7 @@ import { byId } from "./dom.js";
  */
 
 /** What is taken from a folder, as `memprof view` does it. */
-const IN_FOLDERS = /^(window_metrics\.jsonl|run_metadata\.jsonl|.*\.log)(\.gz)?$/;
+const IN_FOLDERS = /^(window_metrics|run_metadata)\.jsonl|\.log(\.gz)?$/;
 
 /** @returns {Source[]} */
 export function embeddedSources() {
@@ -21,33 +21,33 @@ export function embeddedSources() {
 	});
 }
 
-/** @param {FileSystemEntry} entry @returns {Promise<Source[]>} */
-async function sourcesIn(entry) {
-	if (entry.isFile) {
-		return IN_FOLDERS.test(entry.name) ? [{
-			name: entry.fullPath.slice(1),
-			content: await new Promise((resolve, reject) =>
-				/** @type {FileSystemFileEntry} */ (entry).file(resolve, reject)),
-		}] : [];
-	}
-	const reader = /** @type {FileSystemDirectoryEntry} */ (entry).createReader(), sources = [];
+/**
+ * @param {FileSystemDirectoryHandle} folder @param {string} above
+ * @returns {Promise<Source[]>}
+ */
+async function sourcesIn(folder, above = "") {
+	const path = `${above}${folder.name}/`, sources = [];
 
-	for (;;) {
-		/** @type {FileSystemEntry[]} */
-		const entries = await new Promise((resolve, reject) => reader.readEntries(resolve, reject));
-
-		if (!entries.length)
-			return sources.flat();
-		sources.push(...await Promise.all(entries.map(sourcesIn)));
+	for await (const entry of folder.values()) {
+		if (entry.kind === "directory")
+			sources.push(await sourcesIn(entry, path));
+		else if (IN_FOLDERS.test(entry.name))
+			sources.push({ name: path + entry.name, content: await entry.getFile() });
 	}
+	return sources.flat();
 }
 
 /** @param {DataTransfer} dropped @returns {Promise<Source[]>} */
 export async function droppedSources(dropped) {
-	const items = [...dropped.items].filter(item => item.kind === "file").map(item => {
+	const items = [...dropped.items].filter(item => item.kind === "file").map(async item => {
 		const entry = item.webkitGetAsEntry(), file = /** @type {File} */ (item.getAsFile());
 
-		return entry && entry.isDirectory ? sourcesIn(entry) : [{ name: file.name, content: file }];
+		if (!entry || !entry.isDirectory)
+			return [{ name: file.name, content: file }];
+		// A page from file:// may not read the entry itself.
+		if (!item.getAsFileSystemHandle)
+			throw new Error("This browser cannot read a dropped folder.");
+		return sourcesIn(await item.getAsFileSystemHandle());
 	});
 
 	return (await Promise.all(items)).flat();

@@ -17,7 +17,7 @@ const LEVEL_2 = [
 	{ name: "used", color: "blue", help: "Blocks born here that are not yet recycled" },
 	{ name: "lent", color: "violet", help: "Born here; another stream has borrowed them" },
 	{ name: "free", color: "green", help: "The rest of this pool's extents" },
-	{ name: "borrowed", color: "orange", help: "Other pools' blocks, free to reuse", isExtra: true },
+	{ name: "borrowed", color: "orange", help: "Other pools' blocks, for reuse", isExtra: true },
 ];
 const LEVEL_1 = [
 	{ name: "used", color: "blue", help: "Blocks that come straight from this pool" },
