@@ -496,7 +496,7 @@ class Viewer {
 			(elsewhere ? ` (${percent(weight - elsewhere, weight)} of this frame)` : "");
 		const self = `${formatWeight(tree.data, tree.self(node))}, ` +
 			`${percent(tree.self(node), tree.total[0])} of all`;
-		const calls = tree.data.calls?.[node];
+		const calls = tree.data.calls ? tree.data.calls[node] : 0;
 		const mean = calls ? formatWeight(tree.data, Math.round(weight / calls)) : "";
 
 		return [shortened(frame.name), [total, ["Self", tree.self(node) ? self : ""],
