@@ -93,6 +93,7 @@ int attributes_read(struct attributes *attributes, char *const *parts, size_t nr
 
 void attributes_fini(struct attributes *attributes)
 {
+	free(attributes->name);
 	strings_fini(&attributes->parts);
 }
 

@@ -9,6 +9,7 @@
 
 /* What it does not have is NULL or 0. All zeros is an empty one. */
 struct attributes {
+	char *name;	  /* that they follow; it is theirs */
 	string_vec parts; /* which the rest points into */
 	const char *filter;
 	const char *alias, *cpus, *exec, *push, *pull;

@@ -115,6 +115,9 @@ static int open_selection(struct mp_node *node, const struct selection *selectio
 		free(attributes);
 		return -ENOMEM;
 	}
+	attributes->name = strdup(selection->name);
+	if (!attributes->name)
+		return -ENOMEM;
 	err = attributes_read(attributes,
 			      has_terms ? selection->parts.items + 1 : selection->parts.items,
 			      selection->parts.nr - has_terms, node->profiler);
@@ -122,8 +125,9 @@ static int open_selection(struct mp_node *node, const struct selection *selectio
 		return err;
 	node->chooses_stacks |= attributes->stack;
 	if (attributes->pull)
-		return pull_open(node, selection->name, attributes);
-	if (profiler && !has_terms)
+		return nesting_open(node, &pull_profiler, attributes);
+	if (profiler && !has_terms &&
+	    !(run->replay && replay_has_emitted(run->replay, selection->name)))
 		return nesting_open(node, profiler, attributes);
 
 	err = find_events(run, selection, has_terms, attributes, &events);

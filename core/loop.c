@@ -235,7 +235,7 @@ static void watch_loss(struct loop *loop, u64 now)
 static int run_batch(struct loop *loop, u64 now)
 {
 	struct run *run = loop->run;
-	u64 horizon_ns = now - loop->slack_ns;
+	u64 horizon_ns = MIN(now - loop->slack_ns, loop->deadline_ns);
 	int err = timeline_measure(run, now);
 
 	err = err ?: capture_drain(&run->capture, &run->stream);
@@ -259,6 +259,9 @@ static int finish(struct loop *loop)
 
 	capture_stop(&run->capture, NULL);
 	run->end_ns = unused_ns = now_ns();
+	/* Exactly where a replay will end it. */
+	if (!timeline_reads_counters(run))
+		run->end_ns = MIN(run->end_ns, loop->deadline_ns);
 	/* What the kernel dropped after the last record that -N wanted is no loss. */
 	if (!run->root->done || run->stream.loss_reported)
 		count_lost(loop, run->end_ns);

@@ -36,6 +36,7 @@ struct mp_node {
 	struct graph *graph;
 	const char *graph_title;
 
+	bool reads_no_counters; /* in this run, although its profiler has a measure() */
 	u64 interval_ns;
 	u64 interval_start_ns;
 	u64 interval_due_ns; /* when the present one is to end */

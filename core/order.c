@@ -109,6 +109,18 @@ static u64 next_time(const struct order_lane *lane)
 	return lane->entries.items[lane->next].time_ns;
 }
 
+u64 order_next_ns(const struct order *order)
+{
+	u64 next_ns = UINT64_MAX;
+
+	for (const struct order_lane *lane = order->lanes;
+	     lane && lane < order->lanes + order->nr_used; lane++) {
+		if (lane->next < lane->entries.nr)
+			next_ns = MIN(next_ns, next_time(lane));
+	}
+	return next_ns;
+}
+
 static bool has_due(const struct order_lane *lane, u64 horizon_ns)
 {
 	return lane->next < lane->entries.nr && next_time(lane) <= horizon_ns;

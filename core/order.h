@@ -41,6 +41,9 @@ void order_fini(struct order *order);
 int order_push(struct order *order, size_t lane, u64 time_ns,
 	       const struct perf_event_header *record, void *owner);
 
+/* The time of the record that is to be delivered next, or UINT64_MAX. */
+u64 order_next_ns(const struct order *order);
+
 /* The first lane that a record of that time can be appended to, or the number of lanes. */
 size_t order_fitting_lane(const struct order *order, u64 time_ns);
 

@@ -14,6 +14,7 @@
 enum {
 	MAX_QUEUED_BYTES = 32 << 20, /* beyond that the peer must wait, or drop */
 	MAX_KEPT_PEERS = 64,
+	HEADER_SECONDS = 5, /* for a peer that keeps others waiting */
 };
 
 /* One stream. It stays while its records are queued, and for good if its events were declared. */
@@ -24,6 +25,7 @@ struct peer {
 	struct route *routes;	     /* for each of its events */
 	struct tasks tasks;	     /* for the names in a stream that perf or --record wrote */
 	u64 shift_ns;		     /* from its clock to ours */
+	u64 came_ns;
 	size_t nr_queued;
 	bool is_declared;
 };
@@ -51,10 +53,6 @@ struct pull {
 	bool is_file, has_ended;
 	u64 time_ns; /* of the latest record that was queued */
 	size_t queued_bytes;
-};
-
-struct puller {
-	char *name;
 };
 
 static void free_peer(struct peer *peer)
@@ -89,7 +87,7 @@ static int add_peer(struct pull *pull, struct perf_reader *reader)
 		free(peer);
 		return -ENOMEM;
 	}
-	*peer = (struct peer){ pull, reader, .tasks.is_recorded = true };
+	*peer = (struct peer){ pull, reader, .came_ns = now_ns(), .tasks.is_recorded = true };
 	pull->present = peer;
 	return 0;
 }
@@ -104,7 +102,7 @@ static int deliver_sample(const struct route *route, const struct perf_event_hea
 	if (!err && route->recorded->is_encoded) {
 		err = stream_restore(stream, route->recorded, &sample.record);
 	} else if (!err) {
-		task = tasks_get(&route->peer->tasks, sample.record.pid, sample.record.tid);
+		task = map_get(&route->peer->tasks.threads, sample.record.tid);
 		sample.record.comm = task && task->comm[0] ? task->comm : NULL;
 	}
 	if (err == -EBADMSG) {
@@ -116,6 +114,7 @@ static int deliver_sample(const struct route *route, const struct perf_event_hea
 	stream->samples++;
 	vec_for_each(destination, &route->destinations) {
 		sample.record.event = destination->event;
+		stream->unwinder.stack.max_frames = destination->node->stacks.max_frames;
 		if (err >= 0 && !destination->node->done)
 			err = mp_emit(destination->node, &sample.record);
 	}
@@ -175,12 +174,19 @@ static int add_destination(struct route *route, struct mp_node *node, bool in_se
 	}
 	peer->is_declared = true;
 	err = in_setup ? mp_declare(node, event) : nesting_declare_late(node, event);
+	/* A filter may name a field that it lacks. Another peer may yet fit. */
+	if (err == -EINVAL && !link_is_single(peer->pull->link)) {
+		mp_note("%s is left out: %s", event->name, error_message(err));
+		error_clear();
+		node->outputs.nr--;
+		return 0;
+	}
 	return err ?: vec_push(&route->destinations, (struct destination){ node, event });
 }
 
 static int route_to_node(struct peer *peer, struct mp_node *node, bool in_setup)
 {
-	const char *name = ((struct puller *)mp_state(node))->name;
+	const char *name = node->selected->name;
 	size_t count = peer->recording->events.nr, matched = 0;
 	int err = 0;
 
@@ -238,6 +244,8 @@ static int drop_peer(struct pull *pull, int reason)
 		mp_note("%s", error_message(reason));
 		pull->run->is_incomplete |= link_is_single(pull->link);
 	}
+	if (!reason && !is_complete && recording_fact(peer->recording, FACT_DELIVERED))
+		mp_note("the peer of pull=%s stopped before the end of its run", pull->address);
 	error_clear();
 	link_drop_peer(pull->link, pull->fd);
 	pull->has_ended = link_is_single(pull->link) || (is_complete && link_connects(pull->link));
@@ -263,6 +271,17 @@ static int find_peer(struct pull *pull)
 	if (pull->present->recording)
 		return 1;
 	err = perf_reader_start(pull->present->reader);
+	if (err == -EAGAIN && !link_is_single(pull->link) &&
+	    now_ns() - pull->present->came_ns > HEADER_SECONDS * NS_PER_SEC)
+		err = mp_error(ETIMEDOUT,
+			       "a peer of pull=%s sent no header in %d s, and was dropped",
+			       pull->address, HEADER_SECONDS);
+	if (!err && pull->run->ordered &&
+	    !recording_fact(perf_reader_recording(pull->present->reader), FACT_DELIVERED))
+		err = mp_error(
+			ENOTSUP,
+			"pull=%s has a stream of perf's, which only --input can put in order",
+			pull->address);
 	if (err)
 		return err == -EAGAIN ? 0 : drop_peer(pull, err);
 	return meet_peer(pull->present) ?: 1;
@@ -392,39 +411,12 @@ static int puller_setup(struct mp_node *node)
 	return err;
 }
 
-static void puller_destroy(struct mp_node *node)
-{
-	free(((struct puller *)mp_state(node))->name);
-}
-
-static const struct mp_profiler puller = {
+const struct mp_profiler pull_profiler = {
 	.version = MP_INTERFACE_VERSION,
 	.flags = MP_FORWARDS | MP_LIVE_ONLY,
 	.name = "pull=",
-	.state_size = sizeof(struct puller),
 	.setup = puller_setup,
-	.destroy = puller_destroy,
 };
-
-int pull_open(struct mp_node *parent, const char *name, const struct attributes *attributes)
-{
-	static char *no_options[] = { NULL };
-	struct mp_node *node;
-	int err;
-
-	if (attributes->cpus)
-		return mp_usage_error("cpus= is for the side that pushes; here, filter on _cpu");
-	err = node_new(parent->run, parent, &puller, no_options, &node);
-	if (err)
-		return err;
-	node->selected = attributes;
-	/* A profiler's options were for the side that pushes, where they may have been copied from.
-	 */
-	if (attributes->filter && *attributes->filter != '-')
-		node->settings.filter = attributes->filter;
-	((struct puller *)mp_state(node))->name = strdup(name);
-	return ((struct puller *)mp_state(node))->name ? node_setup(node) : -ENOMEM;
-}
 
 void pulls_free(struct run *run)
 {

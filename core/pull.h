@@ -12,7 +12,7 @@
 struct pull;
 struct run;
 
-int pull_open(struct mp_node *parent, const char *name, const struct attributes *attributes);
+extern const struct mp_profiler pull_profiler;
 
 /* Queues what the peers have sent. It lowers @horizon_ns while a file has older records to give. */
 int pulls_read(struct run *run, u64 now, u64 *horizon_ns);

@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <poll.h>
+
 #include "core/facts.h"
 #include "core/push.h"
 #include "core/run.h"
+#include "core/signals.h"
 #include "events/link.h"
 #include "events/perf_data/encoded.h"
 #include "events/perf_data/writer.h"
 
 enum {
-	PATIENCE_MS = 2000
+	PATIENCE_MS = 2000,
+	POLL_MS = 100,
 };
 
 struct pusher {
@@ -17,6 +21,7 @@ struct pusher {
 	struct link_sender *sender;
 	struct buf record;
 	bool has_sent; /* since the last round */
+	bool is_closed;
 	u64 too_large, lost_told;
 };
 
@@ -123,15 +128,47 @@ static int end_round(struct pusher *pusher)
 	return send_buffer(pusher, false);
 }
 
+static int await_room(struct pusher *pusher)
+{
+	struct link_sender *sender = pusher->sender;
+	int left;
+
+	for (int waited_ms = 0; !signals_want_stop(); waited_ms += POLL_MS) {
+		left = link_sender_drain(sender, POLL_MS);
+		if (left < 0 || link_sender_is_over(sender) ||
+		    (!left && link_sender_nr_peers(sender)))
+			return MIN(left, 0);
+		if (waited_ms == PATIENCE_MS)
+			mp_note("waiting for the peer of push=%s", pusher->address);
+		if (!left)
+			poll(&(struct pollfd){ link_sender_fd(sender), POLLIN }, 1, POLL_MS);
+	}
+	return 0;
+}
+
 int pushers_work(struct run *run)
 {
 	int err = 0;
 
 	vec_for_each(pusher, &run->pushers) {
 		err = err ?: end_round(*pusher);
-		err = err ?: link_sender_work((*pusher)->sender);
+		err = err   ?:
+			      (run->replay ? await_room(*pusher) :
+					     link_sender_work((*pusher)->sender));
 	}
 	return err;
+}
+
+bool pushers_have_no_reader(const struct run *run)
+{
+	vec_for_each(at, &run->pushers) {
+		const struct pusher *pusher = *at;
+
+		if (!pusher->is_closed && pusher->sender && link_sender_is_over(pusher->sender) &&
+		    strcmp(pusher->address, "-") == 0)
+			return true;
+	}
+	return false;
 }
 
 static u64 dropped(const struct pusher *pusher)
@@ -139,22 +176,31 @@ static u64 dropped(const struct pusher *pusher)
 	return link_sender_dropped(pusher->sender) + pusher->too_large;
 }
 
+static int close_pusher(struct pusher *pusher)
+{
+	const struct run *run = pusher->run;
+	/* The last fact needs room, and must follow the count of what was dropped. */
+	int left = link_sender_drain(pusher->sender, PATIENCE_MS);
+	bool is_wanted = !link_sender_is_over(pusher->sender);
+	int err = left < 0 ? left : end_round(pusher);
+
+	fact_put_number(&pusher->record, FACT_END, run->writer.clock ? 1 : run->end_ns);
+	err = err ?: send_buffer(pusher, false);
+	err = err ?: link_sender_finish(pusher->sender, left ? 0 : PATIENCE_MS);
+	pusher->is_closed = is_wanted;
+	if (!err && is_wanted && dropped(pusher))
+		mp_note("%" PRIu64
+			" record%s did not reach push=%s, whose peer was missing or slow",
+			dropped(pusher), plural(dropped(pusher)), pusher->address);
+	return err;
+}
+
 int pushers_close(struct run *run)
 {
-	int err = 0;
+	int err = run->replay ? pushers_work(run) : 0;
 
-	vec_for_each(at, &run->pushers) {
-		struct pusher *pusher = *at;
-
-		err = err ?: end_round(pusher);
-		fact_put_number(&pusher->record, FACT_END, run->writer.clock ? 1 : run->end_ns);
-		err = err ?: send_buffer(pusher, false);
-		err = err ?: link_sender_finish(pusher->sender, PATIENCE_MS);
-		if (!err && dropped(pusher))
-			mp_note("%" PRIu64
-				" record%s did not reach push=%s, whose peer was missing or slow",
-				dropped(pusher), plural(dropped(pusher)), pusher->address);
-	}
+	vec_for_each(pusher, &run->pushers)
+		err = err ?: close_pusher(*pusher);
 	return err;
 }
 

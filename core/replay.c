@@ -69,6 +69,10 @@ static int describe_events(struct replay *replay)
 						   .recorded = recorded,
 						   .bpf_fd = -1 };
 		event->binding = (struct binding){ .source = &event->sideband, .fd = -1 };
+		if (recorded_event_only_counts(recorded) &&
+		    (recorded->attr.sample_type & PERF_SAMPLE_READ))
+			mp_note("%s is left out: it was only counted, in the samples of its group's leader",
+				recorded->event.name);
 		if (recorded->lacks_format)
 			mp_note("%s lacks the format of %s, so its fields are shown as bytes",
 				replay->name, recorded->event.name);
@@ -76,21 +80,9 @@ static int describe_events(struct replay *replay)
 	return 0;
 }
 
-static bool is_same_file(const char *path, int fd)
-{
-	struct stat a, b;
-
-	return path && !stat(path, &a) && !fstat(fd, &b) && S_ISREG(a.st_mode) &&
-	       a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
-static int check_options(const struct settings *settings, int fd)
+static int check_options(const struct settings *settings)
 {
 	struct stat status;
-
-	if (is_same_file(settings->output, fd) || is_same_file(settings->stats, fd))
-		return mp_usage_error(
-			"the results would overwrite the recording; give them another name");
 
 	if (settings->symfs && (stat(settings->symfs, &status) || !S_ISDIR(status.st_mode)))
 		return mp_usage_error(
@@ -123,9 +115,8 @@ int replay_open(struct run *run)
 		return mp_usage_error("%s is a terminal; give --input a file or a pipe",
 				      replay->name);
 	replay->reader = perf_reader_new(replay->fd, replay->name);
-	err = replay->reader ?
-		      check_options(settings, replay->fd) ?: perf_reader_start(replay->reader) :
-		      -ENOMEM;
+	err = replay->reader ? check_options(settings) ?: perf_reader_start(replay->reader) :
+			       -ENOMEM;
 	if (err)
 		return err;
 	replay->recording = perf_reader_recording(replay->reader);
@@ -156,6 +147,7 @@ static int deliver_records(struct record_feed *feed, u64 horizon_ns)
 	while ((more = stream_deliver(&run->stream, horizon_ns, BATCH_RECORDS)) > 0) {
 		int err = run->effect_err ?: sink_flush_if_full(&run->writer.sink);
 
+		err = err ?: pushers_work(run);
 		if (err)
 			return err;
 	}
@@ -169,21 +161,23 @@ static int start(struct player *player)
 	if (player->has_started)
 		return 0;
 	player->has_started = true;
-	return timeline_start(player->replay->run,
-			      fact_number(recording, FACT_START) ?: player->first_ns);
+	return pushers_work(player->replay->run) ?:
+						   timeline_start(player->replay->run,
+					  MIN(fact_number(recording, FACT_START), INT64_MAX) ?:
+									  player->first_ns);
 }
 
 static int advance(struct player *player, u64 horizon_ns)
 {
 	struct run *run = player->replay->run;
+	int err;
 
 	player->nr_read = 0;
 	/* What precedes the first time stood there before the recording began. */
 	if (!player->first_ns || horizon_ns < player->first_ns)
 		return 0;
-	return start(player)						?:
-		       timeline_advance(run, &player->feed, horizon_ns) ?:
-									  pushers_work(run);
+	err = start(player) ?: timeline_advance(run, &player->feed, horizon_ns);
+	return err ?: pushers_work(run);
 }
 
 static int queue_record(struct player *player, const struct perf_item *item)
@@ -257,6 +251,26 @@ static int await_input(struct player *player)
 	return err;
 }
 
+static int check_time(const struct player *player, const struct perf_item *item)
+{
+	const u64 year_ns = NS_PER_SEC * 365 * 24 * 3600;
+	u64 before_ns = player->time_ns, time_ns = item->time_ns;
+
+	if (!before_ns || !time_ns || MAX(before_ns, time_ns) - MIN(before_ns, time_ns) < year_ns)
+		return 1;
+	return mp_error(EBADMSG,
+			"%s is damaged at byte %" PRIu64 ": its time jumps by more than a year",
+			player->replay->name, perf_reader_offset(player->replay->reader));
+}
+
+static void note_if_unfinished(const struct replay *replay)
+{
+	if (replay->run->stream.is_in_order && !recording_fact(replay->recording, FACT_END))
+		mp_note("%s stops at byte %" PRIu64
+			", before the end of its run: it is cut, or its writer was killed",
+			replay->name, perf_reader_offset(replay->reader));
+}
+
 /* A reader's error, after which the rest still counts, goes to @damage. */
 static int play(struct player *player, int *damage)
 {
@@ -267,6 +281,10 @@ static int play(struct player *player, int *damage)
 	while (!err && !run->root->done && !run_has_no_reader(run) && !signals_want_stop()) {
 		int got = perf_reader_next(player->replay->reader, &item);
 
+		if (got > 0)
+			got = check_time(player, &item);
+		if (!got)
+			note_if_unfinished(player->replay);
 		if (got <= 0 && got != -EAGAIN) {
 			*damage = got;
 			break;

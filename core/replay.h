@@ -33,6 +33,12 @@ void replay_free(struct replay *replay);
 int replay_find(struct replay *replay, const char *name, const char *alias,
 		kernel_event_vec *events);
 
+/* Whether it has no samples of its own, like a group's member or the event for task events. */
+bool recorded_event_only_counts(const struct recorded_event *recorded);
+
+/* Whether push= has saved what a profiler of that name emitted. */
+bool replay_has_emitted(const struct replay *replay, const char *name);
+
 /* Whether a name in a selector, which may be a glob, stands for the event. */
 bool recorded_event_matches(const struct recorded_event *recorded, const char *typed);
 

@@ -24,11 +24,21 @@ static int missing_event(const struct replay *replay, const char *name)
 			      buf_string(&names), count > shown ? " and more" : "");
 }
 
-/* They carry the task events, and never a sample. */
-static bool is_dummy(const struct recorded_event *recorded)
+bool recorded_event_only_counts(const struct recorded_event *recorded)
 {
-	return recorded->attr.type == PERF_TYPE_SOFTWARE &&
-	       recorded->attr.config == PERF_COUNT_SW_DUMMY;
+	const struct perf_event_attr *attr = &recorded->attr;
+
+	return (attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_DUMMY) ||
+	       (!attr->sample_period && (attr->sample_type & PERF_SAMPLE_READ));
+}
+
+bool replay_has_emitted(const struct replay *replay, const char *name)
+{
+	vec_for_each(at, &replay->recording->events) {
+		if ((*at)->is_encoded && strcmp((*at)->event.name, name) == 0)
+			return true;
+	}
+	return false;
 }
 
 bool recorded_event_matches(const struct recorded_event *recorded, const char *typed)
@@ -40,7 +50,7 @@ bool recorded_event_matches(const struct recorded_event *recorded, const char *t
 	/* The "cycles" of "cycles:ppp" and of "cpu_core/cycles/". */
 	auto_free char *plain = strndup(inner, strcspn(inner, "/,:"));
 
-	if (!pattern || !plain || is_dummy(recorded))
+	if (!pattern || !plain || recorded_event_only_counts(recorded))
 		return false;
 	return strcmp(typed, event->name) == 0 || !fnmatch(pattern, event->name, 0) ||
 	       !fnmatch(pattern, event->tracepoint ? event->tracepoint->event.name : plain, 0);
@@ -129,7 +139,8 @@ static bool is_same_event(const struct recorded_event *recorded, const struct pe
 	/* A hybrid machine names the kind of core in the upper half. */
 	u64 mask = pmu_event_is_generic(attr) ? UINT32_MAX : UINT64_MAX;
 
-	return !recorded->is_encoded && recorded->attr.type == attr->type &&
+	return !recorded->is_encoded && !recorded_event_only_counts(recorded) &&
+	       recorded->attr.type == attr->type &&
 	       !((recorded->attr.config ^ attr->config) & mask);
 }
 

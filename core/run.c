@@ -4,6 +4,7 @@
 #include "core/graph.h"
 #include "core/loop.h"
 #include "core/stacks.h"
+#include "core/overlaps.h"
 #include "core/pull.h"
 #include "core/push.h"
 #include "core/recorder.h"
@@ -36,7 +37,8 @@ int run_claim_stdout(struct run *run, const char *option)
 
 bool run_has_no_reader(const struct run *run)
 {
-	return run->writer.sink.reader_gone || recorder_has_no_reader(run->stream.recorder);
+	return run->writer.sink.reader_gone || recorder_has_no_reader(run->stream.recorder) ||
+	       pushers_have_no_reader(run);
 }
 
 static int choose_input(struct run *run)
@@ -67,7 +69,9 @@ static int set_up(struct run *run)
 	    (run->capture.sources.list.nr || run->watches.nr || run->pulls.nr))
 		return mp_usage_error("files of text and live events do not go in one run");
 	err = err ?: stacks_configure(run);
-	return err ?: recorder_prepare(run);
+	err = err ?: recorder_prepare(run);
+	err = err ?: timeline_check(run);
+	return err ?: overlaps_check(run);
 }
 
 /* Files are opened last, so that a mistake in the command does not empty an earlier result. */

@@ -303,7 +303,9 @@ static int deliver(void *context, const struct order_entry *entry, size_t lane)
 	/* What /proc must tell has to precede the sample in a recording. */
 	if (unlikely(stream->recorder) && stream->detail == TASK_DETAIL_DATA && record->addr)
 		stream_find_region(stream, task, record->addr);
-	if (source->has_stack && !is_encoded)
+	if (unlikely(is_encoded))
+		stream->unwinder.stack.max_frames = source->stack.max_frames;
+	else if (source->has_stack)
 		err = stream_unwind(stream, source, task, &sample);
 	if (unlikely(stream->recorder) && !err)
 		err = recorder_put_sample(stream->recorder, source, entry->record, &sample, task);

@@ -3,7 +3,9 @@
 #include "core/tasks.h"
 
 enum {
-	MAX_EXITED_TASKS = 8192
+	MAX_EXITED_TASKS = 8192,
+	/* A recording need not report exits. Further threads are remembered only for a while. */
+	MAX_RECORDED_TASKS = 1 << 18,
 };
 
 static void put_process(struct tasks *tasks, struct process *process)
@@ -82,6 +84,8 @@ static struct task *new_task(struct tasks *tasks, int pid, int tid)
 	process->nr_living++;
 	if (previous)
 		mark_exited(tasks, previous);
+	if (tasks->is_recorded && tasks->threads.nr > MAX_RECORDED_TASKS)
+		mark_exited(tasks, task);
 	tasks->last_found = task;
 	return task;
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/graph.h"
+#include "core/signals.h"
 #include "core/timeline.h"
 
 #define NEVER UINT64_MAX
@@ -14,7 +15,31 @@
 /* Counters can be read only in the present. Records can be cut at any time, after the fact. */
 static bool reads_counters(const struct mp_node *node)
 {
-	return node->profiler->measure && !node->run->replay;
+	return node->profiler->measure && !node->reads_no_counters && !node->run->replay;
+}
+
+bool timeline_reads_counters(const struct run *run)
+{
+	vec_for_each(node, &run->nodes) {
+		if (reads_counters(*node))
+			return true;
+	}
+	return false;
+}
+
+int timeline_check(const struct run *run)
+{
+	vec_for_each(at, &run->nodes) {
+		const struct mp_node *node = *at;
+		bool has_intervals = node->interval_ns && (node->profiler->interval || node->graph);
+
+		if (run->root->settings.overwrite && !reads_counters(node) &&
+		    (has_intervals || (node->parent && node->settings.duration_ns)))
+			return mp_usage_error(
+				"--overwrite delivers events long after their time, so %s cannot have %s; save them with --record, and read that with --input",
+				node->profiler->name, has_intervals ? "intervals" : "--duration");
+	}
+	return 0;
 }
 
 static bool descends_from(const struct mp_node *node, const struct mp_node *ancestor)
@@ -159,6 +184,15 @@ static int reap_nodes(struct run *run, u64 time_ns)
 	return err;
 }
 
+static void skip_silence(struct mp_node *node, u64 horizon_ns)
+{
+	u64 silent_ns = MIN(MIN(horizon_ns, node->end_ns), order_next_ns(&node->run->stream.order));
+	u64 missed = (silent_ns - MIN(silent_ns, node->interval_due_ns)) / node->interval_ns;
+
+	if (missed > MAX_MISSED_INTERVALS || (node->run->replay && signals_want_stop()))
+		node->interval_due_ns += missed * node->interval_ns;
+}
+
 static int close_interval(struct mp_node *node, u64 end_ns, u64 horizon_ns)
 {
 	u64 start_ns = node->interval_start_ns, step_ns = node->interval_ns;
@@ -169,11 +203,8 @@ static int close_interval(struct mp_node *node, u64 end_ns, u64 horizon_ns)
 	/* Intervals keep to their grid. If counters were read late, the next one is shorter. */
 	if (node->interval_due_ns <= end_ns)
 		node->interval_due_ns += roundup(end_ns + 1 - node->interval_due_ns, step_ns);
-	horizon_ns = MIN(horizon_ns, node->end_ns);
-	if (step_ns && horizon_ns > end_ns &&
-	    (horizon_ns - end_ns) / step_ns > MAX_MISSED_INTERVALS &&
-	    !node->run->stream.order.waiting_bytes)
-		node->interval_due_ns += roundup(horizon_ns - node->interval_due_ns, step_ns);
+	if (step_ns)
+		skip_silence(node, horizon_ns);
 
 	err = err ?: node_call(node, interval, start_ns, end_ns);
 	err = err ?: graph_end_interval(node, end_ns);
@@ -207,10 +238,14 @@ int timeline_finish(struct run *run, struct record_feed *feed)
 	end_at(run->root, run->end_ns);
 	/* An interval that was awaiting its records closes before the last one is measured. */
 	while (!err && !run->root->finished) {
+		u64 next_ns;
+
 		err = timeline_measure(run, NEVER - 1);
+		next_ns = timeline_next_ns(run, 0);
 		err = err   ?:
 			      timeline_advance(run, feed,
-					       MAX(run->end_ns, timeline_next_ns(run, 0) % NEVER));
+					       next_ns == NEVER ? run->end_ns :
+								  MAX(run->end_ns, next_ns));
 	}
 	return err;
 }

@@ -12,6 +12,12 @@ struct record_feed {
 	void (*count_lost)(struct record_feed *feed, u64 time_ns);
 };
 
+/* Refuses intervals that could not be kept. */
+int timeline_check(const struct run *run);
+
+/* Whether any node reads counters, so that the run can end only in the present. */
+bool timeline_reads_counters(const struct run *run);
+
 int timeline_start(struct run *run, u64 start_ns);
 
 /* When there is next something to do, if records take up to @slack_ns to arrive. */

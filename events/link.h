@@ -69,8 +69,14 @@ void link_send(struct link_sender *sender, const void *data, size_t size, bool c
 /* Takes new peers, and writes what it can. A peer's death is no error, but a full disk is. */
 int link_sender_work(struct link_sender *sender);
 
-/* Writes for at most @timeout_ms, and counts what is left as dropped. */
-int link_sender_finish(struct link_sender *sender, int timeout_ms);
+/* Writes until all is written, or nothing could be for @patience_ms. Returns 1 if some is left. */
+int link_sender_drain(struct link_sender *sender, int patience_ms);
+
+/* The same, and then counts what is left as dropped. */
+int link_sender_finish(struct link_sender *sender, int patience_ms);
+
+/* Whether its only possible peer has come and gone. */
+bool link_sender_is_over(const struct link_sender *sender);
 
 /* One for each event and each peer that missed it, or for an event that had no peer. */
 u64 link_sender_dropped(const struct link_sender *sender);

@@ -34,6 +34,8 @@ struct link_sender {
 	struct peer peers[LINK_MAX_PEERS];
 	size_t nr_peers;
 	u64 dropped, unheard; /* the latter had no peer, and the next will be told of them */
+	u64 written;	      /* bytes, to all peers */
+	bool had_peer;
 	int err;
 };
 
@@ -155,6 +157,7 @@ static void flush(struct link_sender *sender, struct peer *peer)
 		size = write_without_signal(peer->fd, bytes->data + peer->written, bytes->size - peer->written) ?:
 			       -EAGAIN;
 		peer->written += MAX(size, 0);
+		sender->written += MAX(size, 0);
 	}
 	if (size < 0 && size != -EAGAIN && size != -EINTR) {
 		peer->failed = true;
@@ -204,6 +207,7 @@ static int greet(struct link_sender *sender, int fd)
 
 	*peer = (struct peer){ .fd = fd, .lost = sender->unheard };
 	sender->unheard = 0;
+	sender->had_peer = true;
 	/* For its hanging up. A file is refused, and has no need of it. */
 	epoll_ctl(link_fd(sender->link), EPOLL_CTL_ADD, fd, &(struct epoll_event){});
 	err = sender->stream.put_preamble(sender->stream.context, &peer->filling.bytes);
@@ -246,19 +250,35 @@ static bool is_blocked(struct link_sender *sender)
 	return false;
 }
 
-int link_sender_finish(struct link_sender *sender, int timeout_ms)
+int link_sender_drain(struct link_sender *sender, int patience_ms)
 {
-	u64 end_ns = now_ns() + timeout_ms * NS_PER_MS;
+	u64 progress_ns = now_ns(), written = sender->written;
 	int err;
 
 	while (!(err = link_sender_work(sender)) && is_blocked(sender)) {
-		s64 left_ms = (s64)(end_ns - now_ns()) / (s64)NS_PER_MS;
+		u64 waited_ms;
 
-		if (left_ms <= 0)
-			break;
-		poll(&(struct pollfd){ link_sender_fd(sender), POLLIN }, 1, (int)left_ms);
+		progress_ns = sender->written == written ? progress_ns : now_ns();
+		written = sender->written;
+		waited_ms = (now_ns() - progress_ns) / NS_PER_MS;
+		if (waited_ms >= (u64)patience_ms)
+			return 1;
+		poll(&(struct pollfd){ link_sender_fd(sender), POLLIN }, 1,
+		     patience_ms - (int)waited_ms);
 	}
+	return err;
+}
+
+int link_sender_finish(struct link_sender *sender, int patience_ms)
+{
+	int left = link_sender_drain(sender, patience_ms);
+
 	while (sender->nr_peers)
 		remove_peer(sender, sender->peers);
-	return err;
+	return MIN(left, 0);
+}
+
+bool link_sender_is_over(const struct link_sender *sender)
+{
+	return sender->had_peer && !sender->nr_peers && link_is_single(sender->link);
 }

@@ -27,7 +27,6 @@ struct stat_profiler {
 	struct tally *tallies;
 	size_t nr_tallies;
 	struct map by_event;
-	struct mp_profiler with_counters;
 	u64 start_ns, end_ns, lost_before;
 };
 
@@ -85,9 +84,7 @@ static int stat_setup(struct mp_node *node)
 	state->tallies = calloc(node->inputs.nr + 1, sizeof(*state->tallies));
 	if (!state->tallies)
 		return -ENOMEM;
-	/* Without measure(), intervals end exactly on their grid, as they do in a replay. */
-	state->with_counters = *node->profiler;
-	state->with_counters.measure = read_counters;
+	node->reads_no_counters = true;
 	vec_for_each(event, &node->inputs) {
 		struct tally *tally = &state->tallies[state->nr_tallies++];
 
@@ -95,8 +92,7 @@ static int stat_setup(struct mp_node *node)
 		tally->is_counted = counting_begin(node, *event);
 		tally->is_sampled = consumer_input_is_sampled(node, *event);
 		tally->may_be_sampled = may_be_pushed_sample(node, *event);
-		if (tally->is_counted)
-			node->profiler = &state->with_counters;
+		node->reads_no_counters &= !tally->is_counted;
 		err = err ?: map_put(&state->by_event, (uintptr_t)*event, tally);
 	}
 	return err;
@@ -271,6 +267,7 @@ static const struct mp_profiler stat_profiler = {
 	.setup = stat_setup,
 	.start = stat_start,
 	.record = stat_record,
+	.measure = read_counters,
 	.interval = stat_interval,
 	.finish = stat_finish,
 	.destroy = stat_destroy,

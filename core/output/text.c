@@ -76,7 +76,7 @@ static bool head_fits(const struct line_head *head, const struct mp_record *reco
 static void put_head(struct text_cache *cache, struct buf *out, const struct mp_record *record,
 		     u64 shown_time)
 {
-	u64 hash = (record->tid * 67 + record->cpu + ((uintptr_t)record->event << 16)) *
+	u64 hash = ((u64)record->tid * 67 + record->cpu + ((uintptr_t)record->event << 16)) *
 		   UINT64_C(0x9e3779b97f4a7c15);
 	struct line_head *head = &cache->heads[(hash >> 48) % ARRAY_SIZE(cache->heads)];
 	const char *comm = record->comm ?: "<...>";

@@ -85,6 +85,11 @@ struct recording *perf_reader_recording(struct perf_reader *reader)
 	return &reader->recording;
 }
 
+u64 perf_reader_offset(const struct perf_reader *reader)
+{
+	return reader->record_offset;
+}
+
 static size_t window_size(const struct window *window)
 {
 	return window->end - window->start;

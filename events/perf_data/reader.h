@@ -41,6 +41,9 @@ int perf_reader_start(struct perf_reader *reader);
 /* Complete once the reader has started. It lasts as long as the reader, and so do its events. */
 struct recording *perf_reader_recording(struct perf_reader *reader);
 
+/* Where in the input the latest record begins, or after the last, where the input ends. */
+u64 perf_reader_offset(const struct perf_reader *reader);
+
 /* Starts if need be. Returns 1 with an item, 0 at the end, or an error. */
 int perf_reader_next(struct perf_reader *reader, struct perf_item *item);
 

@@ -252,8 +252,8 @@ static void report_quality(const struct tracker *tracker)
 {
 	u64 unseen = tracker->nr_unseen_wakeups, waits = unseen + tracker->nr_wakeups;
 
-	/* A few are always overtaken. */
-	if (unseen > waits / 100)
+	/* A few are always overtaken. A parent can tell from includes_runnable. */
+	if (!tracker->node->parent && unseen > waits / 100)
 		mp_note("task-state saw no wakeup for %" PRIu64 " of %" PRIu64
 			" waits, so those include the wait for a CPU that followed%s",
 			unseen, waits,

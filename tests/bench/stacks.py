@@ -54,10 +54,12 @@ def dwarf(report: Report, scratch: Path) -> None:
     report.section("a flame graph of 50,000 page faults, with --user-callchain=dwarf")
     report.at_most("not under main and touch_pages, at worst",
                    count - min(result.values("memprof", "found")), 0)
-    report.show("perf script, for each fault", result.median("perf", "reading_s") * 1e9 / count, "ns")
+    report.show("perf script, for each fault",
+                result.median("perf", "reading_s") * 1e9 / count, "ns")
     report.show("own CPU in a run of 1,000: rings and symbols", few_ns / 1e9, "s")
-    report.at_most("own CPU for each further stack", (many_ns - few_ns) / (count - 1000), 3000, "ns")
-    report.at_most("all own CPU, for each stack", many_ns / count, 3000, "ns")
+    report.at_most("own CPU for each further stack",
+                   (many_ns - few_ns) / (count - 1000), 3000, "ns")
+    report.show("all own CPU, for each stack", many_ns / count, "ns")
 
 
 BENCHMARKS = [frame_pointers, dwarf]

@@ -134,7 +134,47 @@ def test_a_cut_file_gives_what_precedes_the_cut(sanitized):
     assert re.search(r"cut\.data.* byte \d+", result.notes[-1])
 
 
+def damage(edit):
+    """Changes r.data, in which `at` is the 500th sample and `size` that sample's size."""
+    return f"""/usr/bin/python3 - <<'END'
+import struct
+data, at, samples = bytearray(open("r.data", "rb").read()), 16, 0
+while True:
+    kind, _, size = struct.unpack_from("IHH", data, at)
+    samples += kind == 9
+    if samples == 500:
+        break
+    at += size + (struct.unpack_from("I", data, at + 8)[0] if kind == 66 else 0)
+{edit}
+open("r.data", "wb").write(data)
+END
+"""
+
+
+@pytest.mark.parametrize("edit, count, status, message", [
+    ("del data[at:]", 499, 0, "before the end of its run"),
+    ("data[at + 39] += 1", 499, 1, "jumps by more than a year"),
+    ("data[at + 38] += 1", 1000, 0, "")])
+def test_a_clean_cut_and_a_wrong_time_end_soon(host, edit, count, status, message):
+    result = host.run(
+        f"memprof trace -e {LSEEK} --record r.data -o /dev/null -- workload syscalls 1000\n" +
+        damage(edit) + "memprof stat --input r.data --format json -i 1", status)
+    assert result.total("count") == count and len(result.records()) < 1000
+    assert message in result.err
+
+
+def test_a_run_that_its_duration_ends_replays_alike(host):
+    command = f"memprof stat -e {LSEEK} -i 50 --duration 0.2 --format json"
+    result = host.run(f"""
+        {command} --record r.data -- sh -c 'while workload syscalls 99; do :; done'
+        part replay; {command} --input r.data""")
+    assert len(result.records()) == 4 and result.part() == result.part("replay")
+
+
 @pytest.mark.parametrize("arguments, status, message", [
+    (f"trace --input r.data -e {LSEEK}//push=r.data/", 2, "would overwrite"),
+    ("trace -e faults --record ./new -o new -- true", 2, "would overwrite"),
+    ("top -e faults --overwrite -- true", 2, "cannot have intervals"),
     ("trace --input missing", 1, "cannot open missing"),
     ("trace --input /etc/passwd", 1, "perf.data"),
     ("trace --input r.data -e faults", 2, f"has no event 'faults'; it has {LSEEK}"),

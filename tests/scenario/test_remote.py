@@ -62,10 +62,22 @@ def test_a_profilers_rows_are_pushed_and_replayed(host):
     result = host.run("""
         memprof trace -e 'mem-window//push=rows/' --format json -- workload faults 1000
         part pulled; memprof trace -e 'mem-window/minor_faults>=1000/pull=rows/' --format json
-        part replayed; memprof trace --input rows --format json
+        part replayed; memprof trace -e mem-window --input rows --format json
         part csv; memprof trace -e 'mem-window//pull=rows/' --format csv""")
     assert result.records() and result.part() == result.part("pulled") == result.part("replayed")
     assert ",minor_faults," in result.part("csv").splitlines()[0]
+
+
+def test_a_replay_waits_for_its_peer_and_a_closed_pipe_ends_the_run(host):
+    result = host.run(f"""
+        memprof trace -e {LSEEK} --record r.data -o /dev/null --stats - -- workload syscalls 100000
+        memprof trace --input r.data -e '{LSEEK}//push=-/' |
+            (sleep 0.5; memprof trace -e '*//pull=-/' -o /dev/null --stats -)
+        hold workload gated 0; memprof trace -e '{LSEEK}//push=-/' -p $target | head -c 8 >/dev/null
+        memprof trace -e '{LSEEK}/-N 2 --filter offset>4/pull=r.data/' --format json""")
+    recorded, pulled, *chosen = result.records()
+    assert recorded["delivered"] == pulled["delivered"] > 50000
+    assert [record["offset"] for record in chosen] == [5, 6]
 
 
 @pytest.mark.parametrize("fate", ["STOP", "KILL"])
