@@ -24,7 +24,7 @@ static size_t default_ring_pages(const struct capture *capture, size_t nr_cpus)
 	if (capture->nr_ring_sources == 0)
 		return MAX(SIDE_RING_BYTES / getpagesize(), 1);
 	vec_for_each(source, &capture->sources.list) {
-		if ((*source)->attr.sample_stack_user)
+		if ((*source)->has_stack && (*source)->attr.sample_stack_user)
 			bytes = STACK_RING_BYTES;
 	}
 	while (bytes > MIN_RING_BYTES && bytes * nr_cpus > ALL_RINGS_BYTES)

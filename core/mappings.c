@@ -50,6 +50,8 @@ int stream_map(struct stream *stream, const struct mp_record *record, struct add
 	struct region region = { .start = mapping->start,
 				 .end = mapping->end,
 				 .offset = mapping->offset,
+				 .device = (u64)mapping->major << 32 | mapping->minor,
+				 .inode = mapping->inode,
 				 .anonymous = mapping_is_anonymous(mapping),
 				 .shared = mapping->shared };
 

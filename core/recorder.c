@@ -50,8 +50,10 @@ static int write_header(struct recorder *recorder, const struct sources *sources
 
 		source->recorded_id = i + 1;
 		attrs[i] = source->attr;
-		attrs[i].sample_type &= ~(u64)PERF_SAMPLE_STACK_USER;
-		attrs[i].sample_stack_user = 0;
+		if (source->has_stack) {
+			attrs[i].sample_type &= ~(u64)PERF_SAMPLE_STACK_USER;
+			attrs[i].sample_stack_user = 0;
+		}
 		if (source->bpf_fd < 0)
 			err = vec_push(&events, (struct written_event){ &attrs[i], source->event,
 									&source->recorded_id, 1 });

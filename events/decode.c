@@ -179,6 +179,7 @@ static void read_user_stack(struct cursor *body, struct decoded *out)
 	out->user_stack.data = cursor_take(body, room);
 	filled = room ? cursor_u64(body) : 0;
 	out->user_stack.size = MIN(filled, room);
+	out->record.user_stack = out->user_stack;
 	out->user_stack_part = (struct mp_bytes){ start, body->at - start };
 }
 
@@ -222,6 +223,7 @@ int decode_sample(const struct layout *layout, const struct perf_event_header *h
 	record->branches = NULL;
 	record->weight = record->data_source = record->reserved[0] = record->reserved[1] = 0;
 	record->registers = (struct mp_registers){};
+	record->user_stack = (struct mp_bytes){};
 	out->chain_size = out->user_stack.size = 0;
 	out->is_32_bit = false;
 

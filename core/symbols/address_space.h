@@ -11,6 +11,7 @@ struct region {
 	u64 offset;	       /* of its start within the module */
 	struct module *module; /* of code, in a run that names addresses; else NULL */
 	const char *path;      /* in a run that follows data mappings; else NULL */
+	u64 device, inode;     /* 0 where they are not known */
 	bool anonymous, shared;
 };
 

@@ -87,6 +87,11 @@ struct mp_sample {
 	uint64_t ip, addr, period;
 };
 
+struct mp_bytes {
+	const void *data;
+	size_t size;
+};
+
 /* A record, and all that it points to, is borrowed for the duration of a callback. */
 struct mp_record {
 	const struct mp_event *event;
@@ -111,12 +116,8 @@ struct mp_record {
 	};
 	uint64_t weight, data_source; /* PERF_SAMPLE_WEIGHT or _WEIGHT_STRUCT, and _DATA_SRC */
 	struct mp_registers registers;
-	uint64_t reserved[2]; /* zeros */
-};
-
-struct mp_bytes {
-	const void *data;
-	size_t size;
+	struct mp_bytes user_stack; /* a copy, from the stack pointer up */
+	uint64_t reserved[2];	    /* zeros */
 };
 
 /* Returns the field of that name, or NULL. Look it up once, not for each record. */
