@@ -1,12 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Runs a held PROGRAM under ptrace, as far as the dynamic linker's report that all is mapped. */
 #include <link.h>
+#include <linux/capability.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 
 #include <memprof/error.h>
 
@@ -158,8 +163,70 @@ static int run_linker(struct program *program)
 	return run_to(program, auxiliary_value(program->pid, AT_ENTRY));
 }
 
+/* The number in the given column of a line of /proc/PID/status. */
+static u64 status_number(struct buf *status, const char *key, int column, int base)
+{
+	char *text = strstr(buf_string(status), key);
+	u64 number = 0;
+
+	if (!text)
+		return 0;
+	text += strlen(key);
+	for (int i = 0; i <= column; i++)
+		number = strtoull(text, &text, base);
+	return number;
+}
+
+static u64 file_capabilities(const char *path)
+{
+	struct vfs_ns_cap_data stored = {};
+
+	/* One with a root id is for another user namespace. */
+	if (getxattr(path, "security.capability", &stored, sizeof(stored)) < 0 || stored.rootid)
+		return 0;
+	return (u64)le32toh(stored.data[1].permitted) << 32 | le32toh(stored.data[0].permitted);
+}
+
+/* What its file would have granted it, had the tracer been absent or privileged; or NULL. */
+static const char *lost_privilege(int pid)
+{
+	auto_buf struct buf status = {};
+	struct statvfs mount;
+	struct stat file;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/exe", pid);
+	if (stat(path, &file) || statvfs(path, &mount) || (mount.f_flag & ST_NOSUID) ||
+	    prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) > 0 ||
+	    file_read(&status, "/proc/%d/status", pid))
+		return NULL;
+	if ((file.st_mode & S_ISUID) && status_number(&status, "\nUid:", 1, 10) != file.st_uid)
+		return "is setuid";
+	if ((file.st_mode & S_ISGID) && (file.st_mode & S_IXGRP) &&
+	    status_number(&status, "\nGid:", 1, 10) != file.st_gid)
+		return "is setgid";
+	if (file_capabilities(path) & status_number(&status, "\nCapBnd:", 0, 16) &
+	    ~status_number(&status, "\nCapPrm:", 0, 16))
+		return "has file capabilities";
+	return NULL;
+}
+
+static int check_privilege(const struct program *program)
+{
+	const char *lost = lost_privilege(program->pid);
+
+	if (!lost)
+		return 0;
+	return mp_error(
+		EPERM,
+		"%s %s, and would run without that privilege if an ordinary user held it at its start; run memprof as root, or start the program yourself and attach as root with -p",
+		program->name, lost);
+}
+
 int program_load(struct program *program)
 {
+	int err;
+
 	if (!program_awaits_exec(program))
 		return 0;
 	/* If memprof dies, the kernel kills it: nothing of its own has run yet. */
@@ -167,5 +234,7 @@ int program_load(struct program *program)
 		return trace_error(program);
 	program->is_loaded = true;
 	send(program->channel, "", 1, MSG_NOSIGNAL);
-	return await_trap(program, PTRACE_CONT) ?: run_linker(program);
+	err = await_trap(program, PTRACE_CONT);
+	err = err ?: check_privilege(program);
+	return err ?: run_linker(program);
 }
