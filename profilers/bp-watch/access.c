@@ -33,11 +33,16 @@ static enum verdict judge(const struct suspect *suspect, const struct memory_acc
 {
 	if (watchpoint->access == HW_BREAKPOINT_W && !operand->writes)
 		return ELSEWHERE;
+	if (!IS_X86 && watchpoint->access == HW_BREAKPOINT_R && !operand->reads)
+		return ELSEWHERE;
 	/* It may have done many steps since, in either direction. */
 	if (suspect->instruction->is_repeated ||
 	    instruction_address(suspect->instruction, operand, suspect->ip, &sample->registers,
 				MOMENT, address) != ADDRESS_KNOWN)
 		return POSSIBLE;
+	/* arm64 ignores a tag in the top byte. */
+	if (!IS_X86)
+		*address = (u64)((s64)(*address << 8) >> 8);
 	return *address < watchpoint->address + watchpoint->size &&
 			       watchpoint->address < *address + (operand->size ?: WIDEST_OPERAND) ?
 		       CERTAIN :
@@ -168,9 +173,13 @@ int access_find(struct access *access, struct mp_node *node, struct instructions
 	trapped = instruction_at(cache, access->entry.site);
 	suspect = MOMENT == BEFORE_INSTRUCTION ? examine(trapped, sample->ip, watchpoint, sample) :
 						 step_back(trapped, watchpoint, sample);
-	if (suspect.verdict == ELSEWHERE)
+	if (suspect.verdict == ELSEWHERE) {
+		access->is_elsewhere = suspect.instruction;
+		access->is_exact &= !access->is_elsewhere;
 		return 0;
+	}
 	access->is_exact = true;
+	access->is_certain = suspect.verdict == CERTAIN && suspect.operand->size;
 	access->reads = suspect.reads;
 	access->writes = suspect.writes;
 	access->is_exclusive = is_exclusive(suspect.instruction);

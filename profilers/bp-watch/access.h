@@ -11,6 +11,8 @@ struct access {
 	/* Its site is NULL in unknown code. If it is not exact, the address is that of the trap. */
 	struct stack_entry entry;
 	bool is_exact;
+	bool is_certain;    /* its operand was computed, and lies on the watched bytes */
+	bool is_elsewhere;  /* it was decoded, and does not touch them */
 	bool reads, writes; /* neither, if that is not known */
 	bool is_exclusive;  /* one of arm64's pair of load-exclusive and store-exclusive */
 	/* Those of the watched bytes that its operands give, and a mask of them. */

@@ -5,10 +5,10 @@
 #include <sys/ioctl.h>
 
 #include "core/base/error.h"
-#include "core/expressions.h"
 #include "core/signals.h"
 #include "events/perf_open.h"
 #include "profilers/bp-watch/bp_watch.h"
+#include "profilers/bp-watch/filter.h"
 
 /* After an exec the address is something else's. */
 static bool ends_at_exec(const struct mp_node *node, const struct watchpoint *watchpoint)
@@ -70,8 +70,7 @@ static int open_watchpoint(struct mp_node *node, struct watchpoint *watchpoint, 
 
 	hit_describe(watchpoint, watch->shows_registers);
 	if (!err && filter)
-		err = expression_compile(node->run, filter, &watchpoint->events.whole, EXPR_FILTER,
-					 &watchpoint->filter);
+		err = filter_compile(watchpoint, &watch->watchpoints, node->run, filter);
 	if (!err && !watch->only_summary)
 		err = mp_declare(node, &watchpoint->events.shown);
 	if (err)
@@ -147,7 +146,6 @@ static void toggle_pause(struct mp_node *node)
 		if (watch->kernel.bpf)
 			watch_kernel_forget(&watch->kernel);
 		watch->history.gap_ns = now_ns();
-		watch->needs_values = true;
 	}
 	bp_watch_arm(node, !watch->is_paused);
 }
@@ -159,15 +157,12 @@ static int on_pause_signal(struct mp_node *node)
 	int err = 0;
 
 	eventfd_read(watch->pause_fd, &count);
-	if (watch->is_over || signals_want_stop())
+	if (watch->is_over || signals_want_stop() || count % 2 == 0)
 		return 0;
-	if (count % 2)
-		toggle_pause(node);
-	if (watch->needs_values && !watch->is_paused)
+	toggle_pause(node);
+	if (!watch->is_paused)
 		err = read_values(node, true);
-	watch->needs_values = false;
-	if (count % 2)
-		mp_note(watch->is_paused ? "paused; SIGUSR2 resumes" : "resumed");
+	mp_note(watch->is_paused ? "paused; SIGUSR2 resumes" : "resumed");
 	return err;
 }
 
@@ -202,17 +197,9 @@ static int bp_watch_setup(struct mp_node *node)
 static int bp_watch_start(struct mp_node *node, u64 time_ns)
 {
 	struct bp_watch *watch = mp_state(node);
-	bool is_running = !node_target(node)->program.pid;
+	int err = watch->kernel.bpf ? watch_kernel_start(&watch->kernel, node, watch->stops) : 0;
 
-	if (watch->kernel.bpf)
-		return watch_kernel_start(&watch->kernel, node, watch->stops) ?:
-			       read_values(node, is_running);
-	if (!is_running)
-		return read_values(node, false);
-	/* Samples do not reach the rings yet. Two signals cancel out, and wake the loop. */
-	watch->needs_values = true;
-	eventfd_write(watch->pause_fd, 2);
-	return 0;
+	return err ?: read_values(node, !node_target(node)->program.pid);
 }
 
 static void follow_task(struct mp_node *node, const struct mp_record *record)
@@ -238,11 +225,10 @@ static int bp_watch_record(struct mp_node *node, const struct mp_record *record)
 {
 	const struct bp_watch *watch = mp_state(node);
 
-	if (watch->is_over)
-		return 0;
 	if (!is_task_event(record->event))
 		return bp_watch_report(node, record);
-	follow_task(node, record);
+	if (!watch->is_over)
+		follow_task(node, record);
 	return 0;
 }
 
@@ -258,16 +244,29 @@ static int bp_watch_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
 	return err;
 }
 
-static void note_silence(const struct watchpoint *watchpoint)
+static void note_unjudged(const struct watchpoint *watchpoint, bool has_bpf)
+{
+	mp_note("the filter could not judge %" PRIu64
+		" of the hits on %s, which are left out: a value that it needs was not known%s",
+		watchpoint->nr_unjudged, watchpoint->name,
+		IS_X86 && !has_bpf ? "; with BPF, as root, values are read at the hit" :
+				     "; without --filter they are shown");
+}
+
+static void note_silence(const struct watchpoint *watchpoint, const struct target *target)
 {
 	const char *hint = "";
 
 	if (watchpoint->filter)
 		hint = " that passed the filter";
+	else if (target->some_cpus)
+		hint = " on the CPUs of -C; without it, all are watched";
+	else if (target_is_threads(target))
+		hint = " in the threads of -t; -p watches all";
 	else if (watchpoint->access == HW_BREAKPOINT_W)
 		hint = "; it was watched for writes, and :rw adds reads";
 	else if (watchpoint->access == HW_BREAKPOINT_X)
-		hint = "; an instruction must start there, and calls that were inlined do not reach it";
+		hint = "; an instruction must start there, and calls that were inlined, or go to a copy such as NAME.isra.0, do not reach it";
 	mp_note("no hits on %s%s", watchpoint->name, hint);
 }
 
@@ -276,10 +275,15 @@ static int bp_watch_finish(struct mp_node *node)
 	struct bp_watch *watch = mp_state(node);
 	bool was_cut_short = watch->is_over || (watch->max_hits && watch->nr_hits) || mp_lost(node);
 
-	for (size_t i = 0; !was_cut_short && i < watch->watchpoints.nr; i++) {
-		if (!watch->watchpoints.items[i].nr_hits)
-			note_silence(&watch->watchpoints.items[i]);
+	for (size_t i = 0; i < watch->watchpoints.nr; i++) {
+		const struct watchpoint *watchpoint = &watch->watchpoints.items[i];
+
+		if (watchpoint->nr_unjudged)
+			note_unjudged(watchpoint, watch->kernel.bpf);
+		else if (!watchpoint->nr_hits && !was_cut_short)
+			note_silence(watchpoint, node_target(node));
 	}
+	stopped_child_finish(&watch->stopped_child, node);
 	return sites_report(&watch->sites, node, watch->only_summary,
 			    node->run->end_ns ?: now_ns());
 }
@@ -288,6 +292,7 @@ static void bp_watch_destroy(struct mp_node *node)
 {
 	struct bp_watch *watch = mp_state(node);
 
+	stopped_child_fini(&watch->stopped_child);
 	buf_fini(&watch->text);
 	vec_fini(&watch->stack);
 	sites_clear(&watch->sites);

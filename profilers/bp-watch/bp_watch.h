@@ -5,6 +5,7 @@
 
 #include "profilers/bp-watch/kernel.h"
 #include "profilers/bp-watch/sites.h"
+#include "profilers/bp-watch/stop.h"
 #include "profilers/bp-watch/values.h"
 
 struct bp_watch {
@@ -21,7 +22,9 @@ struct bp_watch {
 
 	u64 nr_hits;
 	int pause_fd;
-	bool is_paused, is_over, needs_values;
+	bool is_paused, is_over;
+	int stopped_pid;
+	struct stopped_child stopped_child;
 };
 
 /* report.c: turns a sample of a breakpoint, or a record of the BPF program, into a hit. */

@@ -20,7 +20,7 @@ static const struct mp_field plain_fields[NR_PLAIN_HIT_FIELDS] = {
 	MP_FIELD(struct hit, value, MP_UNSIGNED, 0, "What is there after the access"),
 	MP_FIELD(struct hit, old, MP_UNSIGNED, 0, "What was there before a write"),
 	MP_FIELD(struct hit, value_from, MP_STRING, MP_FIELD_POINTER | MP_FIELD_OPTIONAL,
-		 "instruction, memory, previous or later"),
+		 "instruction, memory, contested, previous or later"),
 	MP_FIELD(struct hit, address, MP_UNSIGNED, MP_FIELD_HEX, "That of what is watched"),
 	PLACE_FIELDS,
 };
@@ -99,6 +99,14 @@ static void put_value(struct buf *out, const struct watchpoint *watchpoint, u64 
 	}
 }
 
+static void put_doubted(struct buf *out, const struct watchpoint *watchpoint, u64 value,
+			const char *doubt)
+{
+	put_value(out, watchpoint, value);
+	if (doubt)
+		buf_printf(out, " (%s)", doubt);
+}
+
 static void put_values(struct buf *out, const struct watchpoint *watchpoint,
 		       const struct mp_record *record)
 {
@@ -106,16 +114,14 @@ static void put_values(struct buf *out, const struct watchpoint *watchpoint,
 
 	buf_puts(out, " value=");
 	if (record->size > offsetof(struct hit, value))
-		put_value(out, watchpoint, hit->value);
+		put_doubted(out, watchpoint, hit->value, hit->value_doubt);
 	else
 		buf_puts(out, "n/a");
-	if (hit->value_from && strcmp(hit->value_from, "later") == 0)
-		buf_puts(out, " (read later)");
 	if (hit->place.access && strcmp(hit->place.access, "read") == 0)
 		return;
 	buf_puts(out, " old=");
 	if (record->size > offsetof(struct hit, old))
-		put_value(out, watchpoint, hit->old);
+		put_doubted(out, watchpoint, hit->old, hit->old_doubt);
 	else
 		buf_puts(out, "n/a");
 }

@@ -33,6 +33,7 @@ struct hit {
 	struct place place;
 	u64 address;
 	const char *value_from;
+	const char *value_doubt, *old_doubt; /* what the text adds to each, or NULL */
 	u64 registers[NR_HIT_REGISTERS];
 	u64 value, old;
 };

@@ -234,6 +234,16 @@ void watch_kernel_forget(struct watch_kernel *kernel)
 		;
 }
 
+bool watch_kernel_was_contested(const struct watch_kernel *kernel, u32 watchpoint, u64 time_ns)
+{
+	/* A later period in its place may have replaced it. */
+	for (u64 period = time_ns / RACE_NS - 1; period <= time_ns / RACE_NS + 1; period++) {
+		if (kernel->bpf->bss->contests[watchpoint][period % NR_CONTESTS] >= period)
+			return true;
+	}
+	return false;
+}
+
 void watch_kernel_answer(struct watch_kernel *kernel, const struct trap *trap,
 			 const struct recipe *recipe)
 {

@@ -30,6 +30,9 @@ void watch_kernel_learn(struct watch_kernel *kernel, struct content_key key, u64
 			u64 time_ns);
 void watch_kernel_forget(struct watch_kernel *kernel);
 
+/* Whether another CPU may have had a hit within RACE_NS of that time. */
+bool watch_kernel_was_contested(const struct watch_kernel *kernel, u32 watchpoint, u64 time_ns);
+
 /* The answer to a trap that asks. */
 void watch_kernel_answer(struct watch_kernel *kernel, const struct trap *trap,
 			 const struct recipe *recipe);

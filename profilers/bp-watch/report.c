@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <signal.h>
 
-#include "core/procfs.h"
 #include "core/symbols/naming.h"
 #include "core/symbols/own_frame.h"
 #include "profilers/bp-watch/bp_watch.h"
+#include "profilers/bp-watch/filter.h"
 
 /* What is known of one hit. */
 struct finding {
@@ -22,17 +22,29 @@ static const char *access_name(const struct finding *finding)
 
 	if (asked == HW_BREAKPOINT_X)
 		return "execute";
-	if (asked == HW_BREAKPOINT_R &&
-	    (finding->access.reads || !watchpoint_sifts_reads(finding->watchpoint)))
-		return "read";
 	if (asked == HW_BREAKPOINT_W || finding->access.writes)
 		return "write";
-	if (finding->access.reads)
+	if (finding->access.reads ||
+	    (asked == HW_BREAKPOINT_R && !watchpoint_sifts_reads(finding->watchpoint)))
 		return "read";
 	return values->has_old && values->from && strcmp(values->from, "memory") == 0 &&
 			       values->value != values->old ?
 		       "write" :
 		       NULL;
+}
+
+static bool is_access(const struct hit *hit, const char *name)
+{
+	return hit->place.access && strcmp(hit->place.access, name) == 0;
+}
+
+static const char *value_doubt(const struct values *values)
+{
+	if (values->is_later)
+		return "read later";
+	if (values->value_is_recalled)
+		return "last seen";
+	return values->from && strcmp(values->from, "contested") == 0 ? values->from : NULL;
 }
 
 /* Returns the size of what is known. */
@@ -51,6 +63,8 @@ static size_t fill_hit(struct hit *hit, const struct finding *finding, const str
 				     .line = frame->line ?: MP_MISSING };
 	hit->address = watchpoint->address;
 	hit->value_from = values->from;
+	hit->value_doubt = value_doubt(values);
+	hit->old_doubt = values->old_is_recalled ? "last seen" : NULL;
 	if (!finding->sample.registers.mask)
 		return offsetof(struct hit, registers);
 	memcpy(hit->registers, finding->sample.registers.values, sizeof(hit->registers));
@@ -58,9 +72,8 @@ static size_t fill_hit(struct hit *hit, const struct finding *finding, const str
 		return offsetof(struct hit, value);
 	hit->value = watchpoint_value(watchpoint, values->value);
 	hit->old = watchpoint_value(watchpoint, values->old);
-	return values->has_old && strcmp(hit->place.access ?: "", "read") != 0 ?
-		       sizeof(*hit) :
-		       offsetof(struct hit, old);
+	return values->has_old && !is_access(hit, "read") ? sizeof(*hit) :
+							    offsetof(struct hit, old);
 }
 
 /* The same stack, from the accessing instruction and not from the one after it. */
@@ -113,26 +126,27 @@ static void end_watching(struct mp_node *node)
 		mp_done(node);
 }
 
-static int stop_target(struct mp_node *node, const struct finding *finding)
+static bool passes_filter(struct mp_node *node, const struct finding *finding,
+			  struct mp_record record)
 {
-	const struct mp_record *sample = &finding->sample;
-	int pid = sample->pid;
-	char when[64] = "at the hit";
+	const struct bp_watch *watch = mp_state(node);
+	struct watchpoint *watchpoint = finding->watchpoint;
+	size_t whole =
+		is_access(record.data, "read") ? offsetof(struct hit, old) : sizeof(struct hit);
+	enum judgement judgement;
 
-	end_watching(node);
-	if (!finding->has_stopped) {
-		if (pid <= 0 || proc_has_ended(pid, 0) || kill(pid, SIGSTOP)) {
-			mp_note("process %d could not be stopped, or had ended by the time that its hit was read",
-				pid);
-			return 0;
-		}
-		snprintf(when, sizeof(when), "%" PRIu64 " ms after the hit",
-			 (now_ns() - sample->time_ns) / NS_PER_MS);
-	}
-	mp_note("stopped process %d %s of thread %d; 'gdb -p %d' attaches, and 'kill -CONT %d' lets it go on%s",
-		pid, when, sample->tid, pid, pid,
-		node_target(node)->program.pid ? "; Ctrl-C ends it" : "");
-	return 0;
+	/* It may be any later write's. */
+	if (finding->values.is_later)
+		record.size = MIN(record.size, offsetof(struct hit, value));
+	judgement = filter_judge(watchpoint, &record, watchpoint->size && record.size < whole);
+	if (judgement == HIT_PASSES || finding->has_stopped)
+		return true;
+	/* Someone may be waiting for a match that cannot come. */
+	if (judgement == HIT_UNJUDGED && !watchpoint->nr_unjudged++)
+		mp_note("a hit on %s lacks a value that the filter needs; such hits are counted, and %s",
+			watchpoint->name, watch->stops ? "do not stop the target" : "not shown");
+	node->run->stream.filtered++;
+	return false;
 }
 
 static int report(struct mp_node *node, const struct finding *finding)
@@ -153,13 +167,11 @@ static int report(struct mp_node *node, const struct finding *finding)
 	record.event = &watchpoint->events.whole;
 	record.data = &hit;
 	record.size = fill_hit(&hit, finding, frame);
-	if (watchpoint->access == HW_BREAKPOINT_R && strcmp(hit.place.access ?: "", "write") == 0)
+	if (watchpoint->access == HW_BREAKPOINT_R && is_access(&hit, "write") &&
+	    !finding->access.reads)
 		return 0;
-	if (watchpoint->filter && !expr_matches(watchpoint->filter, &record) &&
-	    !finding->has_stopped) {
-		node->run->stream.filtered++;
+	if (watchpoint->filter && !passes_filter(node, finding, record))
 		return 0;
-	}
 	watchpoint->nr_hits++;
 	record.event = &watchpoint->events.shown;
 	record.ip = hit.place.ip;
@@ -174,7 +186,12 @@ static int report(struct mp_node *node, const struct finding *finding)
 	err = err ?: emit(node, finding, &record, frame);
 	if (++watch->nr_hits == watch->max_hits && !watch->stops)
 		mp_done(node);
-	return err || !watch->stops ? err : stop_target(node, finding);
+	if (watch->stops) {
+		end_watching(node);
+		watch->stopped_pid = record.pid;
+		stop_at_hit(&watch->stopped_child, node, &finding->sample, finding->has_stopped);
+	}
+	return err;
 }
 
 static int report_trap(struct mp_node *node, const struct mp_record *sample)
@@ -195,7 +212,9 @@ static int report_trap(struct mp_node *node, const struct mp_record *sample)
 		watch_kernel_answer(&watch->kernel, &trap, &finding.access.recipe);
 		return err;
 	}
-	finding.values = values_of_trap(&trap, finding.watchpoint, &finding.access);
+	finding.values = values_of_trap(
+		&trap, finding.watchpoint, &finding.access,
+		watch_kernel_was_contested(&watch->kernel, trap.watchpoint, sample->time_ns));
 	return err ?: report(node, &finding);
 }
 
@@ -209,6 +228,51 @@ static int report_exclusive(struct mp_node *node, const struct finding *finding)
 		finding->sample.ip, finding->watchpoint->name);
 	end_watching(node);
 	return err;
+}
+
+static int report_inferred(struct mp_node *node, struct finding *finding)
+{
+	struct bp_watch *watch = mp_state(node);
+	int err = 0;
+
+	if (finding->access.is_exclusive)
+		return report_exclusive(node, finding);
+	if (finding->watchpoint->size)
+		err = values_infer(&finding->values, &watch->history, node, finding->watchpoint,
+				   &finding->access, &finding->sample);
+	return err ?: report(node, finding);
+}
+
+/*
+ * arm64 gives one address for an access, however wide, and the kernel tells only the watchpoints
+ * at that address, or else the nearest. The operand shows which were touched.
+ */
+static int report_overlapped(struct mp_node *node, struct finding *told)
+{
+	struct bp_watch *watch = mp_state(node);
+	bool has_reported = false;
+	int err = 0;
+
+	for (size_t i = 0; !err && !watch->is_over && !node->done && i < watch->watchpoints.nr;
+	     i++) {
+		struct finding finding = *told;
+
+		finding.watchpoint = &watch->watchpoints.items[i];
+		if (finding.watchpoint != told->watchpoint) {
+			err = access_find(&finding.access, node, &watch->instructions,
+					  finding.watchpoint, &finding.sample);
+			if (!finding.access.is_certain)
+				continue;
+			err = err   ?:
+				      history_expect_echo(&watch->history, finding.watchpoint,
+							  &finding.sample);
+		} else if (finding.access.is_elsewhere) {
+			continue;
+		}
+		err = err ?: report_inferred(node, &finding);
+		has_reported = true;
+	}
+	return err || has_reported ? err : report_inferred(node, told);
 }
 
 static int report_sample(struct mp_node *node, const struct mp_record *sample)
@@ -225,15 +289,29 @@ static int report_sample(struct mp_node *node, const struct mp_record *sample)
 		finding.sample.registers = (struct mp_registers){};
 	err = access_find(&finding.access, node, &watch->instructions, finding.watchpoint,
 			  &finding.sample);
-	if (!err && finding.access.is_exclusive)
-		return report_exclusive(node, &finding);
-	if (!err && finding.watchpoint->size)
-		err = values_infer(&finding.values, &watch->history, node, finding.watchpoint,
-				   &finding.access, sample);
-	return err ?: report(node, &finding);
+	if (err)
+		return err;
+	return !IS_X86 && finding.watchpoint->size ? report_overlapped(node, &finding) :
+						     report_inferred(node, &finding);
+}
+
+/* The kernel may have stopped a second process before the first hit was read. */
+static void release_latecomer(const struct bp_watch *watch, const struct mp_record *sample)
+{
+	struct trap trap;
+
+	memcpy(&trap, sample->data, sizeof(trap));
+	if ((trap.flags & TRAP_STOPS) && sample->pid > 0 && sample->pid != watch->stopped_pid)
+		kill(sample->pid, SIGCONT);
 }
 
 int bp_watch_report(struct mp_node *node, const struct mp_record *sample)
 {
+	const struct bp_watch *watch = mp_state(node);
+
+	if (watch->is_over && sample->event == &trap_event)
+		release_latecomer(watch, sample);
+	if (watch->is_over)
+		return 0;
 	return (sample->event == &trap_event ? report_trap : report_sample)(node, sample);
 }

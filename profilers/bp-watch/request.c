@@ -4,6 +4,7 @@
 #include <memprof/error.h>
 
 #include "profilers/bp-watch/request.h"
+#include "profilers/bp-watch/spelling.h"
 
 static bool read_number(const char *text, u64 *number)
 {
@@ -71,15 +72,10 @@ static void take_offset(struct request *request)
 	}
 }
 
-static void remove_spaces(char *text)
+/* Only the types and operators of C++ have such signs in a name. */
+static bool is_arithmetic(const char *what)
 {
-	char *kept = text;
-
-	for (const char *library = strchrnul(text, '@'); *text; text++) {
-		if (text > library || !isspace((u8)*text))
-			*kept++ = *text;
-	}
-	*kept = '\0';
+	return strpbrk(what, "+*") && !strpbrk(what, "<(") && !strstr(what, "operator");
 }
 
 int request_parse(struct request *request, const char *text)
@@ -91,7 +87,7 @@ int request_parse(struct request *request, const char *text)
 						    (*text == '&' || starts_with(text, "*0"))) };
 	if (!request->what)
 		return -ENOMEM;
-	remove_spaces(request->what);
+	squeeze_spaces(request->what);
 	err = take_access(request) ?: take_length(request);
 	if (err)
 		return err;
@@ -100,7 +96,7 @@ int request_parse(struct request *request, const char *text)
 	take_offset(request);
 	request->is_address = isdigit((u8)*request->what);
 	if (!*request->what || (request->library && !*request->library) ||
-	    strpbrk(request->what, "+*"))
+	    is_arithmetic(request->what) || *request->what == '*')
 		return mp_usage_error(
 			"write NAME[@LIBRARY][+OFFSET][/LENGTH][:r|w|rw|x], or an address in place of the name");
 	if (request->is_address && !read_number(request->what, &request->address))

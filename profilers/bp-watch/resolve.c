@@ -5,8 +5,8 @@
 #include "core/base/error.h"
 #include "core/procfs.h"
 #include "core/symbols/exports.h"
-#include "core/symbols/naming.h"
 #include "profilers/bp-watch/resolve.h"
+#include "profilers/bp-watch/spelling.h"
 
 /* A program or a library in a process. */
 struct loaded_file {
@@ -21,7 +21,7 @@ struct search {
 	char *name; /* without members and indexes */
 	struct suggestion suggestion;
 
-	int pid;
+	int tid; /* of the process that is being searched */
 	char program[PATH_MAX];
 	VEC(struct loaded_file) files;
 };
@@ -36,7 +36,7 @@ static int add_file(void *context, const struct mapping *mapping)
 	if (!(mapping->prot & PROT_EXEC) || mapping_is_anonymous(mapping))
 		return 0;
 	file.module = modules_for_mapping(search->modules, mapping,
-					  &(struct mapping_origin){ .tid = search->pid });
+					  &(struct mapping_origin){ .tid = search->tid });
 	if (!file.module)
 		return -ENOMEM;
 	vec_for_each(known, &search->files) {
@@ -46,12 +46,25 @@ static int add_file(void *context, const struct mapping *mapping)
 	return vec_push(&search->files, file);
 }
 
+int live_thread_of(int pid)
+{
+	auto_ints int_vec tids = {};
+
+	proc_list_threads(&tids, pid);
+	vec_for_each(tid, &tids) {
+		if (!proc_has_ended(pid, *tid))
+			return *tid;
+	}
+	return pid;
+}
+
 static int list_files(struct search *search, int pid)
 {
 	char link[32];
 	ssize_t size;
 
-	snprintf(link, sizeof(link), "/proc/%d/exe", pid);
+	search->tid = live_thread_of(pid);
+	snprintf(link, sizeof(link), "/proc/%d/exe", search->tid);
 	size = readlink(link, search->program, sizeof(search->program) - 1);
 	if (size < 0 && errno == EACCES)
 		return mp_error(
@@ -59,9 +72,8 @@ static int list_files(struct search *search, int pid)
 			"cannot look into %d: it is another user's, or forbids debugging; run as root",
 			pid);
 	search->program[MAX(size, 0)] = '\0';
-	search->pid = pid;
 	search->files.nr = 0;
-	return proc_for_each_mapping(pid, add_file, search);
+	return proc_for_each_mapping(search->tid, add_file, search);
 }
 
 /* What is added to the addresses that it was linked for. */
@@ -91,15 +103,33 @@ static bool is_library(const struct loaded_file *file, const char *wanted)
 	return starts_with(name, wanted) && strchr(".- ", name[strlen(wanted)]);
 }
 
-static bool function_is_named(struct search *search, const struct symbol *symbol)
+static int refuse_overloads(const char *one, const char *other)
 {
-	const char *wanted = search->request->what, *last = strrchr(wanted, ':');
+	auto_free char *first = symbol_signature(one), *second = symbol_signature(other);
 
-	if (!strstr(symbol->name, last ? last + 1 : wanted))
-		return false;
-	return strcmp(symbol->name, wanted) == 0 ||
-	       scoped_name_matches(
-		       symbol_readable_name(&search->modules->names, symbol->name) ?: "", wanted);
+	if (first && second && strcmp(first, second) != 0)
+		return mp_usage_error(
+			"several functions have that name, such as '%s' and '%s'; write one of them in full",
+			first, second);
+	return mp_usage_error(
+		"several functions have that name, such as %s and %s; give one's symbol or address",
+		one, other);
+}
+
+/* Whoever typed parameters is offered those that the function has. */
+static void offer_function(struct search *search, const char *symbol)
+{
+	const char *what = search->request->what, *parameters = strchr(what, '(');
+	auto_free char *name = parameters ? strndup(what, parameters - what) : NULL;
+	auto_free char *signature =
+		name && symbol_is_spelled(symbol, name) ? symbol_signature(symbol) : NULL;
+
+	if (signature) {
+		copy_string(search->suggestion.nearest, signature);
+		search->suggestion.distance = 1;
+	} else if (!ends_with(symbol, "@plt")) {
+		suggest_offer(&search->suggestion, symbol);
+	}
 }
 
 static int find_function(struct search *search, struct image *image, struct object *object)
@@ -107,16 +137,12 @@ static int find_function(struct search *search, struct image *image, struct obje
 	const struct symbol *found = NULL;
 
 	vec_for_each(symbol, image_functions(image)) {
-		if (!function_is_named(search, symbol)) {
-			if (!ends_with(symbol->name, "@plt"))
-				suggest_offer(&search->suggestion, symbol->name);
-		} else if (found) {
-			return mp_usage_error(
-				"several functions have that name, such as %s and %s; give one's symbol or address",
-				found->name, symbol->name);
-		} else {
+		if (!symbol_is_spelled(symbol->name, search->request->what))
+			offer_function(search, symbol->name);
+		else if (found)
+			return refuse_overloads(found->name, symbol->name);
+		else
 			found = symbol;
-		}
 	}
 	if (!found)
 		return -ENOENT;
@@ -136,6 +162,18 @@ static int take_variable(struct search *search, const struct variable *variable,
 	return err;
 }
 
+/* Debug information has "P<long unsigned int>" where the symbol has "P<unsigned long>". */
+static int find_respelled(struct search *search, struct image *image, const struct variables *index,
+			  const struct variable **found)
+{
+	struct suggestion unused = { .typed = search->name };
+	const char *other = search->suggestion.nearest;
+
+	if (!name_is_spelled(other, search->name))
+		other = object_symbol_spelled(image_elf(image), search->name);
+	return other ? variables_find(index, other, &unused, found) : -ENOENT;
+}
+
 static int find_variable(struct search *search, struct image *image, const GElf_Sym *export,
 			 struct object *object)
 {
@@ -146,6 +184,8 @@ static int find_variable(struct search *search, struct image *image, const GElf_
 	if (!index)
 		return -ENOMEM;
 	err = variables_find(index, search->name, &search->suggestion, &variable);
+	if (err == -ENOENT && strpbrk(search->name, "<("))
+		err = find_respelled(search, image, index, &variable);
 	/* Only one of the names of an address is in the index. */
 	if (err == -ENOENT && export && (variable = variables_at(index, export->st_value)))
 		err = 0;
@@ -336,6 +376,22 @@ static int refuse_in_target(struct search *search)
 				"check that the program is not stripped, and put a wrapper such as env before memprof"));
 }
 
+static bool is_variable(const struct search *search, const int_vec *pids)
+{
+	struct request request = *search->request;
+	struct search again = {
+		search->modules, &request, search->name, { .typed = search->name }
+	};
+	struct object object = {};
+	int err;
+
+	request.access = HW_BREAKPOINT_W;
+	err = find_in_processes(&again, pids, &object);
+	vec_fini(&again.files);
+	error_clear();
+	return !err;
+}
+
 static int find_by_name(struct search *search, const struct target *target, struct object *object)
 {
 	const char *library = search->request->library;
@@ -351,6 +407,8 @@ static int find_by_name(struct search *search, const struct target *target, stru
 	err = target_list_processes(target, &pids) ?: find_in_processes(search, &pids, object);
 	if (err != -ENOENT)
 		return err;
+	if (search->request->access == HW_BREAKPOINT_X && is_variable(search, &pids))
+		return mp_usage_error("it is a variable, and :x is for code; write :w, :r or :rw");
 	if (library || geteuid() != 0 || search->suggestion.distance == 1 ||
 	    find_in_kernel(search, object))
 		return refuse_in_target(search);
@@ -369,7 +427,7 @@ static int take_if_covering(void *context, const struct mapping *mapping)
 
 static int look_at_mapping(const struct target *target, u64 address, struct object *object)
 {
-	int pid = target_is_tasks(target) ? target->tasks.items[0].id.pid : 0;
+	int pid = target_is_tasks(target) ? live_thread_of(target->tasks.items[0].id.pid) : 0;
 	struct mapping mapping = { .start = address };
 
 	if (address_is_in_kernel(address))

@@ -77,4 +77,7 @@ struct content {
 /* The longest that a write is taken to precede the reading of it. */
 #define RACE_NS 1000000
 
+/* How many periods of that length are remembered, of those in which several CPUs had hits. */
+#define NR_CONTESTS 2048
+
 #endif

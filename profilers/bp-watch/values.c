@@ -29,10 +29,15 @@ bool memory_read(int pid, const struct watchpoint *watchpoint, u64 *bytes)
 {
 	const struct iovec here = { bytes, watchpoint->size };
 	const struct iovec there = { (void *)watchpoint->address, watchpoint->size };
+	ssize_t size;
 
 	*bytes = 0;
-	return watchpoint->size &&
-	       process_vm_readv(pid, &here, 1, &there, 1, 0) == watchpoint->size;
+	if (!watchpoint->size)
+		return false;
+	size = process_vm_readv(pid, &here, 1, &there, 1, 0);
+	if (size < 0 && errno == ESRCH)
+		size = process_vm_readv(live_thread_of(pid), &here, 1, &there, 1, 0);
+	return size == watchpoint->size;
 }
 
 int history_learn(struct history *history, struct content_key key, u64 bytes, u64 time_ns)
@@ -53,6 +58,30 @@ void history_forget_process(struct history *history, const struct watchpoints *s
 		free(map_remove(&history->contents, key_of(pid, i)));
 }
 
+static struct latest_access *latest_access(struct history *history,
+					   const struct watchpoint *watchpoint,
+					   const struct mp_record *sample)
+{
+	return map_ensure(&history->accesses, key_of(sample->cpu, watchpoint->index),
+			  sizeof(struct latest_access));
+}
+
+static u64 hash_access(const struct mp_record *sample)
+{
+	return hash_bytes(sample->tid, sample->registers.values, NR_HIT_REGISTERS * sizeof(u64));
+}
+
+int history_expect_echo(struct history *history, const struct watchpoint *watchpoint,
+			const struct mp_record *sample)
+{
+	struct latest_access *latest = latest_access(history, watchpoint, sample);
+
+	if (!latest)
+		return -ENOMEM;
+	*latest = (struct latest_access){ hash_access(sample) };
+	return 0;
+}
+
 /* As is_echo() in the BPF program. */
 int history_is_echo(struct history *history, const struct piece *piece,
 		    const struct mp_record *sample)
@@ -62,13 +91,12 @@ int history_is_echo(struct history *history, const struct piece *piece,
 	struct latest_access *latest;
 	u64 hash;
 
-	if (watchpoint->nr_pieces == 1 || !sample->registers.mask)
+	if ((IS_X86 && watchpoint->nr_pieces == 1) || !sample->registers.mask)
 		return 0;
-	latest = map_ensure(&history->accesses, key_of(sample->cpu, watchpoint->index),
-			    sizeof(*latest));
+	latest = latest_access(history, watchpoint, sample);
 	if (!latest)
 		return -ENOMEM;
-	hash = hash_bytes(sample->tid, sample->registers.values, NR_HIT_REGISTERS * sizeof(u64));
+	hash = hash_access(sample);
 	if (hash == latest->hash && !(latest->pieces & bit)) {
 		latest->pieces |= bit;
 		return 1;
@@ -113,13 +141,16 @@ int values_infer(struct values *values, struct history *history, struct mp_node 
 	content->is_known = values->from;
 	content->bytes = values->value;
 	content->time_ns = sample->time_ns;
-	if (!values->from && memory_read(sample->pid, watchpoint, &values->value))
+	values->value_is_recalled = values->from && others;
+	values->old_is_recalled = values->has_old;
+	values->is_later = !values->from && memory_read(sample->pid, watchpoint, &values->value);
+	if (values->is_later)
 		values->from = "later";
 	return 0;
 }
 
 struct values values_of_trap(const struct trap *trap, const struct watchpoint *watchpoint,
-			     const struct access *access)
+			     const struct access *access, bool is_contested)
 {
 	static const char *const sources[] = { [FROM_MEMORY] = "memory",
 					       [FROM_PREVIOUS] = "previous",
@@ -134,6 +165,9 @@ struct values values_of_trap(const struct trap *trap, const struct watchpoint *w
 	if (access->known == all_bytes(watchpoint) && watchpoint->size &&
 	    (!values.from || values.value != access->bytes) && !(trap->flags & TRAP_STOPS))
 		return (struct values){ .value = access->bytes, .from = "instruction" };
+	/* Likewise, and nothing tells what this one left there. */
+	if (is_contested && values.from && access->known != all_bytes(watchpoint))
+		return (struct values){ .value = values.value, .from = "contested" };
 	return values;
 }
 

@@ -19,6 +19,9 @@ struct values {
 	u64 value, old;
 	const char *from; /* NULL if there is no value */
 	bool has_old;
+	bool is_later;
+	/* It rests on earlier hits, and the kernel may have written since. */
+	bool value_is_recalled, old_is_recalled;
 };
 
 bool memory_read(int pid, const struct watchpoint *watchpoint, u64 *bytes);
@@ -31,13 +34,17 @@ void history_forget_process(struct history *history, const struct watchpoints *s
 int history_is_echo(struct history *history, const struct piece *piece,
 		    const struct mp_record *sample);
 
+/* For a hit that was deduced from the sample of another watchpoint: its own would be an echo. */
+int history_expect_echo(struct history *history, const struct watchpoint *watchpoint,
+			const struct mp_record *sample);
+
 int values_infer(struct values *values, struct history *history, struct mp_node *node,
 		 const struct watchpoint *watchpoint, const struct access *access,
 		 const struct mp_record *sample);
 
 /* With BPF. */
 struct values values_of_trap(const struct trap *trap, const struct watchpoint *watchpoint,
-			     const struct access *access);
+			     const struct access *access, bool is_contested);
 
 void history_fini(struct history *history);
 

@@ -73,6 +73,8 @@ __u64 namespace_device, namespace_inode;
 /* Some thread may have both inherited a breakpoint and been given one. */
 bool has_doubles;
 bool wants_stop;
+/* A hit cannot tell that another CPU is about to trap, so user space looks here afterwards. */
+__u64 contests[NR_DEBUG_REGISTERS][NR_CONTESTS];
 
 static __always_inline void copy_registers(__u64 *to, const struct bpf_perf_event_data *event)
 {
@@ -195,6 +197,11 @@ static __always_inline void find_values(struct trap *trap, const struct watched 
 	trap->old = last->value;
 	/* Another CPU may have read this very write, between the access and its trap. */
 	is_contested = last->cpu != now.cpu && (__s64)(now.time_ns - last->time_ns) < RACE_NS;
+	if (is_contested && last->cpu >= 0) {
+		__u64 period = now.time_ns / RACE_NS;
+
+		contests[trap->watchpoint % NR_DEBUG_REGISTERS][period % NR_CONTESTS] = period;
+	}
 	if (!is_contested || trap->old != now.value)
 		trap->flags |= TRAP_HAS_OLD;
 	/* Likewise, what a load found may since have been replaced. */

@@ -4,12 +4,6 @@
 #include "profilers/bp-watch/shared.h"
 #include "profilers/bp-watch/watchpoint.h"
 
-#ifdef __x86_64__
-#define IS_X86 true
-#else
-#define IS_X86 false
-#endif
-
 enum {
 	WORD = 8
 };
@@ -286,6 +280,7 @@ void watchpoints_fini(struct watchpoints *set)
 	for (size_t i = 0; i < set->nr; i++) {
 		map_fini(&set->items[i].enumerators, NULL);
 		expr_free(set->items[i].filter);
+		expr_free(set->items[i].filter_value);
 	}
 	interns_fini(&set->names);
 }

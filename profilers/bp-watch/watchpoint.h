@@ -6,6 +6,12 @@
 #include "profilers/bp-watch/hit.h"
 #include "profilers/bp-watch/resolve.h"
 
+#ifdef __x86_64__
+#define IS_X86 true
+#else
+#define IS_X86 false
+#endif
+
 enum {
 	MAX_WATCHPOINTS = 32, /* arm64 has up to 16 registers for data, and 16 for code */
 	MAX_PIECES = 4,
@@ -34,8 +40,9 @@ struct watchpoint {
 	u32 nr_pieces;
 
 	struct hit_events events;
-	struct expr *filter; /* or NULL */
-	u64 nr_hits;
+	struct expr *filter;	   /* or NULL */
+	struct expr *filter_value; /* the same, in a form that tells "unknown" from "false" */
+	u64 nr_hits, nr_unjudged;
 };
 
 struct watchpoints {

@@ -146,6 +146,93 @@ def test_a_value_that_no_register_holds(sanitized, user):
         assert found == [("memory", 0, 1), ("memory", 1, 2), ("memory", 2, 3)]
 
 
+@x86_only
+def test_a_filter_counts_the_hits_that_it_cannot_judge(sanitized, user):
+    result = sanitized.run(f"""
+        {user} {WATCH} counter --filter 'value == 3' -- watched atomics 3
+        part settled
+        {user} {WATCH} counter --filter 'value == 3 && line == 1' -- watched atomics 3""")
+    assert changes(result.records()) == ([] if user else [("counter", 2, 3)])
+    assert result.err.count("could not judge 3 of the hits on counter") == bool(user)
+    assert result.err.count("no hits on counter that passed the filter") == 1
+
+
+@x86_only
+@pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="it takes CPUs 0 and 1")
+def test_a_value_that_may_be_another_threads_is_marked(host):
+    hits = host.run(f"{WATCH} counter -- watched contention 10000").records()
+    sure = [hit for hit in hits if hit["value_from"] == "memory" and hit["old"] is not None]
+    assert {hit["value"] - hit["old"] for hit in sure} <= {1}
+    assert {hit["old"] for hit in hits if hit["value_from"] == "contested"} == {None}
+
+
+@x86_only
+def test_an_update_is_a_write_even_where_reads_are_watched(sanitized):
+    hits = sanitized.run(f"{WATCH} counter:r -- watched atomics 1").records()
+    assert [(hit["access"], hit["old"], hit["value"]) for hit in hits] == [("write", 0, 1)]
+
+
+def test_text_marks_what_the_kernel_may_have_changed_unseen(sanitized, user):
+    result = sanitized.run(f"{user} memprof bp-watch counter -- watched writes 1")
+    is_recalled = user or platform.machine() != "x86_64"
+    assert f"value=1 old=0 {'(last seen) ' if is_recalled else ''}at" in result.out
+
+
+def test_a_filter_takes_values_as_the_text_shows_them(sanitized):
+    result = sanitized.run(f"""
+        {WATCH} config.ratio config.state --filter 'value == 1e-1 || value == BUSY' \\
+            -- watched types 1
+        part exact; {WATCH} config.ratio --filter 'value==0.10000000149011612' -- watched types 1
+        part quoted; {WATCH} config.state --filter 'value_from != "IDLE"' -- watched types 1""")
+    assert [hit["what"] for hit in result.records()] == ["config.ratio", "config.state"]
+    assert len(result.records("exact")) == len(result.records("quoted")) == 1
+
+
+def test_names_of_cplusplus_and_lines_that_use_its_library(sanitized):
+    hits = sanitized.run(f"""
+        cat >main.cc <<'END'
+#include <atomic>
+template<class T, class U> struct P {{ static inline volatile int n; }};
+struct S {{ void m(int) {{}} void m(const char *) {{}} }};
+std::atomic<int> flag;
+int main() {{ P<unsigned long, char *>::n = 1; S().m(1); S().m(""); flag.store(2); }}
+END
+        g++ -g -std=c++17 main.cc -o main
+        {WATCH} 'P<unsigned long, char *>::n' 'S::m(char const*)' flag -- ./main""").records()
+    assert [(hit["what"], hit["function"], hit["line"]) for hit in hits] == [
+        ("P<unsigned long,char*>::n", "main", 5), ("S::m(char const*)", "S::m", 3),
+        ("flag", "main", 5)]
+
+
+def test_a_process_whose_main_thread_has_exited(sanitized):
+    result = sanitized.run(f"""
+        hold watched headless 1
+        attach {WATCH} counter -p $target
+        sleep 0.1; release; wait $profiler""")
+    assert changes(result.records()) == [("counter", 0, 7)]
+
+
+def test_a_program_never_runs_without_its_privilege(sanitized, user):
+    if os.statvfs("/tmp").f_flag & os.ST_NOSUID:
+        pytest.skip("/tmp is mounted nosuid")
+    result = sanitized.run(f"""
+        for mode in 4755 2755; do
+            install -m $mode $(command -v watched) raised
+            {user} {WATCH} counter -- ./raised writes 1 >/dev/null; echo $?
+        done""")
+    assert result.out == ("1\n1\n" if user else "0\n0\n")
+    assert ("is setuid" in result.err and "is setgid" in result.err) == bool(user)
+
+
+def test_silence_is_explained_by_what_was_left_out(sanitized):
+    result = sanitized.run(f"""
+        hold watched announced 1
+        {WATCH} counter -t $target --duration 0.05
+        {WATCH} counter -p $target -C 0 --duration 0.05""")
+    assert "no hits on counter in the threads of -t" in result.err
+    assert "no hits on counter on the CPUs of -C" in result.err
+
+
 @pytest.mark.parametrize("linking", ["-pie", "-no-pie -fuse-ld=lld"])
 def test_libraries_and_constructors(sanitized, linking):
     result = sanitized.run(f"""
@@ -274,6 +361,19 @@ def test_a_stopped_program_outlives_the_watch(sanitized, user):
     assert changes(result.records()) == [("counter", 0, 1)]
 
 
+def test_a_stopped_child_is_waited_for_and_ctrl_c_ends_it(sanitized):
+    result = sanitized.run(f"""
+        {WATCH} counter --stop -- watched orphan 3000 2>notes &
+        profiler=$!
+        eventually grep -q 'waiting for process' notes
+        child=$(sed -n 's/.*stopped process \\([0-9]*\\).*/\\1/p' notes)
+        eventually grep -q '^State:.T' /proc/$child/status
+        interrupt
+        is_gone() {{ ! grep -qs '^State:.[^Z]' /proc/$child/status; }}
+        eventually is_gone""")
+    assert [hit["value"] for hit in result.records()] == [1]
+
+
 def test_ctrl_c_ends_a_storm(host):
     result = host.run("""
         memprof bp-watch counter -o hits -- watched writes 2000000000 &
@@ -301,7 +401,8 @@ REFUSALS = {
     "buffer": "takes 512 debug registers",
     "counter/0": "the length is a number of bytes",
     "counter:q": "is :r, :w, :rw or :x",
-    "counter:x": "there is no function 'counter'",
+    "counter:x": "it is a variable, and :x is for code",
+    "nothing_like_it:x": "there is no function 'nothing_like_it'",
     "errno": "thread-local",
     "counter@libnone": "has not loaded 'libnone'",
     "0x12z": "is written like 0x",
@@ -368,6 +469,7 @@ def test_registers_and_values_on_arm64(arm64):
         part pieces; {WATCH} packed.across packed.three -- watched pieces 3
         part both; {WATCH} counter:rw -- watched mixed 2
         part call; {WATCH} parse_header constructed --regs -- watched calls 1
+        part pair; {WATCH} pair pair.left/4 -- watched both 1
         part atomic; {WATCH} counter -- watched atomics 3""")
     hits = result.records()
     assert changes(hits) == [("counter", i - 1, i) for i in range(1, 101)]
@@ -376,6 +478,9 @@ def test_registers_and_values_on_arm64(arm64):
     assert any(all(hit[f"x{n}"] == hit["value"] for hit in hits) for n in range(30))
     assert changes(result.records("pieces")) == PIECES
     assert accesses(result.records("both")) == MIXED
+    assert changes(result.records("pair")) == [
+        ("pair.left", 0, 1), ("pair.right", 0, 2), ("pair.left", 0, 1),
+        ("pair.left", 1, 1), ("pair.right", 2, 2), ("pair.left", 1, 1), ("pair.right", 2, 3)]
     constructor, call = result.records("call")
     assert changes([constructor]) == [("constructed", 3, 4)]
     assert (call["function"], call["x0"], call["pc"]) == ("parse_header", 1001, call["address"])

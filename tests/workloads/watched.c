@@ -36,7 +36,7 @@ volatile struct __attribute__((packed, aligned(8))) {
 } packed;
 volatile struct {
 	long left, right;
-} pair;
+} pair __attribute__((aligned(16)));
 char buffer[4096] __attribute__((aligned(64)));
 long (*volatile callback)(long number);
 
@@ -211,6 +211,72 @@ static VISIBLE void family(long count, char **arguments)
 	err(1, "exec");
 }
 
+static VISIBLE void *adder(void *count)
+{
+	pthread_barrier_wait(&all_there);
+	for (long i = 0; i < (long)count; i++)
+		__atomic_fetch_add(&counter, 1, __ATOMIC_SEQ_CST);
+	return NULL;
+}
+
+/* Two threads add at once, each on its own CPU. */
+static void contention(long count, char **arguments)
+{
+	pthread_barrier_init(&all_there, NULL, 2);
+	for (int cpu = 0; cpu < 2; cpu++) {
+		pthread_attr_t attributes;
+		pthread_t thread;
+		cpu_set_t cpus;
+
+		CPU_ZERO(&cpus);
+		CPU_SET(cpu, &cpus);
+		pthread_attr_init(&attributes);
+		pthread_attr_setaffinity_np(&attributes, sizeof(cpus), &cpus);
+		if (pthread_create(&thread, &attributes, adder, (void *)count))
+			errx(1, "CPU %d cannot be used", cpu);
+	}
+	pthread_exit(NULL);
+}
+
+static void *survivor(void *main_thread)
+{
+	pthread_join((pthread_t)main_thread, NULL);
+	await_test();
+	counter = 7;
+	return NULL;
+}
+
+static void headless(long count, char **arguments)
+{
+	pthread_t thread;
+
+	pthread_create(&thread, NULL, survivor, (void *)pthread_self());
+	pthread_exit(NULL);
+}
+
+/* The parent ends, and its child goes on writing. */
+static VISIBLE void orphan(long count, char **arguments)
+{
+	if (fork()) {
+		usleep(300000);
+		return;
+	}
+	for (long i = 1; i <= count; i++) {
+		counter = i;
+		usleep(10000);
+	}
+}
+
+/* One instruction stores both members, twice from the same registers. */
+static VISIBLE void both(long count, char **arguments)
+{
+#ifdef __aarch64__
+	__asm__ volatile("mov x9, 1; mov x10, 2; stp x9, x10, [%0]; stp x9, x10, [%0]" ::"r"(&pair)
+			 : "x9", "x10", "memory");
+#endif
+	pair.right = 3;
+}
+
 static VISIBLE void announced(long count, char **arguments)
 {
 	await_test();
@@ -235,6 +301,10 @@ int main(int argc, char **argv)
 		{ "family", family },
 		{ "announced", announced },
 		{ "births", births },
+		{ "contention", contention },
+		{ "headless", headless },
+		{ "orphan", orphan },
+		{ "both", both },
 		{},
 	};
 

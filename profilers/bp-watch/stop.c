@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <signal.h>
+
+#include "core/procfs.h"
+#include "core/run.h"
+#include "core/signals.h"
+#include "profilers/bp-watch/stop.h"
+
+enum {
+	POLL_US = 20000
+};
+
+void stop_at_hit(struct stopped_child *child, struct mp_node *node, const struct mp_record *sample,
+		 bool has_stopped)
+{
+	int pid = sample->pid, program = node_target(node)->program.pid;
+	char when[64] = "at the hit";
+	struct proc_stat stat;
+
+	if (!has_stopped) {
+		if (pid <= 0 || proc_has_ended(pid, 0) || kill(pid, SIGSTOP)) {
+			mp_note("process %d could not be stopped, or had ended by the time that its hit was read",
+				pid);
+			return;
+		}
+		snprintf(when, sizeof(when), "%" PRIu64 " ms after the hit",
+			 (now_ns() - sample->time_ns) / NS_PER_MS);
+	}
+	if (program && pid != program && !proc_read_stat(&stat, pid, 0))
+		*child = (struct stopped_child){ pid, stat.start_ticks };
+	mp_note("stopped process %d %s of thread %d; 'gdb -p %d' attaches, and 'kill -CONT %d' lets it go on%s",
+		pid, when, sample->tid, pid, pid, program ? "; Ctrl-C ends it" : "");
+}
+
+static bool is_alive(const struct stopped_child *child)
+{
+	struct proc_stat stat;
+
+	return child->pid && !proc_read_stat(&stat, child->pid, 0) &&
+	       stat.start_ticks == child->start_ticks && !proc_stat_has_ended(&stat, false);
+}
+
+void stopped_child_finish(struct stopped_child *child, struct mp_node *node)
+{
+	const struct program *program = &node_target(node)->program;
+	u64 duration_ns = node->run->root->settings.duration_ns;
+
+	if (!is_alive(child) || signals_want_stop() || !program_has_exited(program)) {
+		stopped_child_fini(child);
+		return;
+	}
+	child->deadline_ns = duration_ns ? node->run->start_ns + duration_ns : UINT64_MAX;
+	mp_note("%s has ended; waiting for process %d, which Ctrl-C ends", program->name,
+		child->pid);
+}
+
+void stopped_child_fini(struct stopped_child *child)
+{
+	while (is_alive(child) && !signals_want_stop() && now_ns() < child->deadline_ns)
+		usleep(POLL_US);
+	if (is_alive(child)) {
+		kill(child->pid, SIGTERM);
+		kill(child->pid, SIGCONT);
+	}
+	child->pid = 0;
+}
