@@ -7,15 +7,6 @@ enum {
 	MAX_LOOK_BACK = 32,
 };
 
-/* The one that must have run just before it, or NULL. */
-static const struct instruction *previous_in_block(const struct instruction *instruction)
-{
-	const struct instruction *before =
-		instruction->is_jump_target ? NULL : instruction_before(instruction);
-
-	return before && before->flow != FLOW_JUMP ? before : NULL;
-}
-
 /* x86 fuses a comparison with the branch after it, and no interrupt comes between the two. */
 static const struct instruction *fused_comparison(const struct instruction *branch)
 {
@@ -45,12 +36,6 @@ static const struct instruction *stalled_before(const struct instruction *sample
 	return fused_comparison(before) ?: fused;
 }
 
-static u64 registers_of(const struct register_sum *sum)
-{
-	return (sum->base >= 0 ? REGISTER_BIT(sum->base) : 0) |
-	       (sum->index >= 0 ? REGISTER_BIT(sum->index) : 0);
-}
-
 static bool has_same_operand(const struct instruction *a, const struct instruction *b)
 {
 	const struct register_sum *x = &a->accesses->address, *y = &b->accesses->address;
@@ -60,47 +45,119 @@ static bool has_same_operand(const struct instruction *a, const struct instructi
 	       x->scale == y->scale && x->offset == y->offset + apart;
 }
 
+static bool is_copy(const struct computation *result)
+{
+	const struct register_sum *sum = &result->sum;
+
+	return result->target >= 0 && result->mask == UINT64_MAX && !result->shift &&
+	       sum->base == NO_REGISTER && sum->index >= 0 && sum->index_bits == 64 &&
+	       sum->scale == 1 && !sum->offset;
+}
+
+/* Where a pointer is kept. */
+struct holders {
+	u64 registers;
+	const struct instruction *slot; /* a move from or to it; or NULL */
+};
+
+static bool holds(const struct holders *holders, int reg)
+{
+	return reg >= 0 && (holders->registers & REGISTER_BIT(reg));
+}
+
+/* Follows the pointer through copies, spills and reloads. */
+static void pass(struct holders *holders, const struct instruction *at)
+{
+	bool is_its_slot = holders->slot && has_same_operand(holders->slot, at);
+	int gained = NO_REGISTER;
+
+	if (is_copy(&at->result) && holds(holders, at->result.sum.index))
+		gained = at->result.target;
+	else if (moves_slot(at) && at->accesses->writes && holds(holders, at->value.reg))
+		holders->slot = at;
+	else if (is_its_slot && at->accesses->writes)
+		holders->slot = NULL;
+	else if (is_its_slot && moves_slot(at))
+		gained = at->value.reg;
+	holders->registers &= ~at->overwritten;
+	holders->registers |= gained >= 0 ? REGISTER_BIT(gained) : 0;
+}
+
+/* Whether @at goes to the same member as @load, through the pointer. */
+static bool has_same_member(const struct instruction *load, const struct instruction *at,
+			    const struct holders *holders)
+{
+	const struct register_sum *x = &load->accesses->address, *y = &at->accesses->address;
+
+	return at->nr_accesses && holds(holders, y->base) && x->index == y->index &&
+	       x->scale == y->scale && x->offset == y->offset;
+}
+
+/* Where its base is, just before it. */
+static struct holders holders_of_base(const struct instruction *load)
+{
+	const struct instruction *before = previous_in_block(load);
+	int base = load->accesses->address.base;
+
+	if (base < 0)
+		return (struct holders){};
+	return (struct holders){ REGISTER_BIT(base),
+				 before && moves_slot(before) && before->value.reg == base ?
+					 before :
+					 NULL };
+}
+
 /* A store waits in a buffer and draws no samples, so "x++" is seen only at its load. */
 static bool is_written_back(const struct instruction *load)
 {
+	struct holders holders = holders_of_base(load);
 	const struct instruction *next = load;
+	int index = load->accesses->address.index;
 
 	for (int i = 0; i < MAX_LOOK_AHEAD; i++) {
-		if (next->flow || (next->overwritten & registers_of(&load->accesses->address)))
+		if (next->flow || (index >= 0 && (next->overwritten & REGISTER_BIT(index))))
 			return false;
+		pass(&holders, next);
 		next = instruction_after(next);
 		if (!next)
 			return false;
-		if (has_same_operand(load, next) && next->accesses->writes)
+		if (next->accesses->writes &&
+		    (load->accesses->address.base < 0 ? has_same_operand(load, next) :
+							has_same_member(load, next, &holders)))
 			return true;
 	}
 	return false;
 }
 
-/* Whether some path from @from leads back to @load with its base changed by no other kind of load.
- */
-static bool returns_to(const struct instruction *load, const struct instruction *from, int *steps)
+static bool loads_pointer(const struct instruction *load)
 {
-	int base = load->accesses->address.base;
+	return !load->accesses->writes && load->accesses->size == sizeof(u64) &&
+	       load->value.reg >= 0;
+}
 
-	while (from && from != load && ++*steps < MAX_CHASE_STEPS) {
-		if ((from->overwritten & REGISTER_BIT(base)) &&
-		    !(from->value.reg == base && has_same_operand(load, from)))
-			return false;
-		if (from->flow == FLOW_BRANCH && returns_to(load, instruction_target(from), steps))
+/* Whether some path from @from brings the pointer, or a later link of its chain, back to @load. */
+static bool returns_to(const struct instruction *load, const struct instruction *from,
+		       struct holders holders, int *steps)
+{
+	while (from && from != load && (holders.registers || holders.slot) &&
+	       ++*steps < MAX_CHASE_STEPS) {
+		bool is_link = loads_pointer(from) && has_same_member(load, from, &holders);
+
+		pass(&holders, from);
+		holders.registers |= is_link ? REGISTER_BIT(from->value.reg) : 0;
+		if (from->flow == FLOW_BRANCH &&
+		    returns_to(load, instruction_target(from), holders, steps))
 			return true;
 		from = from->flow == FLOW_JUMP ? instruction_target(from) : instruction_after(from);
 	}
-	return from == load;
+	return from == load && holds(&holders, load->accesses->address.base);
 }
 
 static bool is_chase(const struct instruction *load)
 {
-	const struct memory_access *access = load->accesses;
-
-	return !access->writes && access->size == sizeof(u64) && access->address.base >= 0 &&
-	       load->value.reg == access->address.base &&
-	       returns_to(load, instruction_after(load), &(int){ 0 });
+	return loads_pointer(load) && load->value.reg == load->accesses->address.base &&
+	       returns_to(load, instruction_after(load),
+			  (struct holders){ REGISTER_BIT(load->value.reg) }, &(int){ 0 });
 }
 
 struct blame blame_find(const struct instruction *sampled, bool is_exact)
@@ -120,14 +177,10 @@ struct blame blame_find(const struct instruction *sampled, bool is_exact)
 			       is_chase(found) };
 }
 
-/* A value, or the part of it that is known: the start of an array, without the lost index. */
-struct estimate {
-	u64 value;
-	bool is_exact;
-};
-
 struct recovery {
-	const struct mp_registers *registers;
+	const struct mp_record *sample;
+	const struct map *slots;
+	const struct instruction *blamed;
 	u64 bias; /* from a linked address to the running one */
 };
 
@@ -145,17 +198,27 @@ static struct estimate sum_at(const struct recovery *recovery, struct point poin
 {
 	struct estimate base = register_at(recovery, point, sum->base);
 	struct estimate index = register_at(recovery, point, sum->index);
-	bool is_exact = base.is_exact && index.is_exact;
+	enum certainty certainty = MIN(base.certainty, index.certainty);
 	s64 offset = sum->offset;
 
-	if (!is_exact && sum->index >= 0 && sum->scale != 1) {
+	if (certainty < CERTAINTY_INFERRED && sum->index >= 0 && sum->scale != 1) {
 		index.value = 0;
 		/* table[i - 1] is no access to what lies before the table. */
 		if (offset < 0 && sum->scale > 0)
 			offset = (offset % sum->scale + sum->scale) % sum->scale;
 	}
 	return (struct estimate){ base.value + register_sum_scaled(sum, index.value) + offset,
-				  is_exact };
+				  certainty };
+}
+
+static struct estimate reloaded(const struct recovery *recovery, struct point point)
+{
+	const struct instruction *load = point.instruction;
+	struct estimate address = sum_at(recovery, point, &load->accesses->address);
+
+	if (address.certainty != CERTAINTY_EXACT || !slot_survives(load, recovery->blamed))
+		return (struct estimate){};
+	return slots_read(recovery->slots, recovery->sample, load, address.value);
 }
 
 static struct estimate result_of(const struct recovery *recovery, struct point point, int reg)
@@ -163,26 +226,21 @@ static struct estimate result_of(const struct recovery *recovery, struct point p
 	const struct computation *result = &point.instruction->result;
 	struct estimate sum;
 
-	if (result->target != reg || ++point.depth > MAX_DEPENDENCIES)
+	if (++point.depth > MAX_DEPENDENCIES)
+		return (struct estimate){};
+	if (moves_slot(point.instruction))
+		return reloaded(recovery, point);
+	if (result->target != reg)
 		return (struct estimate){};
 	sum = sum_at(recovery, point, &result->sum);
-	if (!sum.is_exact && (result->shift || result->mask != UINT64_MAX))
+	if (sum.certainty < CERTAINTY_INFERRED && (result->shift || result->mask != UINT64_MAX))
 		return (struct estimate){};
-	return (struct estimate){ sum.value >> result->shift & result->mask, sum.is_exact };
-}
-
-static bool is_copy_of(const struct computation *result, int reg)
-{
-	const struct register_sum *sum = &result->sum;
-
-	return result->target >= 0 && result->mask == UINT64_MAX && !result->shift &&
-	       sum->base == NO_REGISTER && sum->index == reg && sum->index_bits == 64 &&
-	       sum->scale == 1 && !sum->offset;
+	return (struct estimate){ sum.value >> result->shift & result->mask, sum.certainty };
 }
 
 static struct estimate register_at(const struct recovery *recovery, struct point point, int reg)
 {
-	struct estimate found = { 0, true };
+	struct estimate found = { 0, CERTAINTY_EXACT };
 
 	if (reg == OWN_ADDRESS)
 		found.value = point.instruction->address + recovery->bias;
@@ -193,7 +251,7 @@ static struct estimate register_at(const struct recovery *recovery, struct point
 
 		if (!before || i == MAX_LOOK_BACK)
 			return (struct estimate){};
-		if (is_copy_of(&before->result, reg) &&
+		if (is_copy(&before->result) && before->result.sum.index == reg &&
 		    !(point.clobbered & REGISTER_BIT(before->result.target))) {
 			reg = before->result.target;
 			break;
@@ -203,15 +261,17 @@ static struct estimate register_at(const struct recovery *recovery, struct point
 		if (before->overwritten & REGISTER_BIT(reg))
 			return result_of(recovery, point, reg);
 	}
-	found.is_exact = register_value(recovery->registers, reg, &found.value);
+	if (!register_value(&recovery->sample->registers, reg, &found.value))
+		return (struct estimate){};
 	return found;
 }
 
-enum certainty blame_address(const struct blame *blame, u64 ip,
-			     const struct mp_registers *registers, u64 *address)
+enum certainty blame_address(const struct blame *blame, u64 ip, const struct mp_record *sample,
+			     const struct map *slots, u64 *address)
 {
 	const struct instruction *instruction = blame->instruction;
-	const struct recovery recovery = { registers, ip - instruction->address };
+	const struct recovery recovery = { sample, slots, instruction, ip - instruction->address };
+	const struct mp_registers *registers = &sample->registers;
 	/* A repeated one is interrupted between two of its rounds. */
 	enum moment moment = blame->distance || !instruction->is_repeated ? AFTER_INSTRUCTION :
 									    BEFORE_INSTRUCTION;
@@ -224,10 +284,8 @@ enum certainty blame_address(const struct blame *blame, u64 ip,
 	found = sum_at(&recovery, (struct point){ instruction, instruction->overwritten },
 		       &blame->access->address);
 	*address = found.value;
-	if (found.is_exact)
-		return CERTAINTY_EXACT;
-	if (blame->is_chase)
-		instruction_address(instruction, blame->access, ip, registers, BEFORE_INSTRUCTION,
-				    address);
+	if (found.certainty == CERTAINTY_EXACT || !blame->is_chase)
+		return MAX(found.certainty, CERTAINTY_OBJECT);
+	instruction_address(instruction, blame->access, ip, registers, BEFORE_INSTRUCTION, address);
 	return CERTAINTY_OBJECT;
 }

@@ -3,7 +3,7 @@
 #ifndef MEMPROF_PROFILERS_LLC_HOTSPOT_BLAME_H
 #define MEMPROF_PROFILERS_LLC_HOTSPOT_BLAME_H
 
-#include "core/symbols/instruction.h"
+#include "profilers/llc-hotspot/slots.h"
 
 /* What the code alone tells. */
 struct blame {
@@ -17,15 +17,9 @@ struct blame {
 /* With @is_exact the sample names the access itself, and otherwise what ran after it. */
 struct blame blame_find(const struct instruction *sampled, bool is_exact);
 
-enum certainty {
-	CERTAINTY_NONE,
-	CERTAINTY_OBJECT, /* the address is another one in the same object, or in one of its kind */
-	CERTAINTY_EXACT,
-};
-
-/* @ip is where the blamed instruction runs. */
-enum certainty blame_address(const struct blame *blame, u64 ip,
-			     const struct mp_registers *registers, u64 *address);
+/* @ip is where the blamed instruction runs, and @slots is what slots_learn() has filled. */
+enum certainty blame_address(const struct blame *blame, u64 ip, const struct mp_record *sample,
+			     const struct map *slots, u64 *address);
 
 /* How many values that depend on each other are followed back. */
 enum {

@@ -12,6 +12,7 @@ enum {
 	MAX_SHOWN_STACKS = 3,
 	/* Of a row's weight, for a stack beyond its first */
 	MIN_STACK_PERCENT = 10,
+	MIN_SHARING_SAMPLES = 100,
 };
 
 void display_put_title(struct buf *out, const struct llc *llc)
@@ -24,6 +25,8 @@ void display_put_title(struct buf *out, const struct llc *llc)
 		buf_printf(out, "%s%.*s (method: %s)",
 			   llc->plan.method == METHOD_PRECISE ? "Latency of " : "",
 			   (int)names->size, names->data, method_names[llc->plan.method]);
+	if (llc->plan.method == METHOD_COUNTER && llc->is_estimate)
+		buf_puts(out, ", with code and data estimated (the counter skids)");
 }
 
 static void put_count(struct buf *out, const char *before, u64 count, const char *after)
@@ -48,7 +51,7 @@ void display_put_census(struct buf *out, const struct llc *llc, const char *sepa
 	if (is_timer)
 		put_count(out, "; ", census->undecoded, " in code that cannot be read");
 	put_count(out, "; ", census->unresolved, " unresolved (no data address)");
-	put_count(out, "; ", census->approximate, " with an object but no address");
+	put_count(out, "; ", census->approximate, " with an object but no exact address");
 	if (llc->rows.dropped_samples) {
 		put_count(out, separator, MAX_ROWS, " rows is the limit, so the lightest went");
 		put_count(out, ", with ", llc->rows.dropped_samples,
@@ -56,10 +59,27 @@ void display_put_census(struct buf *out, const struct llc *llc, const char *sepa
 	}
 }
 
+bool display_put_doubt(struct buf *out, const struct llc *llc, const char *before)
+{
+	const struct census *census = &llc->hits.census;
+	u64 usable = census->located;
+
+	/* Time that is spent at no access is not lost to sharing either. */
+	if (llc->plan.method == METHOD_TIMER)
+		usable += census->samples - census->hits - census->undecoded;
+	if (usable >= MIN_SHARING_SAMPLES && usable >= census->samples / 2)
+		return false;
+	buf_printf(
+		out, "%sToo few samples %s", before,
+		census->samples < MIN_SHARING_SAMPLES || usable >= census->samples / 2 ?
+			"to tell whether a cache line is contended; sample a busy target for longer, or raise -F" :
+			"have an address to tell whether a cache line is contended; --by line shows where the others are");
+	return true;
+}
+
 void display_put_share(struct buf *out, const struct llc *llc, u64 weight)
 {
-	buf_printf(out, "%s%.1f%%", llc->plan.method == METHOD_TIMER ? "~" : "",
-		   100 * share_of(llc, weight));
+	buf_printf(out, "%s%.1f%%", llc->is_estimate ? "~" : "", 100 * share_of(llc, weight));
 }
 
 /* How much of the row a detail stands for, unless that is nearly all. */
@@ -171,9 +191,9 @@ static int put_shared_line(struct buf *out, struct mp_node *node, const struct r
 		{ "OFFSET", "BYTES", "SAMPLES", "ACCESS", "THREAD", "DATA", "FUNCTION", "LINE" }, 3
 	};
 	const struct sharers *sharers = row->sharers;
-	const char *object = ranking_top(&row->data);
+	const char *object = ranking_top(&row->data), *kind = sharers_kind(sharers);
 
-	buf_printf(out, "\n%s sharing in ", sharers_share_bytes(sharers) ? "true" : "false");
+	buf_printf(out, "\n%s sharing in ", kind ?: "unknown kind of");
 	escape_text(out, object, strlen(object));
 	buf_printf(out, ", cache line %s: ", row->name);
 	display_put_share(out, mp_state(node), row->weight);
@@ -195,6 +215,8 @@ static int put_shared_line(struct buf *out, struct mp_node *node, const struct r
 		place_put_line(&line->cells[7], &one->place);
 	}
 	grid_put(out, &grid, "  ");
+	if (!kind)
+		buf_puts(out, "  (the other party was not sampled)\n");
 	if (sharers->nr == MAX_SHARERS)
 		buf_printf(out, "  (only the first %d are kept)\n", MAX_SHARERS);
 	return put_context(out, node, row);
@@ -205,7 +227,9 @@ static int put_sharing(struct buf *out, struct mp_node *node, const row_vec *row
 	int err = 0;
 
 	if (!rows->nr)
-		buf_puts(out, "No cache line is contended.\n");
+		buf_puts(out, display_put_doubt(out, mp_state(node), "") ?
+				      ".\n" :
+				      "No cache line is contended.\n");
 	vec_for_each(row, rows)
 		err = err ?: put_shared_line(out, node, *row);
 	return err;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "core/symbols/own_frame.h"
 #include "profilers/llc-hotspot/hit.h"
 #include "profilers/llc-hotspot/pointer_types.h"
 
@@ -7,6 +8,7 @@ struct known_site {
 	u64 function_start; /* 0 if it could not be decoded */
 	bool has_field;
 	struct blame blame;
+	const struct instruction *mirrored_slot;
 	struct buf field;
 };
 
@@ -21,6 +23,7 @@ static void free_known_site(void *value)
 void hits_fini(struct hits *hits)
 {
 	map_fini(&hits->known_sites, free_known_site);
+	map_fini(&hits->slots, free);
 	instructions_fini(&hits->instructions);
 	objects_fini(&hits->objects);
 	vec_fini(&hits->entries);
@@ -47,16 +50,6 @@ void place_put_line(struct buf *out, const struct place *place)
 		buf_puts(out, "[unknown]");
 }
 
-/* The line to blame for v[i] is not that of the standard library's operator. */
-static bool is_inlined_from_library(const struct mp_frame *frame)
-{
-	const char *file = frame->file ?: "";
-
-	return (frame->flags & MP_FRAME_INLINED) &&
-	       (starts_with(file, "/rustc/") ||
-		(starts_with(file, "/usr/") && strstr(file, "/include/")));
-}
-
 int place_find(struct mp_node *node, const struct mp_record *sample, u64 ip, struct place *place)
 {
 	const struct mp_stack *stack = mp_stack_at(node, sample, ip);
@@ -65,8 +58,7 @@ int place_find(struct mp_node *node, const struct mp_record *sample, u64 ip, str
 
 	if (!stack || mp_stack_frames(node, stack, &frames))
 		return -ENOMEM;
-	for (frame = frames.items; is_inlined_from_library(frame);)
-		frame++;
+	frame = own_frame(frames.items);
 	*place = (struct place){ frame->function, frame->module, frame->file, frame->line,
 				 frame->file ? 0 : frame->offset };
 	return 0;
@@ -84,7 +76,9 @@ static struct known_site *know_site(struct hits *hits, const struct site *site, 
 	sampled = known ? instruction_at(&hits->instructions, site) : NULL;
 	if (sampled)
 		*known = (struct known_site){ instruction_function_start(sampled),
-					      .blame = blame_find(sampled, is_exact) };
+					      .blame = blame_find(sampled, is_exact),
+					      .mirrored_slot =
+						      is_exact ? NULL : slot_mirrored_at(sampled) };
 	return known;
 }
 
@@ -108,7 +102,7 @@ static void find_data(struct hits *hits, struct mp_node *node, const struct blam
 	if (sample->addr)
 		hit->certainty = CERTAINTY_EXACT;
 	else if (blame->instruction && hits->method != METHOD_PRECISE)
-		hit->certainty = blame_address(blame, hit->ip, &sample->registers, &hit->address);
+		hit->certainty = blame_address(blame, hit->ip, sample, &hits->slots, &hit->address);
 	/* On arm64 a pointer may carry a tag. */
 	if (!sample->in_kernel)
 		hit->address &= CODE_ADDRESS_MASK;
@@ -183,6 +177,8 @@ int hits_make(struct hits *hits, struct mp_node *node, const struct mp_record *s
 
 	if (!sampled || !known || objects_note_stack(&hits->objects, node, sample))
 		return -ENOMEM;
+	if (known->mirrored_slot && slots_learn(&hits->slots, sample, known->mirrored_slot))
+		return -ENOMEM;
 	*hit = (struct hit){ sample };
 	weigh(hits->method, hit);
 	/* IBS samples every kind of operation. */
@@ -200,8 +196,12 @@ int hits_make(struct hits *hits, struct mp_node *node, const struct mp_record *s
 	take_blame(&known->blame, hit);
 	find_data(hits, node, &known->blame, hit);
 	hit->object.field = hit->object.field ?: field_by_type(known, site);
+	/* It sweeps over all members, and is interrupted where a page or a cache line begins. */
+	if (known->blame.instruction && known->blame.instruction->is_repeated)
+		hit->object.field = NULL;
 	census->hits++;
-	census->approximate += hit->certainty == CERTAINTY_OBJECT;
+	census->located += hit_is_located(hit);
+	census->approximate += hit_is_approximate(hit);
 	census->unresolved += hit->certainty == CERTAINTY_NONE;
 	err = place_find(node, sample, hit->ip, &hit->place);
 	err = err ?: restack(hits, node, hit);

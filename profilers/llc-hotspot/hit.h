@@ -39,12 +39,23 @@ struct hit {
 	struct data_source source;
 };
 
+static inline bool hit_is_approximate(const struct hit *hit)
+{
+	return hit->certainty && hit->certainty != CERTAINTY_EXACT;
+}
+
+static inline bool hit_is_located(const struct hit *hit)
+{
+	return hit->certainty >= CERTAINTY_INFERRED;
+}
+
 /* The samples of an interval, by what became of them. */
 struct census {
 	u64 samples, weight; /* of all: the whole that shares are of */
 	u64 hits;
 	u64 undecoded;		     /* its code could not be read */
 	u64 approximate, unresolved; /* hits, by their addresses */
+	u64 located;		     /* hits whose cache line is known */
 };
 
 /* Set @method; all else starts as zeros. */
@@ -52,7 +63,7 @@ struct hits {
 	enum method method;
 	struct census census;
 	struct instructions instructions;
-	struct map known_sites;
+	struct map known_sites, slots;
 	struct objects objects;
 	struct mp_stack stack;
 	VEC(struct stack_entry) entries;

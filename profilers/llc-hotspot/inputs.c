@@ -6,6 +6,11 @@
 #include "events/pmu.h"
 #include "profilers/llc-hotspot/llc_hotspot.h"
 
+enum {
+	/* Enough for the variables of most frames. */
+	STACK_COPY_SIZE = 512
+};
+
 static int probe(void *node, const struct perf_event_attr *attr, int cpu)
 {
 	struct perf_event_attr own = *attr;
@@ -16,11 +21,20 @@ static int probe(void *node, const struct perf_event_attr *attr, int cpu)
 	return perf_probe(&own, 0, cpu);
 }
 
+static bool is_estimate(const struct perf_event_attr *attr)
+{
+	if (method_of(attr) != METHOD_COUNTER)
+		return method_of(attr) == METHOD_TIMER;
+	return attr->sample_period && !attr->precise_ip && attr->type != PERF_TYPE_SOFTWARE &&
+	       attr->type != PERF_TYPE_BREAKPOINT;
+}
+
 static int use_event(struct mp_node *node, const struct mp_event *event)
 {
 	const struct perf_event_attr *attr = mp_input_attr(node, event);
 	struct llc *llc = mp_state(node);
 
+	llc->is_estimate |= attr && is_estimate(attr);
 	return attr ? map_put(&llc->used_events, (uintptr_t)event, (void *)attr) : 0;
 }
 
@@ -45,6 +59,10 @@ static int open_live(struct mp_node *node, enum method wanted)
 		planned->event = (struct mp_event){ planned->name, sample_fields,
 						    ARRAY_SIZE(sample_fields) };
 		event.attr.sample_type |= planned->attr.sample_period ? PERF_SAMPLE_CALLCHAIN : 0;
+		if (is_estimate(&event.attr)) {
+			event.attr.sample_type |= PERF_SAMPLE_STACK_USER;
+			event.attr.sample_stack_user = STACK_COPY_SIZE;
+		}
 		err = err ?: node_open_kernel_event(node, &event, planned->joins);
 		err = err ?: use_event(node, &planned->event);
 	}
@@ -102,6 +120,41 @@ static int use_recorded(struct mp_node *node, const struct kernel_event *found)
 	return err ?: use_event(node, found->event);
 }
 
+static bool is_hardware_trace(const char *name)
+{
+	return starts_with(name, "intel_pt") || starts_with(name, "intel_bts") ||
+	       starts_with(name, "cs_etm") || starts_with(name, "arm_spe");
+}
+
+#define TRACE_MESSAGE "%s is a hardware trace, which has no samples that llc-hotspot can read; "
+
+/* Takes out the events that never have samples. */
+static int keep_sampled(kernel_event_vec *events)
+{
+	const char *trace = NULL;
+	size_t kept = 0;
+
+	vec_for_each(event, events) {
+		if (is_hardware_trace(event->event->name))
+			trace = event->event->name;
+		else if (event->attr.type != PERF_TYPE_SOFTWARE ||
+			 event->attr.config != PERF_COUNT_SW_DUMMY)
+			events->items[kept++] = *event;
+	}
+	events->nr = kept;
+	if (trace && !kept)
+		return mp_error(
+			ENODATA,
+			TRACE_MESSAGE
+			"record with 'llc-hotspot --record FILE', or give Intel PT to 'memprof pt-flame'",
+			trace);
+	if (trace)
+		mp_note(TRACE_MESSAGE
+			"the other events are used, and 'memprof pt-flame' reads Intel PT",
+			trace);
+	return 0;
+}
+
 static int open_recorded(struct mp_node *node, enum method wanted)
 {
 	const struct llc *llc = mp_state(node);
@@ -111,6 +164,7 @@ static int open_recorded(struct mp_node *node, enum method wanted)
 	if (llc->options.frequency)
 		return mp_usage_error("a recording has its own rate; leave out -F");
 	err = replay_find(node->run->replay, llc->options.event ?: "*", NULL, &found);
+	err = err ?: keep_sampled(&found);
 	vec_for_each(event, &found)
 		best = MAX(best, rank_of(&event->attr, &found.items->attr, wanted));
 	if (!err && !best)

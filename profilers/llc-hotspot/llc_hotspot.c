@@ -73,7 +73,7 @@ static int add_to_table(struct mp_node *node, const struct hit *hit)
 	int err = mp_add_to_graph(node, &weighed);
 	struct row *row;
 
-	if (err || (llc->options.sharing && hit->certainty != CERTAINTY_EXACT))
+	if (err || (llc->options.sharing && !hit_is_located(hit)))
 		return err;
 	llc->has_hitm |= hit->source.is_hitm;
 	err = rows_add(&llc->rows, node, hit, &row);
@@ -123,6 +123,11 @@ static int llc_finish(struct mp_node *node)
 {
 	struct llc *llc = mp_state(node);
 
+	if (!llc->nr_samples && mp_is_replay(node) && !node->parent)
+		return mp_error(
+			ENODATA,
+			"the recording has no usable samples of %s; choose another of its events with -e, or record a busy target with 'llc-hotspot --record FILE'",
+			buf_string(&llc->plan.names));
 	if (!llc->nr_samples && llc->plan.method != METHOD_TIMER && !mp_is_replay(node))
 		mp_note("%s gave no samples; if the target was busy, the counter does not count, as in some VMs: try --method timer",
 			buf_string(&llc->plan.names));

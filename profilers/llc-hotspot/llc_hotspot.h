@@ -22,6 +22,7 @@ struct llc {
 	struct hits hits;
 	struct rows rows;
 	bool has_hitm;
+	bool is_estimate; /* a sample need not be at the access that caused it */
 	u64 nr_reports, nr_samples;
 };
 
@@ -44,6 +45,9 @@ void display_put_title(struct buf *out, const struct llc *llc);
 
 /* What became of the samples. */
 void display_put_census(struct buf *out, const struct llc *llc, const char *separator);
+
+/* Says so, and returns true, if the samples cannot show that there is no sharing. */
+bool display_put_doubt(struct buf *out, const struct llc *llc, const char *before);
 
 /* A "~" marks an estimate. */
 void display_put_share(struct buf *out, const struct llc *llc, u64 weight);

@@ -180,22 +180,32 @@ static const struct region *find_region(struct objects *objects, struct mp_node 
 	return node_find_region(node, &moved);
 }
 
+/* System V segments number their inodes apart from other anonymous memory; the path tells which. */
+static u64 identity_of(const struct region *region)
+{
+	u64 path = region->anonymous || !region->inode ? (uintptr_t)region->path : 0;
+
+	return hash_word(hash_word(path, region->device), region->inode);
+}
+
 struct object objects_find(struct objects *objects, struct mp_node *node,
 			   const struct mp_record *sample, u64 address, bool is_sure)
 {
 	const struct address_space *space = space_of(node, sample);
-	struct object object = { .space = sample->pid };
+	struct object object = { .space = sample->pid, .position = address };
 	const struct region *region;
 	int tid;
 
 	if (address_is_in_kernel(address))
-		return (struct object){ sample->in_kernel ? "[kernel data]" : NULL };
+		return (struct object){ sample->in_kernel ? "[kernel data]" : NULL,
+					.position = address };
 	region = find_region(objects, node, sample, address, is_sure);
 	if (!region)
 		return object;
-	/* Anonymous shared memory has no name, but is at the same address after a fork. */
-	if (region->shared)
-		object.space = hash_word((uintptr_t)region->path, region->start - region->offset);
+	if (region->shared) {
+		object.space = identity_of(region);
+		object.position = address - region->start + region->offset;
+	}
 	objects->name.size = objects->field.size = 0;
 	tid = stack_owner(objects, node, sample->pid, region, address);
 	if (tid)

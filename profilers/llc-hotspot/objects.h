@@ -10,8 +10,8 @@ struct object {
 	const char *name, *field;
 	const char *module; /* of a variable */
 	u64 offset, size;
-	/* With the address that was asked about, the same in all processes that share the byte. */
-	u64 space;
+	/* Together, the same in all processes that share the byte. */
+	u64 space, position;
 };
 
 /* All zeros is an empty one. */

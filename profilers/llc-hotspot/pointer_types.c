@@ -12,6 +12,12 @@
 enum {
 	MAX_SCOPE_DEPTH = 64,
 	MAX_VISITED = 512,
+	RESULT_REGISTER = 0,
+#ifdef __x86_64__
+	FIRST_ARGUMENT = 5,
+#else
+	FIRST_ARGUMENT = 0,
+#endif
 };
 
 /* Each search leaves what it has found in @part and @name. */
@@ -89,6 +95,37 @@ static bool find_frame_base(struct search *search, u64 address, int *reg, s64 *o
 	return true;
 }
 
+/* @steps are the location of a pointer of that type. */
+static bool try_pointer(struct search *search, Dwarf_Die type, const char *name,
+			const Dwarf_Op *steps, size_t count, const struct location *at)
+{
+	if (count == 1 && steps->atom == DW_OP_reg0 + at->reg)
+		return dereference(search, type, name, at->offset);
+	/* In a loop, the compiler may keep the pointer's value plus a constant. */
+	return count == 2 && steps->atom == DW_OP_breg0 + at->reg &&
+	       steps[1].atom == DW_OP_stack_value &&
+	       dereference(search, type, name, at->offset - (s64)steps->number);
+}
+
+/* A structure, such as a std::vector, whose members the compiler keeps in registers. */
+static bool try_pieces(struct search *search, const struct variable *local, const Dwarf_Op *steps,
+		       size_t count, const struct location *at)
+{
+	s64 offset = 0;
+
+	for (size_t first = 0, i = 0; i < count; i++) {
+		if (steps[i].atom != DW_OP_piece)
+			continue;
+		if (enter(search, local, offset) && search->part.kind == PART_POINTER &&
+		    try_pointer(search, search->part.type, local->name, steps + first, i - first,
+				at))
+			return true;
+		offset += (s64)steps[i].number;
+		first = i + 1;
+	}
+	return false;
+}
+
 static bool try_variable(struct search *search, Dwarf_Die *die, const struct location *at)
 {
 	struct variable local = { .name = dwarf_diename(die) ?: "?" };
@@ -103,15 +140,14 @@ static bool try_variable(struct search *search, Dwarf_Die *die, const struct loc
 				   address - search->bias, &steps, &count, 1) != 1 ||
 	    !count || !type_of(die, &local.type))
 		return false;
-	if (count == 1 && steps->atom == DW_OP_reg0 + at->reg)
-		return dereference(search, local.type, local.name, at->offset);
-	/* In a loop, the compiler may keep the pointer's value plus a constant. */
-	if (count == 2 && steps->atom == DW_OP_breg0 + at->reg &&
-	    steps[1].atom == DW_OP_stack_value)
-		return dereference(search, local.type, local.name, at->offset - (s64)steps->number);
-	return count == 1 && steps->atom == DW_OP_fbreg &&
+	if (try_pointer(search, local.type, local.name, steps, count, at))
+		return true;
+	if (dwarf_aggregate_size(&local.type, &local.size))
+		return false;
+	if (count > 1)
+		return try_pieces(search, &local, steps, count, at);
+	return steps->atom == DW_OP_fbreg &&
 	       find_frame_base(search, address, &reg, &frame_offset) && reg == at->reg &&
-	       !dwarf_aggregate_size(&local.type, &local.size) &&
 	       enter(search, &local, at->offset - frame_offset - (s64)steps->number);
 }
 
@@ -226,6 +262,55 @@ static const struct instruction *find_setter(const struct instruction *use, int 
 	return walk.setter;
 }
 
+/* The function that the call which returns to @address goes to. DWARF 4 has GNU's names. */
+static bool find_callee(Dwarf_Die *scope, u64 address, Dwarf_Die *callee, int depth)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Addr returns;
+	Dwarf_Die die;
+
+	if (depth == MAX_SCOPE_DEPTH || dwarf_child(scope, &die))
+		return false;
+	do {
+		int tag = dwarf_tag(&die);
+		bool is_gnu = tag == DW_TAG_GNU_call_site;
+
+		if ((is_gnu || tag == DW_TAG_call_site) &&
+		    !dwarf_formaddr(dwarf_attr(&die, is_gnu ? DW_AT_low_pc : DW_AT_call_return_pc,
+					       &attribute),
+				    &returns) &&
+		    returns == address)
+			return dwarf_formref_die(
+				dwarf_attr(&die, is_gnu ? DW_AT_abstract_origin : DW_AT_call_origin,
+					   &attribute),
+				callee);
+		if (dwarf_haspc(&die, address - 1) > 0 &&
+		    find_callee(&die, address, callee, depth + 1))
+			return true;
+	} while (dwarf_siblingof(&die, &die) == 0);
+	return false;
+}
+
+/* gcc drops a pointer that it gives to one of these, and goes on with the result. */
+static bool returns_its_argument(const char *name)
+{
+	return strstr(name, "memset") || strstr(name, "memcpy") || strstr(name, "memmove");
+}
+
+static bool try_result(struct search *search, const struct instruction *call, s64 offset)
+{
+	const struct register_sum argument = { FIRST_ARGUMENT, NO_REGISTER };
+	Dwarf_Die callee, type;
+	const char *name;
+
+	if (!find_callee(&search->function, call->address + call->size - search->bias, &callee, 0))
+		return false;
+	name = dwarf_diename(&callee) ?: "?";
+	if (type_of(&callee, &type) && dereference(search, type, name, offset))
+		return true;
+	return returns_its_argument(name) && try_sum(search, call, &argument, offset);
+}
+
 static bool try_register(struct search *search, const struct location *at)
 {
 	const struct computation *result;
@@ -242,6 +327,8 @@ static bool try_register(struct search *search, const struct location *at)
 			 find_setter(at->instruction, at->reg, true);
 	if (!setter)
 		return false;
+	if (setter->flow == FLOW_CALL)
+		return at->reg == RESULT_REGISTER && try_result(search, setter, at->offset);
 	if (setter->value.reg == at->reg && setter->accesses->reads)
 		return try_loaded_pointer(search, setter, at->offset);
 	result = &setter->result;

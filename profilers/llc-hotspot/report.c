@@ -44,7 +44,7 @@ static struct payload payload_at(const struct llc *llc, const struct place *plac
 	enum method method = llc->plan.method;
 
 	return (struct payload){ .method = method_names[method],
-				 .estimate = method == METHOD_TIMER,
+				 .estimate = llc->is_estimate,
 				 .events = known_if(method == METHOD_COUNTER, weight),
 				 .total_latency = known_if(method == METHOD_PRECISE, weight),
 				 .hitm = known_if(method == METHOD_PRECISE, hitm),
@@ -126,7 +126,7 @@ static void describe_sharing(struct payload *payload, struct texts *texts, const
 	payload->name = text_of(&texts->name);
 	payload->field = text_of(&texts->field);
 	payload->lines = text_of(&texts->lines);
-	payload->kind = sharers_share_bytes(sharers) ? "true" : "false";
+	payload->kind = sharers_kind(sharers);
 	payload->evidence = row->hitm ? "hitm" : "addresses";
 	payload->threads = payload_array(0, nr_threads);
 	payload->offsets = payload_array(1, nr_offsets);
@@ -175,13 +175,15 @@ static bool is_contended(const struct llc *llc, const struct row *row)
 	return llc->has_hitm ? row->hitm : sharers_contend(row->sharers);
 }
 
-static void note_quality(const struct llc *llc)
+static void note_quality(const struct llc *llc, size_t nr_shown)
 {
 	auto_buf struct buf text = {};
 
 	escape_text(&text, llc->title.data, llc->title.size);
 	buf_puts(&text, ": ");
 	display_put_census(&text, llc, "; ");
+	if (llc->options.sharing && !nr_shown)
+		display_put_doubt(&text, llc, ". ");
 	mp_note("%s", buf_string(&text));
 }
 
@@ -209,7 +211,7 @@ int report_rows(struct mp_node *node, u64 start_ns, u64 end_ns)
 	if (err >= 0 && mp_prints_text(node))
 		err = display_rows(node, &list, rest, start_ns, end_ns);
 	else if (err >= 0 && (!llc->nr_reports || llc->rows.dropped_samples))
-		note_quality(llc);
+		note_quality(llc, nr_shown);
 	vec_fini(&list);
 	return MIN(err, 0);
 }

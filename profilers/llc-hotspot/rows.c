@@ -61,13 +61,16 @@ static int drop_lighter_half(struct rows *rows)
 	return err;
 }
 
+static u64 block_size(enum view view)
+{
+	return view == VIEW_PAGE ? getpagesize() : CACHE_LINE_SIZE;
+}
+
 /* The start of the hit's cache line or page, if the view has such rows and it is known. */
 static u64 block_of(enum view view, const struct hit *hit)
 {
-	u64 size = view == VIEW_PAGE ? getpagesize() : CACHE_LINE_SIZE;
-
-	return view >= VIEW_CACHELINE && hit->certainty == CERTAINTY_EXACT ? hit->address & -size :
-									     MP_MISSING;
+	return view >= VIEW_CACHELINE && hit_is_located(hit) ? hit->address & -block_size(view) :
+							       MP_MISSING;
 }
 
 /* Writes the name of the hit's row, and returns what tells that from others of the name. */
@@ -109,7 +112,7 @@ static u64 put_name(struct buf *out, enum view view, const struct hit *hit)
 			return 0;
 		}
 		buf_printf(out, "%#" PRIx64, block_of(view, hit));
-		return object->space;
+		return hash_word(hash_word(0, object->space), object->position & -block_size(view));
 	}
 }
 
@@ -121,7 +124,9 @@ static struct row *find_row(struct rows *rows, const struct hit *hit)
 
 	name->size = 0;
 	key = put_name(name, rows->view, hit);
-	key = hash_bytes(hash_word(0, key), name->data, name->size);
+	/* Shared memory may have another address in each process. */
+	if (block_of(rows->view, hit) == MP_MISSING)
+		key = hash_bytes(hash_word(0, key), name->data, name->size);
 	row = map_get(&rows->by_key, key);
 	if (row || name->failed)
 		return row;
@@ -229,7 +234,7 @@ static void count(struct row *row, const struct hit *hit)
 	row->tid = row->tid == hit->sample->tid ? row->tid : -1;
 	row->samples++;
 	row->weight += hit->weight;
-	row->approximate += hit->certainty == CERTAINTY_OBJECT;
+	row->approximate += hit_is_approximate(hit);
 	row->unresolved += hit->certainty == CERTAINTY_NONE;
 	row->hitm += hit->source.is_hitm;
 	row->latency_sum += hit->latency;

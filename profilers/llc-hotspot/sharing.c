@@ -57,6 +57,16 @@ static int count_access(struct sharers *sharers, const struct hit *hit)
 	return sharers->nr < MAX_SHARERS ? append(sharers, new, hit) : 0;
 }
 
+/* Threads that follow each other, as on a reused stack, never do. */
+static bool comes_back(const struct sharers *sharers, int tid)
+{
+	for (size_t i = 0; i < sharers->nr; i++) {
+		if (sharers->items[i].tid == tid)
+			return true;
+	}
+	return tid == sharers->earlier_tid;
+}
+
 int sharers_add(struct sharers **found, const struct hit *hit)
 {
 	struct sharers *sharers = *found ?: calloc(1, sizeof(*sharers));
@@ -67,7 +77,10 @@ int sharers_add(struct sharers **found, const struct hit *hit)
 		return -ENOMEM;
 	sharers->handovers += sharers->nr && sharers->tid != sample->tid &&
 			      (sharers->wrote || hit->modifies) &&
-			      sample->time_ns < sharers->time_ns + HANDOVER_NS;
+			      sample->time_ns < sharers->time_ns + HANDOVER_NS &&
+			      comes_back(sharers, sample->tid);
+	if (sharers->tid != sample->tid)
+		sharers->earlier_tid = sharers->tid;
 	sharers->time_ns = sample->time_ns;
 	sharers->tid = sample->tid;
 	sharers->wrote = hit->modifies;
@@ -85,9 +98,10 @@ static bool collide(const struct sharer *a, const struct sharer *b)
 	       a->offset < b->offset + MAX(b->size, 1) && b->offset < a->offset + MAX(a->size, 1);
 }
 
-bool sharers_share_bytes(const struct sharers *sharers)
+const char *sharers_kind(const struct sharers *sharers)
 {
 	const struct sharer *end = sharers->items + sharers->nr;
+	bool has_writer = false, has_others = false;
 	s64 balance = 0;
 
 	for (const struct sharer *one = sharers->items; one < end; one++) {
@@ -96,8 +110,12 @@ bool sharers_share_bytes(const struct sharers *sharers)
 		while (other < end && !collide(one, other))
 			other++;
 		balance += other < end ? (s64)one->samples : -(s64)one->samples;
+		has_writer |= one->writes;
+		has_others |= one->tid != sharers->items->tid;
 	}
-	return balance >= 0;
+	if (!has_writer || !has_others)
+		return NULL;
+	return balance >= 0 ? "true" : "false";
 }
 
 static int compare_sharers(const void *left, const void *right)

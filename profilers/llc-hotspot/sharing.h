@@ -27,19 +27,22 @@ struct sharers {
 
 	/* The latest sample */
 	u64 time_ns;
-	int tid;
+	int tid, earlier_tid; /* the latter had the line before it */
 	bool wrote;
 };
 
-/* Makes *@found if it is NULL. The hit must have its exact address. */
+/* Makes *@found if it is NULL. The hit must be located. */
 int sharers_add(struct sharers **found, const struct hit *hit);
 void sharers_free(struct sharers *sharers);
 
 /* By the samples' addresses and times alone. */
 bool sharers_contend(const struct sharers *sharers);
 
-/* Whether most samples are on bytes that another thread uses too, with one of the two writing. */
-bool sharers_share_bytes(const struct sharers *sharers);
+/*
+ * "true" if most samples are on bytes that another thread uses too, with one of the two writing,
+ * and else "false". NULL unless both a writer and another thread were sampled.
+ */
+const char *sharers_kind(const struct sharers *sharers);
 
 /* By offset and thread. */
 void sharers_sort(struct sharers *sharers);

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import platform
 
 import pytest
 
@@ -43,7 +44,9 @@ def test_the_cold_load_is_found(host, build):
         part line; {JSON} --by line -- {program} misses {LOADS}
         part chase; {JSON} --by object -- {program} chase {LOADS}
         part member; {JSON} --by field -- {program} members {LOADS}
+        part cleared; {JSON} --by field -- {program} cleared-members {LOADS}
         part heap; {JSON} --by field -- {program} heap-members {LOADS}""")
+    assert first(result, "cleared", 0.6)["name"] == "record.hot"
     row = first(result, "object")
     assert (row["name"], row["method"], row["estimate"]) == ("cold_table", "timer", True)
     assert row["latency"] is row["level"] is row["events"] is None
@@ -78,9 +81,59 @@ def test_code_with_no_symbols_or_no_optimisation(host):
         cp "$(command -v cache)" stripped && strip stripped
         gcc -O0 {BUILD} -o plain
         part stripped; {JSON} --by object -- ./stripped misses {LOADS}
+        {views(f'./plain cleared-members {LOADS}', 'object')}
+        part sharing; {JSON} --sharing -- ./plain false-sharing 50000000 plain
         part plain; {JSON} --by field -- ./plain heap-chase {LOADS}""")
+    row = first(result, "object", 0.7)
+    assert row["name"].startswith("[anonymous") and row["approximate"] < row["samples"] / 10
+    row, = result.records("sharing")
+    assert (row["kind"], row["field"]) == ("false", "pair.left, pair.right")
     assert first(result, "stripped")["name"] == "[data of stripped]"
-    assert first(result, "plain", 0.6)["name"] == "node.next"
+    row = first(result, "plain", 0.6)
+    assert row["name"] == "node.next" and row["unresolved"] < row["samples"] / 10
+
+
+def test_a_vector_and_a_chase_through_two_registers(host, tmp_path):
+    (tmp_path / "v.cc").write_text("""#include <vector>
+        struct item { item *next; char text[48]; unsigned long hot; };
+        __attribute__((noinline)) item *walk(item *at, long count) {
+            while (count--) at = at->next;
+            return at;
+        }
+        int main(int argc, char **) {
+            std::vector<item> all(1 << 21);
+            unsigned long x = 1;
+            for (unsigned long i = 0; i < all.size(); i++)
+                all[i].next = &all[(i * 1664525 + 1013904223) % all.size()];
+            if (argc > 1) return !walk(all.data(), 1500000L * (argc - 1));
+            for (int i = 0; i < 1500000; i++)
+                x = x * 6364136223846793005 + 1 + all[(x >> 33) % all.size()].hot;
+            return !x;
+        }""")
+    result = host.run(f"""
+        g++ -O2 -g {tmp_path}/v.cc -o gnu; clang++ -O2 -g {tmp_path}/v.cc -o llvm
+        part vector; {JSON} --by field -- ./gnu
+        part chase; {JSON} --by object -- ./llvm chase""")
+    assert first(result, "vector", 0.5)["name"] == "item.hot"
+    assert first(result, "chase", 0.7)["name"].startswith("[anonymous")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 repeats instructions")
+def test_a_repeated_instruction_has_no_field(host):
+    row = first(host.run(f"{JSON} --by field -- cache sweep 5"), share=0.5)
+    assert (row["name"], row["field"]) == ("records", None)
+
+
+def test_sharing_goes_by_the_memory_and_not_its_address(host):
+    result = host.run(f"""
+        part serial; {JSON} --sharing -- cache serial 1500000
+        part apart; {JSON} --sharing -- cache processes 15000000 apart
+        part file; {JSON} --sharing -- cache processes 15000000
+        part idle; memprof llc --method timer --sharing -- true""")
+    assert result.part("serial") == result.part("apart") == ""
+    row, = result.records("file")
+    assert (row["kind"], row["offsets"]) == ("false", [0, 8]) and "memfd:both" in row["name"]
+    assert "Too few samples" in result.part("idle")
 
 
 def test_arithmetic_takes_no_memory_time(host):
@@ -199,7 +252,7 @@ def test_cycles_on_arm64(arm64):
         part best; memprof llc --sharing -- cache arithmetic 10""")
     rows = {row["name"]: row for row in result.records()}
     cold, warm = rows["cold_table"], rows["warm_table"]
-    assert (cold["method"], cold["approximate"]) == ("counter", 0)
+    assert (cold["method"], cold["approximate"], cold["estimate"]) == ("counter", 0, True)
     assert f"cache.c:{cold['line']}" == line_of("cold load")
     assert f"cache.c:{warm['line']}" == line_of("warm load")
     assert (cold["events"], warm["events"]) == pytest.approx((3000000, 3000000), rel=0.3)

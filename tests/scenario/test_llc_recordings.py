@@ -79,6 +79,25 @@ def test_hitm_decides_where_the_hardware_gives_it(sanitized, tmp_path):
                                              (0x2000, "true", "hitm", 10, 100)]
 
 
+def test_the_kind_is_unknown_without_the_other_party(host, tmp_path):
+    write_recording(tmp_path / "data", [
+        (7, 0x1000, 300, LOAD | L3_HIT | HITM),
+        (7, 0x2000, 100, LOAD | L3_HIT | HITM), (8, 0x2008, 100, LOAD | L3_HIT | HITM)])
+    result = host.run(f"memprof llc --sharing --format json --input {tmp_path}/data")
+    assert [row["kind"] for row in result.records()] == [None, None]
+
+
+def test_a_recording_with_no_samples_is_an_error(host, tmp_path):
+    write_recording(tmp_path / "data", [])
+    assert "no usable samples" in host.run(f"memprof llc --input {tmp_path}/data", status=1).err
+
+
+def test_a_hardware_trace_is_passed_over(host, corpus):
+    result = host.run(f"memprof llc --input {corpus}intel_pt-4.14 --format json")
+    assert "is a hardware trace" in result.err
+    assert {(row["sampled"], row["estimate"]) for row in result.records()} == {("cycles", True)}
+
+
 def test_a_table_is_bounded_and_keeps_what_is_hot(sanitized, tmp_path):
     write_recording(tmp_path / "data", [(7, 64 * i if i % 100 else 64, 100, LOAD | L3_HIT)
                                         for i in range(2, 40001)])

@@ -8,6 +8,7 @@
 #include <regex.h>
 #include <signal.h>
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 
@@ -39,6 +40,7 @@ struct step {
 	u64 ip, values[17];
 	struct mp_registers registers;
 	const struct instruction *instruction;
+	u64 stack[32];
 };
 
 static void exercise_the_library(void)
@@ -70,7 +72,8 @@ static bool take_step(pid_t child, struct step *step)
 			       { r.rax, r.rbx, r.rcx, r.rdx, r.rsi, r.rdi, r.rbp, r.rsp, r.rip,
 				 r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15 },
 			       { PERF_REGISTERS_GENERAL, step->values } };
-	return true;
+	return process_vm_readv(child, &(struct iovec){ step->stack, sizeof(step->stack) }, 1,
+				&(struct iovec){ (void *)r.rsp, sizeof(step->stack) }, 1, 0) > 0;
 }
 
 struct score {
@@ -80,6 +83,8 @@ struct score {
 static void check_step(struct score *score, const struct step *before, const struct step *after)
 {
 	const struct instruction *ran = before->instruction;
+	const struct mp_record sample = { .registers = after->registers,
+					  .user_stack = { after->stack, sizeof(after->stack) } };
 	u64 truth, recovered;
 	struct blame blame;
 
@@ -90,7 +95,8 @@ static void check_step(struct score *score, const struct step *before, const str
 	if (blame.instruction != ran)
 		return;
 	score->blamed++;
-	if (blame_address(&blame, before->ip, &after->registers, &recovered) != CERTAINTY_EXACT)
+	if (blame_address(&blame, before->ip, &sample, &(struct map){}, &recovered) !=
+	    CERTAINTY_EXACT)
 		return;
 	instruction_address(ran, blame.access, before->ip, &before->registers, BEFORE_INSTRUCTION,
 			    &truth);

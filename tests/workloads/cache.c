@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Programs that wait on memory in known places. A test finds each line by the comment on it. */
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdint.h>
+#include <sys/wait.h>
 
 #include "tests/workloads/common.h"
 
@@ -112,6 +114,29 @@ static VISIBLE void heap_members(long count, char **arguments)
 	for (long i = 0; i < count; i++)
 		x = SCRAMBLE(x) + heap_records[(x >> 33) % NR_RECORDS].hot;
 	result = (long)x;
+}
+
+static VISIBLE uint64_t next_random(uint64_t x)
+{
+	return SCRAMBLE(x);
+}
+
+/* At -O2 the pointer is the result of memset(), and at -O0 it lies above the stack pointer. */
+static VISIBLE void clear_and_read(struct record *all, long count)
+{
+	uint64_t x = next_random(1);
+
+	memset(all, 1, sizeof(records));
+	BARRIER();
+	while (count--)
+		x = SCRAMBLE(x) + all[(x >> 33) % NR_RECORDS].hot;
+	result = (long)x;
+}
+
+static void cleared_members(long count, char **arguments)
+{
+	heap_records = malloc(sizeof(records));
+	clear_and_read(heap_records, count);
 }
 
 static VISIBLE struct node *walk(struct node *node, long count)
@@ -241,6 +266,53 @@ static void in_turn(long count, char **arguments)
 	pthread_join(thread, NULL);
 }
 
+static VISIBLE void *add_on_own_stack(void *count)
+{
+	volatile long word = 0;
+
+	return add_atomically(&(struct job){ &word, *(long *)count });
+}
+
+/* Each thread gets the stack of the one before it. */
+static void serial(long count, char **arguments)
+{
+	pthread_t thread;
+
+	for (int i = 0; i < 20; i++) {
+		pthread_create(&thread, NULL, add_on_own_stack, &count);
+		pthread_join(thread, NULL);
+	}
+}
+
+/* Two processes map one file at two addresses or, with an argument, two memories at one. */
+static void processes(long count, char **arguments)
+{
+	int fd = memfd_create("both", 0), flags = MAP_SHARED | MAP_FIXED;
+	char *room = map_pages(2, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+	bool is_parent;
+	long *words;
+
+	if (ftruncate(fd, PAGE))
+		err(1, "memfd");
+	is_parent = fork();
+	words = *arguments ? mmap(room, PAGE, PROT_WRITE, flags | MAP_ANONYMOUS, -1, 0) :
+			     mmap(room + (is_parent ? PAGE : 0), PAGE, PROT_WRITE, flags, fd, 0);
+	add_atomically(&(struct job){ &words[is_parent], count });
+	wait(NULL);
+}
+
+static VISIBLE void sweep(long count, char **arguments)
+{
+#ifdef __x86_64__
+	while (count--) {
+		size_t size = sizeof(records);
+		void *at = records;
+
+		__asm__ volatile("rep stosb" : "+D"(at), "+c"(size) : "a"(1) : "memory");
+	}
+#endif
+}
+
 static VISIBLE void *touch_own_stack(void *argument)
 {
 	char room[64 * PAGE];
@@ -285,6 +357,10 @@ int main(int argc, char **argv)
 		{ "no-sharing", no_sharing },
 		{ "read-sharing", read_sharing },
 		{ "in-turn", in_turn },
+		{ "serial", serial },
+		{ "processes", processes },
+		{ "sweep", sweep },
+		{ "cleared-members", cleared_members },
 		{ "objects", objects },
 		{},
 	};
