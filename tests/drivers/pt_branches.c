@@ -12,9 +12,7 @@ static void print(const struct branch *branch)
 					     "interrupt", "resume", "overflow", "error" };
 	bool starts = branch->flags & BRANCH_STARTS, stops = branch->flags & BRANCH_STOPS;
 
-	/* One that goes nowhere stands for the start of a piece. */
-	if (branch->kind == BRANCH_RENAME ||
-	    (branch_is_inner(branch) && branch->from_ip == branch->to_ip))
+	if (branch->kind == BRANCH_RENAME)
 		return;
 	printf("%d %d %" PRIu64 " %s%s %" PRIx64 " %" PRIx64 " %s\n", branch->tid, branch->cpu,
 	       branch->time_ns, stops ? "end-" : "", starts ? "start" : kinds[branch->kind],

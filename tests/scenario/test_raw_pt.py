@@ -163,6 +163,21 @@ def test_a_gap_gets_a_frame_and_decoding_goes_on(folder, words, tmp_path, damage
     assert sum(stacks.values()) == words[-1].time_ns - words[0].time_ns
 
 
+def test_decoding_goes_on_where_there_is_code_again(folder, tmp_path):
+    recording = Recording(folder / "long.data")
+    recording.records = [one for one in recording.records if b"/libc.so" not in one]
+    path = recording.save(tmp_path / "no-libc")
+    truth = weights((folder / "words").read_text())
+    assert calls_in(pt_flame(path, "--format", "json").stdout)["compare"] == 40 * truth["compare"]
+    # The calls from qsort are where it starts again.
+    starts = [branch for branch in our_branches(path) if branch.kind == "start"]
+    (compare, count), = Counter(start.target for start in starts).most_common(1)
+    calls = [branch for branch in our_branches(folder / "long.data") if branch.target == compare]
+    assert count == len(calls)
+    resumed = [start for start in starts if start.target == compare]
+    assert max(abs(start.time_ns - call.time_ns) for start, call in zip(resumed, calls)) <= 200
+
+
 def test_random_damage_ends_no_run(folder, tmp_path):
     recording, chance = Recording(folder / "long.data"), random.Random(1)
     for block in recording.blocks:
@@ -262,7 +277,8 @@ def test_packets_of_real_hardware(skylake):
     ours = [branch for branch in our_branches(skylake) if branch.kind == "start"]
     assert len(ours) == 11 and len(set(ours) & set(theirs)) >= 3
     done = pt_flame(skylake, "--flame-graph", "-")
-    assert "lacks" in done.stderr and "[kernel]" in done.stderr and "[decode error]" in done.stdout
+    assert re.search("lacks /lib64/ld-2.23.so, .*libc-2.23.so", done.stderr)
+    assert "[kernel];[decode error]" in done.stdout
 
 
 FORMATS = {"pt": "0", "cyc": "1", "mtc": "9", "tsc": "10", "noretcomp": "11", "branch": "13",

@@ -61,7 +61,7 @@ static int open_module(struct module *module)
 	return file_in_memory(bytes, size);
 }
 
-/* Narrows @range to the segment that has @address, and copies it. Only kcore has it as patched. */
+/* Narrows @range to a segment, and copies it. Only kcore has the code as the kernel patched it. */
 static int copy_kernel(const struct modules *modules, u64 address, struct code_range *range)
 {
 	auto_buf struct buf path = {};
@@ -83,7 +83,7 @@ static int copy_kernel(const struct modules *modules, u64 address, struct code_r
 			break;
 		if (segment.p_type != PT_LOAD ||
 		    segment.p_vaddr > (address | (KERNEL_PART_SIZE - 1)) ||
-		    segment.p_vaddr + segment.p_filesz <= range->start)
+		    segment.p_vaddr + segment.p_filesz <= MAX(range->start, segment.p_vaddr))
 			continue;
 		range->start = MAX(range->start, segment.p_vaddr);
 		size = pread(fd, bytes,

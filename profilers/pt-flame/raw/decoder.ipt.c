@@ -2,6 +2,7 @@
 #include "core/base/error.h"
 #include "core/descriptors.h"
 #include "core/node.h"
+#include "profilers/pt-flame/engine.h"
 #include "profilers/pt-flame/raw/decoder.h"
 #include "profilers/pt-flame/raw/flow.h"
 
@@ -21,21 +22,15 @@ struct decoder {
 	struct piece_source source;
 	struct flow_setup setup;
 	struct traced_code code;
-	u64 errors, overflows;
+	bool has_losses;
 	struct lane_state lanes[];
 };
 
 /* What a piece's counts hold. */
 enum {
-	HAS_PACKETS_AND_STATE,
-	ERRORS,
-	OVERFLOWS,
-};
-
-enum {
-	HAS_PACKETS = 1 << 0,
-	STARTS_RUNNING = 1 << 1,
-	ENDS_RUNNING = 1 << 2,
+	HAS_PACKETS,
+	STARTS_RUNNING,
+	ENDS_RUNNING,
 };
 
 static int cut(struct piece_source *source, struct piece *piece)
@@ -49,6 +44,7 @@ static int cut(struct piece_source *source, struct piece *piece)
 
 		if (state->at == stretch->size)
 			continue;
+		decoder->has_losses |= stretch->ends_in_loss;
 		piece->context = stretch;
 		piece->offset = state->at;
 		piece->size = MIN(stretch->size - state->at, PIECE_SIZE);
@@ -122,11 +118,9 @@ static int decode(struct piece_source *source, struct piece *piece, void **worke
 	if (!*worker)
 		return -ENOMEM;
 	err = flow_follow(&decoder->setup, *worker, &packets, &piece->branches, &result);
-	piece->counts[HAS_PACKETS_AND_STATE] = HAS_PACKETS |
-					       (result.starts_running ? STARTS_RUNNING : 0) |
-					       (result.ends_running ? ENDS_RUNNING : 0);
-	piece->counts[ERRORS] = result.errors;
-	piece->counts[OVERFLOWS] = result.overflows;
+	piece->counts[HAS_PACKETS] = true;
+	piece->counts[STARTS_RUNNING] = result.starts_running;
+	piece->counts[ENDS_RUNNING] = result.ends_running;
 	return err;
 }
 
@@ -138,9 +132,8 @@ static void drop_start(branch_vec *branches)
 	while (first < end && first->kind == BRANCH_RENAME)
 		first++;
 	if (first < end && (first->flags & BRANCH_STARTS)) {
-		first->from = first->to;
-		first->from_ip = first->to_ip;
-		first->flags = 0;
+		memmove(first, first + 1, (end - first - 1) * sizeof(*first));
+		branches->nr--;
 	}
 }
 
@@ -148,14 +141,11 @@ static int settle(struct piece_source *source, struct piece *piece)
 {
 	struct decoder *decoder = (struct decoder *)source;
 	struct lane_state *lane = &decoder->lanes[piece->lane];
-	u64 state = piece->counts[HAS_PACKETS_AND_STATE];
 
-	if (lane->is_running && (state & STARTS_RUNNING))
+	if (lane->is_running && piece->counts[STARTS_RUNNING])
 		drop_start(&piece->branches);
-	if (state)
-		lane->is_running = state & ENDS_RUNNING;
-	decoder->errors += piece->counts[ERRORS];
-	decoder->overflows += piece->counts[OVERFLOWS];
+	if (piece->counts[HAS_PACKETS])
+		lane->is_running = piece->counts[ENDS_RUNNING];
 	return 0;
 }
 
@@ -195,14 +185,8 @@ void decoder_note_quality(struct piece_source *source)
 	u64 lost = decoder->setup.trace->lost_records;
 
 	traced_code_note_missing(&decoder->code);
-	if (decoder->errors)
-		mp_note("the trace could not be followed in %" PRIu64
-			" place%s, where code is missing, generated or changed; calls there are not counted",
-			decoder->errors, plural(decoder->errors));
-	if (decoder->overflows)
-		mp_note("the trace has %" PRIu64
-			" gap%s where a buffer was full, and calls there are not counted; use a larger -m, or an address filter",
-			decoder->overflows, plural(decoder->overflows));
+	if (decoder->has_losses && !decoder->setup.trace->info.is_snapshot)
+		mp_note("packets were lost because a ring was full; record with a larger -m, an address filter, or --overwrite");
 	if (lost)
 		mp_note("%" PRIu64
 			" records of mappings or switches were lost, so some of the trace may be given to the wrong thread",
@@ -218,7 +202,8 @@ void decoder_free(struct piece_source *source)
 int decoder_replay(struct pt_job *job, struct trace *trace)
 {
 	struct piece_source *source;
-	int err = decoder_new(trace, job->functions, node_target(job->node), false, &source);
+	int err = decoder_new(trace, job->functions, node_target(job->node),
+			      engine_needs_all(job->engine), &source);
 
 	if (err)
 		return err;

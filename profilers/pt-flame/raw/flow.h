@@ -15,6 +15,7 @@ enum {
 struct flow_setup {
 	const struct trace *trace;
 	const struct target *target; /* whose threads are wanted; NULL for all */
+	int own_pid;
 	struct pt_config config;
 	bool keeps_inner; /* see branch_is_inner() */
 };
@@ -31,7 +32,6 @@ struct flow_result {
 	/* Tracing was on at the first PSB, which the first branch with BRANCH_STARTS stands for. */
 	bool starts_running;
 	bool ends_running;
-	u64 errors, overflows;
 };
 
 void flow_setup_init(struct flow_setup *setup, const struct trace *trace);

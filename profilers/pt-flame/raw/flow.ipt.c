@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "profilers/pt-flame/raw/flow.h"
+#include "profilers/pt-flame/raw/scout.h"
 
 enum {
 	/* With the wrong file, the code may go round for ever without using up a packet. */
@@ -40,7 +41,7 @@ void flow_setup_init(struct flow_setup *setup, const struct trace *trace)
 	const char *cpuid = trace->recording->cpuid ?: "";
 	char *rest;
 
-	*setup = (struct flow_setup){ trace };
+	*setup = (struct flow_setup){ trace, .own_pid = getpid() };
 	pt_config_init(config);
 	if (starts_with(cpuid, "GenuineIntel,")) {
 		config->cpu.vendor = pcv_intel;
@@ -68,7 +69,7 @@ static __always_inline u64 time_at(struct flow *flow, u64 tsc)
 {
 	const struct intel_pt_info *info = &flow->setup->trace->info;
 	const int missing_bits = 64 - TSC_PACKET_BITS;
-	u64 reference = flow->packets->stretch->reference, whole;
+	u64 reference = flow->packets->stretch->reference ?: tsc, whole;
 
 	if (tsc <= flow->converted_tsc && flow->converted_tsc - tsc < UINT64_C(1) << 55)
 		return flow->time_ns;
@@ -113,10 +114,7 @@ static void emit_stop(struct flow *flow, u64 ip, enum branch_kind kind)
 
 static void emit_gap(struct flow *flow, enum branch_kind kind)
 {
-	*(kind == BRANCH_ERROR ? &flow->result->errors : &flow->result->overflows) += 1;
-	/* Before its first time, the trace does not tell whose it is. */
-	if (flow->tsc)
-		emit(flow, flow->tsc, (struct branch){ .kind = kind });
+	emit(flow, flow->tsc, (struct branch){ .kind = kind });
 	flow->is_running = false;
 	flow->awaits = AWAITS_NOTHING;
 }
@@ -131,6 +129,8 @@ static bool is_wanted(const struct flow *flow, u64 time_ns)
 
 	if (!target)
 		return true;
+	if (!target->is_recorded && sample.pid == flow->setup->own_pid)
+		return false;
 	name = sideband_name(&flow->setup->trace->sideband, sample.pid, time_ns) ?: "";
 	if (target->comm[0] && strcmp(name, target->comm) != 0)
 		return false;
@@ -280,6 +280,7 @@ static __always_inline int take_events(struct flow *flow, int status)
 static __always_inline int take_block(struct flow *flow, int status)
 {
 	bool is_last = status & pts_eos;
+	const struct place *from;
 	struct pt_block block;
 
 	/* The decoder must have the right code before it reads the first block in user mode. */
@@ -295,7 +296,10 @@ static __always_inline int take_block(struct flow *flow, int status)
 	flow->ip = block.end_ip;
 	if (block.iclass == ptic_other || block.iclass == ptic_ptwrite)
 		return status;
-	flow->from = *places_get(flow->places, block.end_ip);
+	from = places_get(flow->places, block.end_ip);
+	if (from->stays_inside && likely(!flow->setup->keeps_inner))
+		return status;
+	flow->from = *from;
 	flow->from_tsc = flow->tsc;
 	flow->awaits = flow->from.kind == NO_BRANCH ? AWAITS_NOTHING : AWAITS_TARGET;
 	return status;
@@ -320,13 +324,42 @@ static int follow(struct flow *flow, int status)
 	}
 }
 
-static void follow_all(struct flow *flow)
+static bool has_code(struct flow *flow, const struct scout *scout)
+{
+	const struct sideband *sideband = &flow->setup->trace->sideband;
+	struct code_range range;
+	int pid;
+
+	flow->tsc = scout->tsc;
+	pid = running_thread(flow).pid;
+	return traced_code_find(flow->places->code,
+				sideband_space(sideband, pid, time_at(flow, flow->tsc)), scout->ip,
+				&range);
+}
+
+/* After an error since the PSB at @psb: the offset of the one at which to go on. */
+static u64 recover(struct flow *flow, struct scout *scout, u64 psb)
+{
+	u64 offset = 0, from;
+
+	/* It reads ahead, and may have read a PSB that the code had not reached. */
+	pt_blk_get_offset(flow->decoder, &offset);
+	from = MAX(offset - MIN(offset, MAX_STATUS_SIZE), flow->passed);
+	psb = trace_find_psb((char *)flow->packets->bytes, flow->packets->size, MAX(from, psb + 1));
+	while (scout_next(scout, offset, psb)) {
+		if (has_code(flow, scout) && scout_plant_psb(scout, &psb))
+			break;
+	}
+	return psb;
+}
+
+static void follow_all(struct flow *flow, struct scout *scout)
 {
 	const struct flow_packets *packets = flow->packets;
 
 	for (u64 psb = 0; psb < packets->size;) {
 		int status = pt_blk_sync_set(flow->decoder, psb);
-		u64 tsc, offset = 0;
+		u64 tsc;
 
 		if (status >= 0) {
 			if (pt_blk_time(flow->decoder, &tsc, NULL, NULL) >= 0)
@@ -340,10 +373,7 @@ static void follow_all(struct flow *flow)
 			return;
 		flow->places->failed |= status == -pte_nomem;
 		emit_gap(flow, BRANCH_ERROR);
-		/* It reads ahead, and may have read a PSB that the code had not reached. */
-		pt_blk_get_offset(flow->decoder, &offset);
-		offset = MAX(offset - MIN(offset, MAX_STATUS_SIZE), flow->passed);
-		psb = trace_find_psb((char *)packets->bytes, packets->size, MAX(offset, psb + 1));
+		psb = recover(flow, scout, psb);
 	}
 }
 
@@ -352,6 +382,7 @@ int flow_follow(const struct flow_setup *setup, struct places *places,
 		struct flow_result *result)
 {
 	struct pt_config config = setup->config;
+	guarded(scout_fini) struct scout scout = { &config };
 	struct flow flow = { .setup = setup,
 			     .packets = packets,
 			     .places = places,
@@ -364,7 +395,7 @@ int flow_follow(const struct flow_setup *setup, struct places *places,
 	flow.decoder = pt_blk_alloc_decoder(&config);
 	if (!flow.decoder)
 		return -ENOMEM;
-	follow_all(&flow);
+	follow_all(&flow, &scout);
 	if (!packets->overlap && packets->stretch->ends_in_loss)
 		emit_gap(&flow, BRANCH_OVERFLOW);
 	else if (!packets->overlap && flow.is_running)

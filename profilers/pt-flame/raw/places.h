@@ -19,6 +19,7 @@ struct place {
 	u8 flags;	       /* BRANCH_TO_ENTRY, or 0 */
 	u8 kind;	       /* enum branch_kind of its instruction, or NO_BRANCH */
 	u8 fall_through;       /* the size of a conditional jump; else 0 */
+	bool stays_inside;     /* it is a conditional jump within its function */
 	bool switches_threads; /* the kernel goes on with another stack here */
 };
 

@@ -127,24 +127,39 @@ static u8 kind_of(const u8 *opcode)
 	}
 }
 
-static void classify(struct place *place, const u8 *bytes)
+static bool is_inside(struct places *places, const struct place *place, u64 ip)
+{
+	bool is_entry;
+
+	return traced_code_function(places->code, places->space, ip, &is_entry) == place->function;
+}
+
+static void classify(struct places *places, struct place *place, const u8 *bytes)
 {
 	static const char prefixes[] = "\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3";
 	const u8 *opcode = bytes;
+	s32 distance;
 
 	while ((*opcode && strchr(prefixes, *opcode)) || *opcode >> 4 == 4)
 		opcode++;
-	if (*opcode >> 4 == 7 || (*opcode >= 0xe0 && *opcode <= 0xe3))
+	if (*opcode >> 4 == 7 || (*opcode >= 0xe0 && *opcode <= 0xe3)) {
 		place->fall_through = opcode + 2 - bytes;
-	else if (*opcode == 0x0f && opcode[1] >> 4 == 8)
+		distance = opcode[1] - (opcode[1] & 0x80) * 2;
+	} else if (*opcode == 0x0f && opcode[1] >> 4 == 8) {
 		place->fall_through = opcode + 6 - bytes;
-	place->kind = place->fall_through ? BRANCH_JUMP : kind_of(opcode);
+		memcpy(&distance, opcode + 2, sizeof(distance));
+	} else {
+		place->kind = kind_of(opcode);
+		return;
+	}
+	place->kind = BRANCH_JUMP;
+	place->stays_inside = is_inside(places, place, place->ip + place->fall_through + distance);
 }
 
 void places_fill(struct places *places, struct place *place, u64 ip)
 {
 	const struct address_space *space = address_is_in_kernel(ip) ? NULL : places->space;
-	u8 bytes[pt_max_insn_size + 2] = {};
+	u8 bytes[2 * pt_max_insn_size] = {};
 	struct code_range range;
 	bool is_entry;
 
@@ -156,5 +171,5 @@ void places_fill(struct places *places, struct place *place, u64 ip)
 				  strcmp(place->function->name, "__switch_to") == 0;
 	if (traced_code_find(places->code, space, ip, &range))
 		read_range(&range, bytes, pt_max_insn_size, ip);
-	classify(place, bytes);
+	classify(places, place, bytes);
 }

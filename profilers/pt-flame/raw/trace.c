@@ -141,17 +141,17 @@ static struct stretch *last_stretch(const struct lane *lane)
 	return lane->stretches.nr ? &lane->stretches.items[lane->stretches.nr - 1] : NULL;
 }
 
-static int append(struct lane *lane, bool continues, const struct listed_block *listed, u64 from,
-		  u64 to)
+static int append(struct lane *lane, const struct listed_block *listed, u64 from, u64 to)
 {
-	struct stretch *stretch = last_stretch(lane);
+	bool continues =
+		lane->stretches.nr && !lane->stretches.items[lane->stretches.nr - 1].ends_in_loss;
+	struct stretch *stretch;
 
 	if (from >= to)
 		return 0;
-	if (!stretch || !continues || stretch->ends_in_loss)
-		stretch = vec_add(&lane->stretches);
-	if (!stretch)
+	if (!continues && vec_push(&lane->stretches, (struct stretch){}))
 		return -ENOMEM;
+	stretch = &lane->stretches.items[lane->stretches.nr - 1];
 	stretch->reference = listed->block.reference;
 	stretch->size += to - from;
 	return vec_push(&stretch->extents,
@@ -183,11 +183,11 @@ static int join_blocks(struct lane *lane)
 		     loss++) {
 			u64 to = MAX(lane->losses.items[loss], offset + from) - offset;
 
-			err = append(lane, true, listed, from, to);
+			err = append(lane, listed, from, to);
 			end_in_loss(lane);
 			from = to;
 		}
-		err = err ?: append(lane, true, listed, from, size);
+		err = err ?: append(lane, listed, from, size);
 		if (!is_joined)
 			end_in_loss(lane);
 	}
@@ -235,7 +235,7 @@ static int join_snapshots(struct trace *trace, struct lane *lane)
 		}
 		if (!continues)
 			end_in_loss(lane);
-		err = err ?: append(lane, continues, listed, from, listed->block.size);
+		err = err ?: append(lane, listed, from, listed->block.size);
 	}
 	return err;
 }

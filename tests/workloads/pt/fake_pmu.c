@@ -32,6 +32,7 @@ __attribute__((constructor)) static void begin(void)
 	setlinebuf(calls);
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 long syscall(long number, ...)
 {
 	struct perf_event_attr attr = {};
@@ -124,3 +125,4 @@ int epoll_wait(int fd, struct epoll_event *events, int count, int timeout)
 		feed();
 	return REAL(epoll_wait)(fd, events, count, timeout);
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

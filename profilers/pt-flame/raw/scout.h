@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Finds a way back into a trace after a decode error. The block decoder starts only at a PSB, which
+ * may be thousands of calls away. So a scout reads the packets without the code, up to one that has
+ * an address, and writes a PSB for that state over the bytes that it has passed.
+ */
+#ifndef MEMPROF_PROFILERS_PT_FLAME_RAW_SCOUT_H
+#define MEMPROF_PROFILERS_PT_FLAME_RAW_SCOUT_H
+
+#include <intel-pt.h>
+
+#include "core/base/util.h"
+
+/* Set @config, whose bytes begin with a PSB; all else starts as zeros. */
+struct scout {
+	const struct pt_config *config;
+	struct pt_query_decoder *decoder;
+	int status;
+	enum pt_exec_mode mode;
+	struct pt_packet_tsc first_tsc; /* and the crystal's count at that time */
+	struct pt_packet_tma first_tma;
+
+	/* Where it stands. */
+	u64 offset, ip, tsc;
+};
+
+/* Goes on to the next address that lies beyond the offset @after, and before @limit. */
+bool scout_next(struct scout *scout, u64 after, u64 limit);
+
+/* False if there is no room for it. */
+bool scout_plant_psb(struct scout *scout, u64 *offset);
+
+void scout_fini(struct scout *scout);
+
+#endif
