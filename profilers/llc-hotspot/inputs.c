@@ -21,11 +21,21 @@ static int probe(void *node, const struct perf_event_attr *attr, int cpu)
 	return perf_probe(&own, 0, cpu);
 }
 
+/* arm64's counters open with any precision, and have none. */
+static bool is_precise(const struct perf_event_attr *attr)
+{
+#ifdef __aarch64__
+	return false;
+#else
+	return attr->precise_ip;
+#endif
+}
+
 static bool is_estimate(const struct perf_event_attr *attr)
 {
 	if (method_of(attr) != METHOD_COUNTER)
 		return method_of(attr) == METHOD_TIMER;
-	return attr->sample_period && !attr->precise_ip && attr->type != PERF_TYPE_SOFTWARE &&
+	return attr->sample_period && !is_precise(attr) && attr->type != PERF_TYPE_SOFTWARE &&
 	       attr->type != PERF_TYPE_BREAKPOINT;
 }
 
