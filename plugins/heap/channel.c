@@ -212,17 +212,15 @@ uint64_t channel_reserve(unsigned int count)
 void channel_fill(uint64_t position, enum slot_type type, uint64_t address, uint64_t size,
 		  uint64_t stack)
 {
-	struct timespec now;
 	struct slot *slot;
 
 	if (unlikely(position == NO_POSITION))
 		return;
-	clock_gettime(CLOCK_MONOTONIC, &now);
 	slot = &ring->slots[position & mask];
 	slot->address = address;
 	slot->size = size;
 	slot->stack = stack;
-	slot->time_ns = now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
+	slot->ticks = read_ticks(ring->counts_cycles);
 	slot->tid = thread.tid;
 	atomic_store_explicit(&slot->seal, slot_seal(position, type), memory_order_release);
 }

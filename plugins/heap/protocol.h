@@ -52,7 +52,7 @@ enum slot_type {
 struct slot {
 	union {
 		struct {
-			uint64_t address, size, stack, time_ns;
+			uint64_t address, size, stack, ticks;
 		};
 		uint64_t frames[FRAMES_PER_SLOT];
 	};
@@ -72,12 +72,25 @@ struct heap_ring {
 	_Atomic uint64_t abandoned;
 	_Atomic uint64_t lost;
 	uint64_t nr_slots; /* a power of two */
+	bool counts_cycles;
 	struct slot slots[] __attribute__((aligned(128)));
 };
 
 static inline uint32_t slot_seal(uint64_t position, enum slot_type type)
 {
 	return (uint32_t)(position + 1) << 4 | type;
+}
+
+static inline uint64_t read_ticks(bool counts_cycles)
+{
+	struct timespec now;
+
+#ifdef __x86_64__
+	if (counts_cycles)
+		return __builtin_ia32_rdtsc();
+#endif
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
 }
 
 static inline long futex(_Atomic uint32_t *word, int operation, uint32_t value,

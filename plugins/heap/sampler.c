@@ -41,10 +41,7 @@ static void draw_distance(void)
 bool sampler_chooses(size_t size)
 {
 	if (!thread.bytes_to_sample) {
-		struct timespec now;
-
-		clock_gettime(CLOCK_MONOTONIC, &now);
-		thread.random = (uint64_t)thread.tid << 32 ^ now.tv_nsec;
+		thread.random = (uint64_t)thread.tid << 40 ^ read_ticks(false);
 		draw_distance();
 	}
 	if (sampler_skips(size))

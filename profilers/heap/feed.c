@@ -25,9 +25,11 @@ int heap_feed_open(struct feed *feed, u64 nr_slots, int *fd)
 	feed->nr_slots = nr_slots;
 	feed->size = sizeof(*feed->ring) + nr_slots * sizeof(struct slot);
 	err = shared_memory_new(feed->size, fd, (void **)&feed->ring);
-	if (!err)
-		feed->ring->nr_slots = nr_slots;
-	return err;
+	if (err)
+		return err;
+	feed->ring->nr_slots = nr_slots;
+	feed->ring->counts_cycles = feed->ticks->are_cycles;
+	return 0;
 }
 
 void heap_feed_free(void *value)
@@ -75,7 +77,7 @@ static struct site *site_at(struct feed *feed, u64 address)
 	if (!region || !region->module)
 		return NULL;
 	if (region->module->kind == MODULE_JIT)
-		module_refresh_jit(region->module, feed->defined.time_ns);
+		module_refresh_jit(region->module, feed->ticks->latest.time_ns);
 	return module_site(region->module, address - region->start + region->offset, true);
 }
 
@@ -122,10 +124,9 @@ static inline struct call_site *site_of(struct feed *feed, u64 hash, enum heap_p
 	return known ? known->sites[pool] : NULL;
 }
 
-static inline int take_slot(struct feed *feed, enum slot_type type, const struct slot *slot,
-			    u64 now)
+static inline int take_slot(struct feed *feed, enum slot_type type, const struct slot *slot)
 {
-	struct moment moment = { MIN(slot->time_ns, now), slot->tid };
+	struct moment moment = { ticks_to_ns(feed->ticks, slot->ticks), slot->tid };
 	struct books *books = feed->books;
 	struct call_site *site;
 
@@ -171,12 +172,11 @@ int heap_feed_read(struct feed *feed, bool has_ended)
 	struct heap_ring *ring = feed->ring;
 	u64 start = feed->tail, count = MIN(ring->head - start, feed->nr_slots);
 	u64 mask = feed->nr_slots - 1, lost = ring->lost - feed->lost;
-	/* A time namespace may set the target's clock ahead. Slots are filled after they are taken.
-	 */
-	u64 latest_ns = now_ns() + NS_PER_SEC;
 	int err = 0;
 
 	feed->lost += lost;
+	if (count)
+		ticks_update(feed->ticks);
 	while (!err && feed->tail - start < count) {
 		const struct slot *slot = &ring->slots[feed->tail & mask];
 		u32 type = atomic_load_explicit(&slot->seal, memory_order_acquire) -
@@ -184,7 +184,7 @@ int heap_feed_read(struct feed *feed, bool has_ended)
 
 		__builtin_prefetch(&ring->slots[(feed->tail + PREFETCH_SLOTS) & mask]);
 		if (likely(type <= SLOT_EXITING))
-			err = take_slot(feed, type, slot, latest_ns);
+			err = take_slot(feed, type, slot);
 		else if (has_ended || ring->abandoned == feed->tail + 1)
 			feed->defined.size = 0;
 		else

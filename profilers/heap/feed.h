@@ -6,9 +6,11 @@
 
 #include "plugins/heap/protocol.h"
 #include "profilers/heap/books.h"
+#include "profilers/heap/ticks.h"
 
 struct feed {
 	struct books *books;
+	struct ticks *ticks;
 	int pidfd;
 	struct heap_ring *ring;
 	size_t size;

@@ -90,13 +90,13 @@ static int emit_block(struct books *books, const struct block *block, u32 tid, b
 					 emit_entry(NULL, &entry.header);
 }
 
-int journal_put(struct books *books, struct heap_item item)
+int journal_put(struct books *books, struct heap_item *item)
 {
 	struct heap_writer *writer = books->heap->journal.writer;
 
-	item.process = books->number;
-	item.time_ns = books->time_ns;
-	return writer ? heap_writer_put(writer, &item) : 0;
+	item->process = books->number;
+	item->time_ns = books->time_ns;
+	return writer ? heap_writer_put(writer, item) : 0;
 }
 
 static noinline int save_stack(struct books *books, struct call_site *site)
@@ -105,7 +105,7 @@ static noinline int save_stack(struct books *books, struct call_site *site)
 
 	site->saved_as = ++books->heap->journal.nr_stacks;
 	return mp_stack_frames(books->heap->node, site->stack, &item.stack.frames) ?:
-		       journal_put(books, item);
+		       journal_put(books, &item);
 }
 
 int journal_allocation(struct books *books, const struct block *block, u32 tid, bool is_remainder)
@@ -115,19 +115,19 @@ int journal_allocation(struct books *books, const struct block *block, u32 tid, 
 
 	err = err   ?:
 		      journal_put(books,
-				  (struct heap_item){ HEAP_ALLOC,
-						      .block = { block->address, block->size,
-								 site->saved_as - 1, tid,
-								 site->pool, is_remainder } });
+				  &(struct heap_item){ HEAP_ALLOC,
+						       .block = { block->address, block->size,
+								  site->saved_as - 1, tid,
+								  site->pool, is_remainder } });
 	return err || !books->heap->events ? err : emit_block(books, block, tid, false);
 }
 
 int journal_free(struct books *books, const struct block *block, u32 tid)
 {
 	u8 pool = block->site ? block->site->pool : HEAP_BLOCKS;
-	int err = journal_put(
-		books, (struct heap_item){ HEAP_FREE,
-					   .block = { block->address, .tid = tid, .pool = pool } });
+	int err = journal_put(books,
+			      &(struct heap_item){ HEAP_FREE, .block = { block->address, .tid = tid,
+									 .pool = pool } });
 
 	return err || !books->heap->events ? err : emit_block(books, block, tid, true);
 }

@@ -23,7 +23,8 @@ struct journal {
 extern const struct mp_event block_event;
 
 int journal_open(struct heap *heap);
-int journal_put(struct books *books, struct heap_item item);
+/* Gives the item the number and the time of the books. */
+int journal_put(struct books *books, struct heap_item *item);
 int journal_allocation(struct books *books, const struct block *block, u32 tid, bool is_remainder);
 /* A block that is older than the books has no site. */
 int journal_free(struct books *books, const struct block *block, u32 tid);

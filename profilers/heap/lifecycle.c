@@ -54,13 +54,13 @@ int heap_begin_books(struct heap *heap, const struct heap_item *process, struct 
 	else
 		describe_process(books, &item, &command);
 	books->command = strdup(item.begin.command);
-	return books->command ? journal_put(books, item) : -ENOMEM;
+	return books->command ? journal_put(books, &item) : -ENOMEM;
 }
 
 int heap_count_lost(struct books *books, u64 count)
 {
 	books->lost += count;
-	return count ? journal_put(books, (struct heap_item){ HEAP_LOST, .lost = count }) : 0;
+	return count ? journal_put(books, &(struct heap_item){ HEAP_LOST, .lost = count }) : 0;
 }
 
 int heap_end_books(struct books *books, u64 time_ns, enum heap_ending ending)
@@ -72,7 +72,7 @@ int heap_end_books(struct books *books, u64 time_ns, enum heap_ending ending)
 	books_advance(books, time_ns);
 	heap->nr_allocating += !!books->pools[HEAP_BLOCKS].allocated.count;
 	if (!err && ending != ENDING_UNKNOWN)
-		err = journal_put(books, (struct heap_item){ HEAP_EXIT, .ending = ending });
+		err = journal_put(books, &(struct heap_item){ HEAP_EXIT, .ending = ending });
 	err = err ?: report_books(books, ending);
 	books_free(map_remove(&heap->books, books->number));
 	return err;
@@ -103,7 +103,7 @@ int heap_note_rss(struct books *books, const u64 parts[NR_HEAP_RSS_PARTS])
 	}
 	if (rss.total >= books->rss.total)
 		books->rss = rss;
-	return journal_put(books, item);
+	return journal_put(books, &item);
 }
 
 int heap_measure_rss(struct books *books, u64 time_ns)

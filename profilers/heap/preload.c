@@ -32,6 +32,7 @@ struct preload {
 	} keys;
 	int epoll_fd, listen_fd;
 	struct bell bell;
+	struct ticks ticks;
 	struct map callers; /* of the descriptors that have not said hello yet */
 	struct map feeds;   /* by pid */
 	bool has_met_program;
@@ -95,6 +96,7 @@ static int add_feed(struct preload *preload, int socket_fd, int pid, const struc
 		return -ENOMEM;
 	}
 	feed->pidfd = pidfd;
+	feed->ticks = &preload->ticks;
 	err = watch(preload, pidfd, WATCH_PROCESS, pid);
 	err = err   ?:
 		      heap_feed_open(feed, heap->sample_bytes ? SAMPLED_SLOTS : EXACT_SLOTS,
@@ -294,6 +296,7 @@ int preload_open(struct heap *heap)
 	*preload = (struct preload){ heap, .epoll_fd = -1, .listen_fd = -1 };
 	/* Not mp_need_symbols(), which would take perf events. */
 	heap->node->run->stream.names_addresses = true;
+	ticks_init(&preload->ticks);
 	err = bell_open(&preload->bell);
 	err = err ?: descriptors_reserve(8, "heap");
 	err = err ?: start_listening(preload);

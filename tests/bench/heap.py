@@ -16,7 +16,7 @@ SQLITE = ["sqlite3", ":memory:", """
     create table t(a, b); create index i on t(b);
     with recursive n(x) as (values(1) union all select x + 1 from n where x < 300000)
     insert into t select x, printf('%0200d', x * 7919 % 300007) from n;
-    select count(distinct substr(b, 190) || a) from t;"""]
+    select count(distinct substr(b, 190) || a) from t;""".replace("\n", "")]
 
 
 def heap(command: List[str], *options: str) -> Figures:

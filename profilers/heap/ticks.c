@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/file.h"
+#include "plugins/heap/protocol.h"
+#include "profilers/heap/ticks.h"
+
+#define NR_TRIES 3
+
+/* The narrowest of a few, since the thread may be preempted between the two. */
+static struct tick_reading take_reading(bool are_cycles)
+{
+	struct tick_reading best = {};
+	u64 narrowest = UINT64_MAX;
+
+	for (int i = 0; i < NR_TRIES; i++) {
+		u64 before = read_ticks(are_cycles), time_ns = now_ns();
+		u64 width = read_ticks(are_cycles) - before;
+
+		if (width <= narrowest) {
+			narrowest = width;
+			best = (struct tick_reading){ before + width / 2, time_ns };
+		}
+	}
+	return best;
+}
+
+void ticks_init(struct ticks *ticks)
+{
+	auto_buf struct buf source = {};
+
+	file_read(&source, "/sys/devices/system/clocksource/clocksource0/current_clocksource");
+	ticks->are_cycles = strcmp(buf_string(&source), "tsc\n") == 0;
+	ticks->oldest = ticks->older = take_reading(ticks->are_cycles);
+}
+
+void ticks_update(struct ticks *ticks)
+{
+	ticks->latest = take_reading(ticks->are_cycles);
+	ticks->ns_per_tick = (double)(ticks->latest.time_ns - ticks->oldest.time_ns) /
+			     (double)MAX(ticks->latest.ticks - ticks->oldest.ticks, 1);
+	if (ticks->latest.time_ns - ticks->older.time_ns > NS_PER_SEC) {
+		ticks->oldest = ticks->older;
+		ticks->older = ticks->latest;
+	}
+}
