@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/single_threaded.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -10,7 +11,7 @@
 #include "plugins/heap/channel.h"
 
 #define NAP_NS 100000000
-#define NAPS_UNTIL_ABANDONED 20
+#define ABANDON_NS (UINT64_C(20) * NAP_NS)
 #define PREFETCH_SLOTS 16
 
 struct session session;
@@ -168,10 +169,11 @@ static __attribute__((noinline)) bool ring_bell(void)
  */
 static __attribute__((noinline)) bool await_tail(uint64_t wanted)
 {
-	int naps = 0, saved_errno = errno;
+	int saved_errno = errno;
+	uint64_t stuck_ns = 0;
 
 	for (;;) {
-		uint64_t tail;
+		uint64_t tail, start_ns = read_ticks(false);
 
 		ring->is_awaited = 1;
 		tail = ring->tail;
@@ -214,7 +216,8 @@ void channel_fill(uint64_t position, enum slot_type type, uint64_t address, uint
 {
 	struct slot *slot;
 
-	if (unlikely(position == NO_POSITION))
+	if (unlikely(position == NO_POSITION ||
+		     position < atomic_load_explicit(&ring->tail, RELAXED)))
 		return;
 	slot = &ring->slots[position & mask];
 	slot->address = address;

@@ -139,8 +139,13 @@ static void put_title(struct buf *out, const struct books *books, enum report re
 static void put_stack(struct buf *out, const struct mp_frames *frames)
 {
 	for (size_t i = 0; i < MIN(frames->nr, MAX_SHOWN_FRAMES); i++) {
+		struct mp_frame frame = frames->items[i];
+
+		/* Whole paths would hide the names. JSON has them. */
+		frame.module = frame.module && !frame.file ? basename(frame.module) : NULL;
+		frame.file = frame.file ? basename(frame.file) : NULL;
 		buf_fill(out, ' ', 6);
-		frame_put_text(out, &frames->items[i]);
+		frame_put_text(out, &frame);
 		buf_putc(out, '\n');
 	}
 	if (frames->nr > MAX_SHOWN_FRAMES)

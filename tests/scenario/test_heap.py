@@ -116,6 +116,12 @@ def test_stacks_pass_through_frames_of_each_kind(where, request):
     assert "main" not in functions(stacks["coroutine"])
 
 
+def test_a_suspended_thread_does_not_hold_up_the_others_for_ever(anyone):
+    result = anyone.run(f"{HEAP} --leaks --summary -- heaps suspends 50000")
+    assert under(result.records(), "leak_here") == (50000, 50)
+    assert only(result.records(), "heap-summary")["lost"] == 1 and "lost 1 event" in result.err
+
+
 def test_samples_are_unbiased(anyone):
     rows = anyone.run(f"{HEAP} --sample 2K --leaks --summary -- heaps mallocs 4000000").records()
     summary = only(rows, "heap-summary")

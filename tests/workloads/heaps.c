@@ -175,6 +175,41 @@ static void forks(long count, char **arguments)
 	free(inherited);
 }
 
+static void *volatile trap;
+
+static void hold_up(int number)
+{
+	atomic_store(&shelves[0], trap);
+	while (!is_over)
+		usleep(1000); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
+	mprotect(trap, PAGE,
+		 PROT_READ | PROT_WRITE); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
+}
+
+static void *fault_in_realloc(void *unused)
+{
+	char *block = malloc(3 * PAGE);
+
+	sink = malloc(3 * PAGE);
+	trap = block + PAGE - (uintptr_t)block % PAGE;
+	mprotect(trap, PAGE, PROT_NONE);
+	return realloc(block, 9 * PAGE);
+}
+
+/* One thread stands still within a call, as for a garbage collector, while the other allocates. */
+static void suspends(long count, char **arguments)
+{
+	pthread_t thread;
+
+	signal(SIGSEGV, hold_up);
+	pthread_create(&thread, NULL, fault_in_realloc, NULL);
+	while (!shelves[0])
+		usleep(1000);
+	mallocs(count, NULL);
+	is_over = true;
+	pthread_join(thread, NULL);
+}
+
 /* Ends by the signal @number. */
 static void dies(long number, char **arguments)
 {
@@ -347,10 +382,19 @@ static VISIBLE void pool(long count, char **arguments)
 int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
-		{ "mallocs", mallocs }, { "family", family },	  { "exchange", exchange },
-		{ "forks", forks },	{ "dies", dies },	  { "gated", gated },
-		{ "spike", spike },	{ "resident", resident }, { "frames", frames },
-		{ "loads", loads },	{ "pool", pool },	  {},
+		{ "mallocs", mallocs },
+		{ "family", family },
+		{ "exchange", exchange },
+		{ "forks", forks },
+		{ "dies", dies },
+		{ "gated", gated },
+		{ "spike", spike },
+		{ "resident", resident },
+		{ "frames", frames },
+		{ "loads", loads },
+		{ "pool", pool },
+		{ "suspends", suspends },
+		{},
 	};
 
 	return run_mode(modes, argc, argv);
