@@ -40,7 +40,7 @@ static bool read_invitation(void)
 	uint64_t *fields[] = { &invitation.version, &invitation.name, &invitation.secret,
 			       &invitation.uid, &invitation.sample_bytes };
 
-	for (char **entry = environ; !invitation.version && *entry; entry++) {
+	for (char **entry = environ; !invitation.version && entry && *entry; entry++) {
 		char *at = *entry + strlen(HEAP_VARIABLE);
 
 		if (strncmp(*entry, HEAP_VARIABLE "=", sizeof(HEAP_VARIABLE)) != 0)
@@ -179,11 +179,12 @@ static __attribute__((noinline)) bool await_tail(uint64_t wanted)
 		tail = ring->tail;
 		if (tail >= wanted || !ring_bell())
 			break;
-		if (futex(&ring->is_awaited, FUTEX_WAIT, 1, &(struct timespec){ 0, NAP_NS }))
-			naps += errno == ETIMEDOUT || errno == EINTR;
+		futex(&ring->is_awaited, FUTEX_WAIT, 1, &(struct timespec){ 0, NAP_NS });
+		/* The time for which the whole process was stopped does not count. */
+		stuck_ns += MIN(read_ticks(false) - start_ns, NAP_NS);
 		if (ring->tail != tail)
-			naps = 0;
-		else if (naps >= NAPS_UNTIL_ABANDONED)
+			stuck_ns = 0;
+		else if (stuck_ns >= ABANDON_NS)
 			ring->abandoned = tail + 1;
 	}
 	errno = saved_errno;

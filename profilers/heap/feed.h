@@ -30,6 +30,6 @@ struct feed {
 int heap_feed_open(struct feed *feed, u64 nr_slots, int *fd);
 /* Once the process has ended, the slots that it left unfilled are passed over. */
 int heap_feed_read(struct feed *feed, bool has_ended);
-void heap_feed_free(void *feed);
+void heap_feed_free(void *value);
 
 #endif

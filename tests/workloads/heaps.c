@@ -17,7 +17,7 @@
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
 #define NR_THREADS 30
 
-/* NOLINTBEGIN(clang-analyzer-unix.Malloc) */
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc,bugprone-signal-handler) */
 static void *volatile sink;
 static volatile size_t too_much = SIZE_MAX / 2;
 static _Atomic(void *) shelves[64];
@@ -181,9 +181,9 @@ static void hold_up(int number)
 {
 	atomic_store(&shelves[0], trap);
 	while (!is_over)
-		usleep(1000); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
+		usleep(1000);
 	mprotect(trap, PAGE,
-		 PROT_READ | PROT_WRITE); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
+		 PROT_READ | PROT_WRITE);
 }
 
 static void *fault_in_realloc(void *unused)
@@ -297,7 +297,7 @@ static void resident(long mebibytes, char **arguments)
 
 static VISIBLE void in_handler(int number)
 {
-	leak_here(); /* NOLINT(bugprone-signal-handler,cert-sig30-c): it comes from raise() */
+	leak_here();
 }
 
 static VISIBLE void realigned(long size, long a, long b, long c, long d, long e, long on_stack)
@@ -354,7 +354,7 @@ static void loads(long count, char **libraries)
 
 static char arena[1 << 20];
 
-static __attribute__((noipa)) char *pool_take(long size)
+static VISIBLE char *pool_take(long size)
 {
 	static long used;
 
@@ -362,7 +362,7 @@ static __attribute__((noipa)) char *pool_take(long size)
 	return arena + used - size;
 }
 
-static __attribute__((noipa)) void pool_give(char *block)
+static VISIBLE void pool_give(char *block)
 {
 	sink = block;
 }
@@ -377,7 +377,7 @@ static VISIBLE void pool(long count, char **arguments)
 			pool_give(block);
 	}
 }
-/* NOLINTEND(clang-analyzer-unix.Malloc) */
+/* NOLINTEND(clang-analyzer-unix.Malloc,bugprone-signal-handler) */
 
 int main(int argc, char **argv)
 {
