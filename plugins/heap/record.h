@@ -10,13 +10,13 @@
 #include "plugins/heap/channel.h"
 #include "plugins/heap/unwind.h"
 
-#define INTERCEPTED(X)                                                                        \
-	X(malloc)                                                                             \
-	X(free)                                                                               \
-	X(calloc)                                                                             \
-	X(realloc)                                                                            \
-	X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc) X(mmap) X(munmap) \
-		X(mremap)
+#define INTERCEPTED(X)    \
+	X(malloc)         \
+	X(free)           \
+	X(calloc)         \
+	X(realloc)        \
+	X(posix_memalign) \
+	X(aligned_alloc) X(memalign) X(valloc) X(pvalloc) X(mmap) X(munmap) X(mremap)
 
 /* The functions that the program would have called. */
 struct next {

@@ -114,7 +114,7 @@ static __always_inline int debit(struct books *books, const struct block *block,
 int books_allocate(struct books *books, struct moment moment, struct call_site *site, u64 address,
 		   u64 size)
 {
-	struct block *block;
+	struct block *block, added;
 	int err = 0;
 
 	advance(books, moment.time_ns);
@@ -125,8 +125,9 @@ int books_allocate(struct books *books, struct moment moment, struct call_site *
 		err = debit(books, block, moment.tid);
 	else
 		books->blocks.nr++;
-	*block = (struct block){ address, size, books->time_ns, site };
-	return err ?: credit(books, block, moment.tid, false);
+	added = (struct block){ address, size, books->time_ns, site };
+	*block = added;
+	return err ?: credit(books, &added, moment.tid, false);
 }
 
 int books_release(struct books *books, struct moment moment, u64 address)

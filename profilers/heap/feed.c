@@ -87,8 +87,7 @@ static struct known_stack *add_stack(struct feed *feed, u64 hash, size_t count, 
 	size_t size = count * sizeof(*feed->frames);
 	struct known_stack *known;
 
-	/* Its rule tells the program's _start from the dynamic linker's, which main() is not under.
-	 */
+	/* Its rule tells the program's _start from the dynamic linker's. */
 	if (count && feed->frames[count - 1].site)
 		site_rule(feed->frames[count - 1].site);
 	free(map_remove(&feed->stacks, hash));

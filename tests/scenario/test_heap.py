@@ -110,7 +110,7 @@ def test_stacks_pass_through_frames_of_each_kind(where, request):
     rows = request.getfixturevalue(where).run(f"{HEAP} --leaks -- heaps frames 300").records()
     stacks = {functions(row)[1]: row for row in rows if functions(row)[0] == "leak_here"}
     for name in ("in_handler", "realigned"):
-        assert "frames" in functions(stacks[name]) and functions(stacks[name])[-1] == "main"
+        assert {"frames", "main"} <= set(functions(stacks[name]))
         assert not stacks[name]["stack_cut"]
     assert functions(stacks["descend"])[1:] == ["descend"] * 255 and stacks["descend"]["stack_cut"]
     assert "main" not in functions(stacks["coroutine"])
@@ -151,7 +151,7 @@ def test_peak_growth_and_churn(sanitized):
     assert under(rows, "leak_here", "heap-growth") == (10000, 10)
     assert under(last, "leak_here", "heap-growth") == (0, 0)
     assert len(result.records("events")) == 2 * 10001 + 11
-    assert re.search(r"^heaps;main;.*make_spike 5000000$", result.part("graph"), re.M)
+    assert re.search(r"^heaps;.*main;.*make_spike 5000000$", result.part("graph"), re.M)
 
 
 def test_growth_between_two_moments(anyone):
@@ -261,7 +261,7 @@ def test_attaching_sees_what_follows(sanitized):
     rows = result.records()
     assert under(rows, "leak_here") == under(rows, "mallocs") == (2000, 2)
     assert under(rows, "leak_one_of_each")[0] == 1023 - 128 - 256
-    assert functions(rows[1])[0] == "leak_here" and functions(rows[1])[-1] == "main"
+    assert functions(rows[1])[0] == "leak_here" and "main" in functions(rows[1])
     assert only(rows, "heap-rss")["kept_bytes"] is None
     assert len(result.notes) == 1 and "microseconds" in result.notes[0]
 

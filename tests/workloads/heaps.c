@@ -182,8 +182,7 @@ static void hold_up(int number)
 	atomic_store(&shelves[0], trap);
 	while (!is_over)
 		usleep(1000);
-	mprotect(trap, PAGE,
-		 PROT_READ | PROT_WRITE);
+	mprotect(trap, PAGE, PROT_READ | PROT_WRITE);
 }
 
 static void *fault_in_realloc(void *unused)
