@@ -125,8 +125,7 @@ def test_diagnostics(page):
         "unmatched": [("plog.log:13", "Birth recycle at stream 0 by AllocMemHbm_n_1: "
                                       "no block is at 0x9000."),
                       ("plog.log:14", "Shrink: no extent is at 0x8000.")],
-        "malformed": [("plog.log:15", "[KernelTrace][AllocMemHbm_n_1][MEM]Alloc memory at stream "
-                                      "0, block 0xd1, addr")]}
+        "malformed": [("plog.log:15", "Alloc memory at stream 0, block 0xd1, addr")]}
     page.click(".leak a[href^='#block']")
     assert page.text("#block h1") == "Block 0x2000"
 

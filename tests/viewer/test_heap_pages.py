@@ -60,8 +60,8 @@ def test_rss_stacks_and_the_flame_graph_of_a_range(page):
     assert flame(page)[hostile] == flame(page)["(anonymous namespace)::operator<<"] == 100000
     page.find(".box[title^=recurse]").send_keys(page.keys.DOWN, page.keys.ENTER)
     assert flame(page).keys() == {"all", "recurse"} and page.text(".deeper")
-    for _ in range(2):
-        page.run("[...document.querySelectorAll('.box')].pop().click()")
+    page.run("""while (document.querySelector(".deeper"))
+                    [...document.querySelectorAll(".box")].pop().click()""")
     assert flame(page)["deep"] == 4096
 
     page.click(".box").choose("#flame select", "Allocations")

@@ -49,7 +49,10 @@ export class BlockList {
 			html("div", { class: "bar" }, this.search, this.least, this.most),
 			this.summary, this.table.element);
 		this.sort(this.table.headings[1], "Size");
-		timeline.listeners.push(change => change === "cursor" || this.update());
+		timeline.listeners.push(change => {
+			if (change === "moment" || (change === "range" && timeline.moment === null))
+				this.update();
+		});
 	}
 
 	/** @param {string} limit */

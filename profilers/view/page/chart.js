@@ -10,6 +10,9 @@ import { shown, shownMoment } from "./settings.js";
 
 const AXIS_WIDTH = 62;
 
+// The others are not used, and its legend would force a layout for each chart that is drawn.
+Dygraph.PLUGINS = [Dygraph.Plugins.Axes, Dygraph.Plugins.Grid];
+
 /**
  * A round step that is at least `least`.
  * @param {number} least
@@ -41,7 +44,8 @@ export class Chart {
 		this.timeline = timeline;
 		this.curve = new Curve(plot);
 		this.top = 0;
-		this.size = "";
+		this.width = 0;
+		this.height = 0;
 		this.isStale = true;
 		this.isInSight = false;
 		/** @type {Dygraph | null} */
@@ -62,6 +66,17 @@ export class Chart {
 		followPointer(this.area, timeline, this.curve);
 	}
 
+	/** Apart from draw(), so that many charts cost one layout. */
+	measure() {
+		const { clientWidth, clientHeight } = this.canvas;
+
+		// A graph keeps the size that it was made with.
+		if (clientWidth && (clientWidth !== this.width || clientHeight !== this.height))
+			this.destroy();
+		this.width = clientWidth;
+		this.height = clientHeight;
+	}
+
 	legend() {
 		const items = this.plot.series.map(({ name, color, help }, i) =>
 			html("li", { title: help || false }, swatch(color), `${name} `, this.values[i]));
@@ -74,13 +89,13 @@ export class Chart {
 	}
 
 	options() {
-		const { plot, timeline } = this, style = getComputedStyle(this.element);
+		const { plot, timeline } = this, style = getComputedStyle(document.documentElement);
 		/** @param {string} name */
 		const color = name => style.getPropertyValue(`--${name}`).trim();
 		// dygraphs puts the last series at the bottom of a stack.
 		const colors = plot.series.flatMap(series => series.values ? [color(series.color)] : []);
-		const top = Math.max(this.top, 4) * 1.08, least = top / (this.canvas.clientHeight / 34);
-		const step = decimalStep(timeline.width / (this.canvas.clientWidth / 100));
+		const top = Math.max(this.top, 4) * 1.08, least = top / (this.height / 34);
+		const step = decimalStep(timeline.width / (this.width / 100));
 
 		return {
 			labels: ["time", ...colors.map((_, i) => `series ${i}`)], colors: colors.reverse(),
@@ -88,7 +103,7 @@ export class Chart {
 			stepPlot: true, stackedGraph: plot.stacked, stackedGraphNaNFill: "none",
 			fillGraph: plot.stacked, fillAlpha: 0.5, strokeWidth: plot.stacked ? 1 : 1.5,
 			gridLineColor: color("grid"), gridLineWidth: 1, axisLineColor: color("rule"),
-			axisLabelFontSize: 11, legend: "never", interactionModel: {},
+			axisLabelFontSize: 11, interactionModel: {},
 			axes: {
 				x: {
 					drawGrid: false, axisLabelWidth: 120,
@@ -107,23 +122,19 @@ export class Chart {
 
 	/** Charts out of sight are drawn when they come into it. */
 	draw() {
-		if (!this.isStale || !this.isInSight || !this.canvas.clientWidth)
+		if (!this.isStale || !this.isInSight || !this.width)
 			return;
 		const { from, to } = this.timeline;
-		const file = this.curve.rows(from, to, this.canvas.clientWidth / 2)
+		const file = this.curve.rows(from, to, this.width / 2)
 			.map(([time, ...values]) => [time, ...values.reverse()]);
-		const size = `${this.canvas.clientWidth}x${this.canvas.clientHeight}`;
 
-		if (this.graph && this.size === size) {
+		if (this.graph)
 			this.graph.updateOptions({ ...this.options(), file });
-		} else {
-			this.destroy();
+		else
 			this.graph = new Dygraph(this.canvas, file, this.options());
-		}
 		const { x, y, w, h } = this.graph.getArea();
 
 		this.area.style.cssText = `left: ${x}px; top: ${y}px; width: ${w}px; height: ${h}px`;
-		this.size = size;
 		this.isStale = false;
 		this.drawRuns();
 	}
@@ -173,5 +184,6 @@ export class Chart {
 	destroy() {
 		if (this.graph)
 			this.graph.destroy();
+		this.graph = null;
 	}
 }

@@ -29,7 +29,7 @@ export class Charts {
 				}
 			}
 		});
-		this.size = new ResizeObserver(() => requestAnimationFrame(() => this.rescale()));
+		this.size = new ResizeObserver(() => requestAnimationFrame(() => this.resize()));
 		this.size.observe(this.element);
 		this.list(SECTIONS_AT_ONCE);
 		timeline.listeners.push(change => change === "range" ? this.rescale() : this.mark());
@@ -51,6 +51,11 @@ export class Charts {
 		} else if (!sections.length) {
 			this.element.append(html("p", { class: "nothing" }, "No process matches."));
 		}
+		this.resize();
+	}
+
+	resize() {
+		this.charts.forEach(chart => chart.measure());
 		this.rescale();
 	}
 

@@ -11,6 +11,7 @@ import { allocatedIn, liveAt } from "./weights.js";
 const ROW_HEIGHT = 20;
 const NARROWEST = 1 / 300;
 const MOST_BOXES = 1000;
+const MOST_ROWS = 200;
 const MEASURES = ["Live bytes", "Allocated bytes", "Allocations"];
 
 /** The tree of functions: the owners, with the lines of one function joined. Node 0 is all. */
@@ -137,7 +138,7 @@ export class Flame {
 		const boxes = callers.map((node, row) => this.box(node, row, 0, 1));
 		let row = callers.length, level = [{ node: root, left: 0 }];
 
-		for (; level.length && boxes.length < MOST_BOXES; row++) {
+		for (; level.length && boxes.length < MOST_BOXES && row < MOST_ROWS; row++) {
 			level = level.flatMap(({ node, left }) => {
 				boxes.push(this.box(node, row, left, totals[node] / totals[root] || 1));
 				return children[node].filter(child => totals[child] > totals[root] * NARROWEST)

@@ -2,6 +2,8 @@
 // What the page uses of dygraphs, whose script comes before its own.
 
 declare class Dygraph {
+	static PLUGINS: object[];
+	static Plugins: { Axes: object, Grid: object };
 	constructor(element: HTMLElement, rows: number[][], options: object);
 	updateOptions(options: object): void;
 	getArea(): { x: number, y: number, w: number, h: number };

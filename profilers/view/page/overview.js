@@ -85,6 +85,7 @@ export class Overview {
 	refresh() {
 		this.showFacts();
 		this.timeline.tell("range");
+		this.timeline.tell("moment");
 	}
 
 	/** @param {string} key */

@@ -18,13 +18,16 @@ export class Table {
 		/** @type {Row[]} */
 		this.rows = [];
 		this.first = 0;
+		this.isScrolled = false;
 		this.body = html("tbody");
 		this.position = html("span");
 		this.previous = html("button", { click: () => this.turn(-1) }, "Previous");
 		this.next = html("button", { class: "next", click: () => this.turn(1) }, "Next");
 		this.pager = html("div", { class: "pager" }, this.position, this.previous, this.next);
-		this.scroller = html("div", { class: "rows" },
-			html("table", {}, html("thead", {}, html("tr", {}, ...headings)), this.body));
+		/** @type {HTMLElement} */
+		this.scroller = html("div", {
+			class: "rows", scroll: () => this.isScrolled = this.scroller.scrollTop > 0,
+		}, html("table", {}, html("thead", {}, html("tr", {}, ...headings)), this.body));
 		this.element = html("div", { class: "table" }, this.scroller, this.pager);
 	}
 
@@ -41,7 +44,9 @@ export class Table {
 		this.first += pages * PAGE_ROWS;
 		const page = this.rows.slice(this.first, this.first + PAGE_ROWS);
 
-		this.scroller.scrollTop = 0;
+		// Scrolling forces a layout.
+		if (this.isScrolled)
+			this.scroller.scrollTop = 0;
 		this.body.replaceChildren(...page.map(row => html("tr", {}, ...this.cellsOf(row)
 			.map((cell, i) => html("td", { class: this.headings[i].className }, cell)))));
 		this.position.textContent = `${formatCount(this.first + 1)}–` +

@@ -3,6 +3,7 @@
 
 import { STATES, State, ensure, highest, totalsOf } from "../model.js";
 import { GeLog, nodeOf } from "./ge_lines.js";
+import { Prefix } from "./ge_prefix.js";
 import { Replay } from "./ge_replay.js";
 import { readLines } from "./text.js";
 
@@ -105,11 +106,16 @@ function captureOf(log, process) {
 	};
 }
 
+/** @param {string} text */
+function firstStamp(text) {
+	return new Prefix().read(text, text.length).stampUs;
+}
+
 /** @type {import("./worker.js").Importer} */
 export async function importLogs(inputs, advance, warn) {
 	const log = new GeLog();
 	// Rotated files come in any order.
-	const sorted = inputs.map(input => ({ input, start: log.stampIn(input.head) })).sort((a, b) =>
+	const sorted = inputs.map(input => ({ input, start: firstStamp(input.head) })).sort((a, b) =>
 		a.start - b.start || a.input.name.localeCompare(b.input.name, "en", { numeric: true }));
 	const countEvents = () =>
 		[...log.processes.values()].reduce((sum, process) => sum + process.events.length, 0);
@@ -117,9 +123,10 @@ export async function importLogs(inputs, advance, warn) {
 	for (const { input } of sorted) {
 		const before = countEvents();
 
-		log.files.push(input.name);
-		log.latest = null;
-		await readLines(input, advance, (text, line) => log.read(text, line));
+		log.beginFile(input.name);
+		// A copy from a web page has no-break spaces.
+		await readLines(input, advance, (text, line) =>
+			log.read(text.includes("\u00a0") ? text.replace(/\u00a0/g, " ") : text, line));
 		if (countEvents() === before)
 			warn(`${input.name} has none of GE's memory lines. A log must be UTF-8 text, ` +
 				"written with ASCEND_GLOBAL_LOG_LEVEL=1.");

@@ -2,6 +2,7 @@
 // Turns the lines of GE logs into a list of events for each process.
 
 import { Action, ensure } from "../model.js";
+import { Prefix } from "./ge_prefix.js";
 import { detached } from "./text.js";
 
 /**
@@ -24,12 +25,12 @@ export const Kind = { EXPAND: 20, SHRINK: 21, SENT: 22, WAITED: 23, MAP: 24, STA
 /** What the end of an alloc line says about its size. */
 export const Tail = { BLOCK: 0, REQUEST: 1, OUTPUT: 2 };
 
-const HEADER = "[KernelTrace]";
+// Without its first bracket, since a search stops at each of those.
+const HEADER_WORD = "KernelTrace]";
 const MEMORY = "[MEM]";
-const PROCESS = /\((\d+), ?(.*?)\)/;
-const STAMP = /(\d{4}-\d\d-\d\d)-(\d\d):(\d\d):(\d\d)\.(\d{3})\.(\d{3})/;
-const THREAD = /\](\d+) /;
-const AFTER_KERNEL = /\](?:\[MEM\]|Sent event |Waited event |Get rts stream |node_type\[|\s*$)/;
+const TYPE = "node_type[";
+// A node's name may hold brackets.
+const KERNEL_END = /\](?=\[MEM\]|Sent event |Waited event |Get rts stream |node_type\[|\s*$)/g;
 const MOVED = /l2 block \S+ addr (0x[\da-f]+) is split, .* L1 block \S+ addr (0x[\da-f]+)/i;
 
 /** @type {Record<string, string>} */
@@ -46,8 +47,9 @@ function message(kind, form) {
 	const order = (form.match(/\$./g) || []).map(field => field[1]);
 	const [S, O, N, A, R, T] = [..."SONART"].map(field => order.indexOf(field) + 1);
 	const pattern = new RegExp(form.replace(/\$(.)/g, (_, field) => `(${FIELDS[field]})`), "y");
+	const opening = form.split(/ (?:at|from) | \$/)[0];
 
-	return { kind, pattern, opening: form.split(/ (?:at|from) | \$/)[0], S, O, N, A, R, T };
+	return { kind, pattern, opening, initial: form.charCodeAt(0), S, O, N, A, R, T };
 }
 
 const MESSAGES = [
@@ -75,17 +77,18 @@ class Names {
 	constructor() {
 		this.list = [""];
 		this.numbers = new Map([["", 0]]);
+		this.latest = 0;
 	}
 
 	/** @param {string} name */
 	number(name) {
-		let number = this.numbers.get(name);
+		let number = name === this.list[this.latest] ? this.latest : this.numbers.get(name);
 
 		if (number === undefined) {
 			number = this.list.push(detached(name)) - 1;
 			this.numbers.set(this.list[number], number);
 		}
-		return number;
+		return this.latest = number;
 	}
 }
 
@@ -152,53 +155,38 @@ export class GeLog {
 	constructor() {
 		/** @type {Map<string, GeProcess>} */
 		this.processes = new Map();
-		/** @type {GeProcess | null} */
-		this.latest = null;
 		/** @type {string[]} */
 		this.files = [];
 		this.kernels = new Names();
 		this.addresses = new Names();
-		this.day = { text: "", us: 0 };
+		this.prefix = new Prefix();
+		this.line = 0;
+	}
+
+	/** @param {string} name */
+	beginFile(name) {
+		this.files.push(name);
+		this.prefix = new Prefix();
+	}
+
+	/** That of the prefix that was read last. */
+	process() {
+		const { pid, name } = this.prefix;
+
+		return this.processes.get(pid) || ensure(this.processes, pid,
+			() => new GeProcess(pid ? `${name} (${pid})` : "Unnamed process"));
 	}
 
 	/**
-	 * In microseconds, as if the time were UTC; NaN if there is none.
-	 * @param {string} text
-	 */
-	stampIn(text) {
-		const match = STAMP.exec(text);
-
-		if (!match)
-			return NaN;
-		if (match[1] !== this.day.text)
-			this.day = { text: match[1], us: Date.parse(match[1]) * 1000 };
-		return this.day.us + ((+match[2] * 60 + +match[3]) * 60 + +match[4]) * 1e6 +
-			+match[5] * 1000 + +match[6];
-	}
-
-	/**
-	 * A line that names no process is of the one before it.
-	 * @param {string} prefix
-	 */
-	processIn(prefix) {
-		const match = PROCESS.exec(prefix);
-
-		if (!match && this.latest)
-			return this.latest;
-		return this.latest = ensure(this.processes, match ? match[1] : "",
-			() => new GeProcess(match ? `${match[2]} (${match[1]})` : "Unnamed process"));
-	}
-
-	/**
-	 * @param {string} prefix @param {number} line @param {number} kind
+	 * @param {number} kind
 	 * @param {string | null} kernel null if the message has no place for one.
 	 */
-	add(prefix, line, kind, kernel) {
-		const process = this.processIn(prefix), file = this.files.length - 1;
+	add(kind, kernel) {
+		const process = this.process(), file = this.files.length - 1, { line, prefix } = this;
 		/** @type {GeEvent} */
 		const event = {
-			kind, time: process.tick(this.stampIn(prefix), this.files[file], line), file, line,
-			thread: threadIn(prefix), kernel: kernel ? this.kernels.number(kernel) : 0,
+			kind, time: process.tick(prefix.stampUs, this.files[file], line), file, line,
+			thread: prefix.thread, kernel: kernel ? this.kernels.number(kernel) : 0,
 			stream: -1, other: 0, address: 0, size: 0,
 		};
 
@@ -208,100 +196,97 @@ export class GeLog {
 		return event;
 	}
 
-	/** @param {string} text A line of the last of the files. @param {number} line */
+	/** @param {string} text @param {number} line */
 	read(text, line) {
-		const header = text.indexOf(HEADER);
+		const header = text.indexOf(HEADER_WORD) - 1;
 
-		if (header < 0)
-			this.readBare(text, line);
-		else if (text[header + HEADER.length] === "[")
-			this.readKernel(text, line, header);
+		this.line = line;
+		if (header < 0) {
+			this.readBare(text);
+			return;
+		}
+		this.prefix.read(text, header);
+		if (text[header + HEADER_WORD.length + 1] === "[")
+			this.readKernel(text, header + HEADER_WORD.length + 2);
 		else if (text.includes("Start model tracing", header))
-			this.add(text.slice(0, header), line, Kind.START, null);
+			this.add(Kind.START, null);
 		else if (text.includes("End model tracing", header))
-			this.add(text.slice(0, header), line, Kind.END, null);
+			this.add(Kind.END, null);
 	}
 
-	/** @param {string} text @param {number} line */
-	readBare(text, line) {
+	/** @param {string} text */
+	readBare(text) {
 		const at = text.indexOf(MEMORY);
 		const moved = at < 0 && text.includes(" is split, ") && MOVED.exec(text);
 
 		if (at >= 0) {
-			this.readMessage(text, line, text.slice(0, at), at + MEMORY.length, null);
+			this.prefix.read(text, at);
+			this.readMessage(text, at + MEMORY.length, null);
 		} else if (moved) {
-			const event = this.add(text.slice(0, moved.index), line, Action.MOVE, null);
-
-			event.address = this.addresses.number(moved[1]);
-			event.other = this.addresses.number(moved[2]);
-		}
-	}
-
-	/** @param {string} text @param {number} line @param {number} header */
-	readKernel(text, line, header) {
-		const start = header + HEADER.length + 1;
-		const length = text.slice(start).search(AFTER_KERNEL);
-
-		if (length < 0)
-			return;
-		const prefix = text.slice(0, header), kernel = text.slice(start, start + length);
-		const at = start + length + 1;
-
-		if (text.startsWith(MEMORY, at)) {
-			this.readMessage(text, line, prefix, at + MEMORY.length, kernel);
-		} else if (text.startsWith("node_type[", at)) {
-			this.processIn(prefix).types.set(this.kernels.number(kernel),
-				detached(text.slice(at + "node_type[".length).split("]")[0]));
-		} else if (text.slice(at).trim()) {
-			this.readMessage(text, line, prefix, at, kernel);
-		} else {
-			this.processIn(prefix).attribute(threadIn(prefix), this.kernels.number(kernel), null);
-		}
-	}
-
-	/**
-	 * @param {string} text @param {number} line @param {string} prefix @param {number} at
-	 * @param {string | null} kernel
-	 */
-	readMessage(text, line, prefix, at, kernel) {
-		const form = MESSAGES.find(({ opening }) =>
-			opening[0] === text[at] && text.startsWith(opening, at));
-
-		// Sequence operators print a free without a stream.
-		if (!form || text.startsWith("Free memory, ", at))
-			return;
-		form.pattern.lastIndex = at;
-		const match = form.pattern.exec(text);
-
-		if (!match) {
-			this.processIn(prefix).problems.push({
-				kind: "malformed", place: `${this.files[this.files.length - 1]}:${line}`,
-				text: detached(text.slice(prefix.length, prefix.length + 1024)),
+			this.prefix.read(text, moved.index);
+			Object.assign(this.add(Action.MOVE, null), {
+				address: this.addresses.number(moved[1]), other: this.addresses.number(moved[2]),
 			});
-			return;
 		}
-		const event = this.add(prefix, line, form.kind, kernel);
-
-		if (form.S)
-			event.stream = +match[form.S];
-		if (form.N)
-			event.size = +match[form.N];
-		if (form.A)
-			event.address = this.addresses.number(match[form.A]);
-		if (form.O)
-			event.other = +match[form.O];
-		else if (form.R)
-			event.other = this.addresses.number(match[form.R]);
-		else if (form.T)
-			event.other = tailOf(match[form.T]);
 	}
-}
 
-/** @param {string} prefix */
-function threadIn(prefix) {
-	const match = THREAD.exec(prefix);
+	/** @param {string} text @param {number} start Of the kernel's name. */
+	readKernel(text, start) {
+		KERNEL_END.lastIndex = start;
+		if (!KERNEL_END.test(text))
+			return;
+		const at = KERNEL_END.lastIndex, kernel = text.slice(start, at - 1);
 
-	return match ? +match[1] : 0;
+		if (text[at] === "[") {
+			this.readMessage(text, at + MEMORY.length, kernel);
+		} else if (text[at] === TYPE[0]) {
+			this.process().types.set(this.kernels.number(kernel),
+				detached(text.slice(at + TYPE.length, text.indexOf("]", at))));
+		} else if (text.slice(at).trim()) {
+			this.readMessage(text, at, kernel);
+		} else {
+			this.process().attribute(this.prefix.thread, this.kernels.number(kernel), null);
+		}
+	}
+
+	/** @param {string} text @param {number} at @param {string | null} kernel */
+	readMessage(text, at, kernel) {
+		for (const form of MESSAGES) {
+			if (form.initial !== text.charCodeAt(at))
+				continue;
+			form.pattern.lastIndex = at;
+			const match = form.pattern.exec(text);
+
+			if (match) {
+				this.fill(this.add(form.kind, kernel), form, match);
+				return;
+			}
+		}
+		// Other messages are none of ours, and nor is the free of a sequence operator.
+		if (MESSAGES.some(({ opening }) => text.startsWith(opening, at)) &&
+			!text.startsWith("Free memory, ", at)) {
+			this.process().problems.push({
+				kind: "malformed", place: `${this.files[this.files.length - 1]}:${this.line}`,
+				text: detached(text.slice(at, at + 1024)),
+			});
+		}
+	}
+
+	/** @param {GeEvent} event @param {typeof MESSAGES[0]} form @param {string[]} match */
+	fill(event, { S, O, N, A, R, T }, match) {
+		if (S)
+			event.stream = +match[S];
+		if (N)
+			event.size = +match[N];
+		if (A)
+			event.address = this.addresses.number(match[A]);
+		if (O)
+			event.other = +match[O];
+		else if (R)
+			event.other = this.addresses.number(match[R]);
+		else if (T)
+			event.other = tailOf(match[T]);
+	}
 }
 
 /** @param {string} tail */
