@@ -5,7 +5,7 @@
 
 /* The blocks of one stack that are left out, in one slice. */
 struct cell {
-	u32 slice, owner;
+	u32 slice, owner, pool;
 	double count;
 	s64 allocated, freed;
 };
@@ -104,13 +104,15 @@ void digest_list_block(struct digest *digest, const struct block *block, u64 die
 	buf_printf(out, ",%g", block_count(digest, block));
 }
 
-static struct cell *cell_of(struct digest *digest, u32 slice, u32 owner)
+static struct cell *cell_of(struct digest *digest, u32 slice, const struct block *block)
 {
-	struct cell *cell = map_ensure(&digest->cells, (u64)slice << 32 | owner, sizeof(*cell));
+	u64 key = ((u64)slice * NR_HEAP_POOLS + block->pool) << 32 | block->owner;
+	struct cell *cell = map_ensure(&digest->cells, key, sizeof(*cell));
 
 	if (cell) {
 		cell->slice = slice;
-		cell->owner = owner;
+		cell->owner = block->owner;
+		cell->pool = block->pool;
 	}
 	return cell;
 }
@@ -118,7 +120,7 @@ static struct cell *cell_of(struct digest *digest, u32 slice, u32 owner)
 int digest_sum_block(struct digest *digest, const struct block *block, u64 died)
 {
 	struct left_out *left_out = died == NEVER ? &digest->live : &digest->freed;
-	struct cell *cell = cell_of(digest, block->slice, block->owner);
+	struct cell *cell = cell_of(digest, block->slice, block);
 	u64 bytes = block_bytes(digest, block);
 
 	if (!cell)
@@ -134,7 +136,7 @@ int digest_sum_block(struct digest *digest, const struct block *block, u64 died)
 		return 0;
 
 	left_out->lifetime = MAX(left_out->lifetime, died - block->born);
-	cell = cell_of(digest, digest->slice, block->owner);
+	cell = cell_of(digest, digest->slice, block);
 	if (!cell)
 		return -ENOMEM;
 	cell->freed += bytes;
@@ -165,7 +167,6 @@ int digest_put(struct digest *digest, u64 end, struct buf *out)
 	const struct cell *cell;
 
 	end_slice(digest, end);
-	/* Of two events, the one that is dropped is a dip. */
 	json_bool(out, "is_thinned", digest->tracks[0].cutter.most_events > 1);
 	put_left_out(out, "left_out_freed", &digest->freed);
 	put_left_out(out, "left_out_live", &digest->live);
@@ -183,8 +184,8 @@ int digest_put(struct digest *digest, u64 end, struct buf *out)
 	}
 	buf_puts(out, "],\"cells\":[");
 	map_for_each(cell, &digest->cells)
-		put_row(out, cell->slice, cell->owner, llround(cell->count), cell->allocated,
-			cell->freed);
+		put_row(out, cell->slice, cell->pool, cell->owner, llround(cell->count),
+			cell->allocated, cell->freed);
 	buf_putc(out, ']');
 	return out->failed ? -ENOMEM : 0;
 }

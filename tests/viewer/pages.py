@@ -89,12 +89,14 @@ class Page:
             .map(row => [...row.cells].map(cell => cell.textContent.trim()))""", selector)
 
     def type(self, selector, text):
-        self.find(selector).send_keys(self.keys.CONTROL, "a", self.keys.NULL,
-                                      text or self.keys.DELETE)
+        self.run("""
+            const field = document.querySelector(arguments[0]);
+            field.value = arguments[1];
+            field.dispatchEvent(new Event("input"));""", selector, text)
         return self
 
     def press(self, *keys):
-        self.browser.switch_to.active_element.send_keys(*keys)
+        self.actions().send_keys(*keys).perform()
         return self
 
     def choose(self, selector, text):

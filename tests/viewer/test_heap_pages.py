@@ -1,5 +1,6 @@
 """Heap recordings in the page. drivers/made_up_heap.c says what is in them."""
 
+import re
 import subprocess
 
 from machines import BUILD
@@ -45,7 +46,7 @@ def test_ten_million_events(page):
     assert page.legends()["Heap"] == {"used": STEADY + 777}
     assert (flame(page)["all"], flame(page)["churn"]) == (STEADY + 777, 64000)
     assert page.type("#search", "last").rows()[0][1] == "777 B"
-    assert flame(page.choose("#flame select", "Allocations"))["caller_7"] == 100_000
+    assert flame(page.choose("[aria-label=Measure]", "Allocations"))["caller_7"] == 100_000
 
 
 def test_rss_stacks_and_the_flame_graph_of_a_range(page):
@@ -64,7 +65,7 @@ def test_rss_stacks_and_the_flame_graph_of_a_range(page):
                     [...document.querySelectorAll(".box")].pop().click()""")
     assert flame(page)["deep"] == 4096
 
-    page.click(".box").choose("#flame select", "Allocations")
+    page.click(".box").choose("[aria-label=Measure]", "Allocations")
     assert abs(flame(page)["churn"] - 2010) < 30
     page.type("#search", "CALLER_17")
     assert page.texts(".box.match")[0].startswith("caller_17")
@@ -78,7 +79,19 @@ def test_rss_stacks_and_the_flame_graph_of_a_range(page):
     assert page.facts()["Mappings peak"] == 3 * MIB
     assert page.legends() == {"Heap": {"used": 0}, "Mappings": {"used": 2 * MIB}}
     assert flame(page)["all"] == 3 * MIB
-    assert flame(page.choose("#flame select", "Allocated bytes"))["all"] == 3 * MIB
+    assert flame(page.choose("[aria-label=Measure]", "Allocated bytes"))["all"] == 3 * MIB
+    assert flame(page.choose("[aria-label=Pool]", "Heap")) == {"all": 0}
+
+
+def test_a_real_program(page, anyone):
+    page.folder.chmod(0o777)
+    report = anyone.run(f"memprof heap --save {page.folder}/run.heap -- workload mallocs 100000").out
+    page.show(page.folder / "run.heap")
+    peak = number(re.search(r"At the peak of the heap \(.*?\): ([\d,]+) bytes", report)[1])
+    assert page.facts()["Heap peak"] == flame(page)["all"] == peak
+    page.click(".facts .card:nth-child(2) button").type("#search", "leak_here")
+    assert page.text("#found") == "100 blocks, 100,000 B" and flame(page)["leak_here"] == 100000
+    assert page.legends()["RSS"]["files"] > 0
 
 
 def test_a_sampled_recording_is_shown_as_estimates(page):

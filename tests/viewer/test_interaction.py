@@ -119,17 +119,17 @@ def test_keys(pools):
     keys, (_, end) = pools.keys, range_ms(pools)
     pools.find("[aria-label='Zoom in']").send_keys(keys.TAB)
     assert moment_ms(pools.press(keys.ENTER)) == pytest.approx(end / 2, rel=0.02)
-    assert moment_ms(pools.press(keys.LEFT * 10)) == pytest.approx(end * 0.4, rel=0.02)
-    assert range_ms(pools.press("+")) == pytest.approx([end * 0.2, end * 0.7], rel=0.02)
-    assert range_ms(pools.press(keys.SHIFT, keys.LEFT))[0] == pytest.approx(end * 0.075, rel=0.05)
+    assert moment_ms(pools.press(keys.LEFT * 2)) == pytest.approx(end * 0.48, rel=0.01)
+    assert range_ms(pools.press("+")) == pytest.approx([end * 0.24, end * 0.74], rel=0.02)
+    pools.find(".area").send_keys(keys.SHIFT, keys.LEFT)
+    assert range_ms(pools)[0] == pytest.approx(end * 0.115, rel=0.05)
     peak = pools.press("0", keys.TAB, "p").legends()["Level 2 · Stream 0"]["used"]
     assert peak >= max(totals[0]["used"] for totals, _ in GE.truth.values())
     assert pools.press(",").legends()["Level 2 · Stream 0"]["used"] < peak
     assert pools.press(".").legends()["Level 2 · Stream 0"]["used"] == peak
-    assert found(pools.press(keys.ESCAPE, "/").press("layer20/conv")) == 1
+    assert found(pools.press(keys.ESCAPE, "/20/co")) == 1
+    # Past the two sizes, and the headings that sort.
     pools.press(keys.TAB * 7)
-    while pools.browser.switch_to.active_element.tag_name != "a":
-        pools.press(keys.TAB)
     assert pools.press(keys.ENTER).settle().facts("#block")["Operator"] == "layer20/conv_1"
     assert pools.press(keys.ESCAPE).settle().browser.switch_to.active_element.tag_name == "a"
     assert pools.press("?").find("#keys").is_displayed()
@@ -148,7 +148,7 @@ def test_settings_persist(pools):
         pools.choose(f"[name={name}]", text)
     after = look()
     assert all(old != new for old, new in zip(before, after))
-    assert after[1:3] == (f"{GE.peak >> 20} MiB", "23:59:59.")
+    assert after[1:3] == (f"{round(GE.peak / 2**20, 1):g} MiB", "23:59:59.")
     pools.browser.refresh()
     assert pools.settle() and look() == after
 

@@ -13,6 +13,21 @@ export function stateBadge(state) {
 	return html("span", { class: `state ${STATES[state]}` }, STATES[state]);
 }
 
+/**
+ * A frame's source line, or else the nearest of its callers that has a name.
+ * @param {import("./model.js").Owners} owners @param {number} owner
+ */
+function whereabouts(owners, owner) {
+	const { place } = frameOf(owners, owner);
+
+	if (place)
+		return place.slice(place.lastIndexOf("/") + 1);
+	do
+		owner = owners.parent[owner];
+	while (owner >= 0 && /0x[\da-f]+$/.test(frameOf(owners, owner).name));
+	return owner < 0 ? "" : `← ${frameOf(owners, owner).name}`;
+}
+
 export class BlockList {
 	/**
 	 * @param {import("./model.js").Ledger} ledger
@@ -86,7 +101,7 @@ export class BlockList {
 	cellsOf(block) {
 		const { blocks, owners, pools } = this.ledger, { capture, moment, to } = this.timeline;
 		const { name, group, place } = frameOf(owners, blocks.owner[block]);
-		const detail = owners.areStacks ? place.slice(place.lastIndexOf("/") + 1) : group;
+		const detail = owners.areStacks ? whereabouts(owners, blocks.owner[block]) : group;
 
 		return [
 			html("a", { href: `#block-${block}` }, formatAddress(blocks.address[block])),

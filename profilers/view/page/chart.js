@@ -162,10 +162,8 @@ export class Chart {
 		line.style.left = this.percent(time || 0);
 	}
 
-	/** Shows the values at the cursor, or else at the chosen moment, or else at the right edge. */
 	mark() {
-		const { cursor, moment, capture, from, to, width } = this.timeline;
-		const time = cursor !== null ? cursor : moment !== null ? moment : to;
+		const { cursor, moment, capture, from, width, reading: time } = this.timeline;
 		// A window's values end with it, where a pool's last on.
 		const last = this.plot.stacked ? capture.end : capture.end - 1;
 		const index = indexAt(this.plot.times, Math.min(time, last));

@@ -1,58 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only
 // The flame graph of the range that is shown, with callers on top.
 
+import { Calls } from "./calls.js";
 import { Curve } from "./curve.js";
 import { clipped, html, isTaken, select } from "./dom.js";
-import { ensure, frameOf } from "./model.js";
 import { frameMatches } from "./search.js";
 import { shown, shownMoment } from "./settings.js";
 import { allocatedIn, liveAt } from "./weights.js";
 
 const ROW_HEIGHT = 20;
 const NARROWEST = 1 / 300;
+const NARROWEST_NAME = 1 / 30;
 const MOST_BOXES = 1000;
 const MOST_ROWS = 200;
 const MEASURES = ["Live bytes", "Allocated bytes", "Allocations"];
-
-/** The tree of functions: the owners, with the lines of one function joined. Node 0 is all. */
-class Calls {
-	/** @param {import("./model.js").Owners} owners */
-	constructor(owners) {
-		/** @type {Map<string, number>} */
-		const functions = new Map();
-		const numbers = owners.frames.map(({ name, group }) =>
-			ensure(functions, `${name}\n${group}`, () => functions.size));
-		/** @type {Map<number, number>} */
-		const nodes = new Map();
-
-		this.parent = [0];
-		this.frames = [{ name: "all", group: "", place: "" }];
-		/** @type {number[][]} */
-		this.children = [[]];
-		this.nodeOf = new Int32Array(owners.parent.length);
-		owners.parent.forEach((above, owner) => {
-			const parent = above < 0 ? 0 : this.nodeOf[above];
-			const key = parent * functions.size + numbers[owners.frame[owner]];
-
-			this.nodeOf[owner] = ensure(nodes, key, () => {
-				this.children[parent].push(this.parent.length);
-				this.children.push([]);
-				this.frames.push(frameOf(owners, owner));
-				return this.parent.push(parent) - 1;
-			});
-		});
-	}
-
-	/** @param {Float64Array} byOwner */
-	totals(byOwner) {
-		const totals = new Float64Array(this.parent.length);
-
-		byOwner.forEach((weight, owner) => totals[this.nodeOf[owner]] += weight);
-		for (let node = totals.length - 1; node > 0; node--)
-			totals[this.parent[node]] += totals[node];
-		return totals;
-	}
-}
 
 /**
  * A function looks the same wherever it is.
@@ -71,12 +32,14 @@ export class Flame {
 	 * @param {HTMLInputElement} search What it holds is marked.
 	 */
 	constructor(ledger, timeline, search) {
+		const pools = timeline.capture.sections[0].plots.filter(plot => plot.scale === "pools");
+
 		this.ledger = ledger;
 		this.timeline = timeline;
 		this.search = search;
-		const { plots } = timeline.capture.sections[0];
-
-		this.curve = new Curve(plots.find(plot => plot.times.length > 1) || plots[0]);
+		this.pool = select("Pool", pools.map(plot => plot.title), () => this.update());
+		this.pool.selectedIndex = Math.max(pools.findIndex(plot => plot.times.length > 1), 0);
+		this.curves = pools.map(plot => new Curve(plot));
 		this.calls = new Calls(ledger.owners);
 		this.totals = new Float64Array(1);
 		this.root = 0;
@@ -85,25 +48,25 @@ export class Flame {
 		this.boxes = html("div", { class: "boxes", keydown: event => this.press(event) });
 		this.element = html("section", { id: "flame", class: "card" },
 			html("div", { class: "bar" }, html("h2", {}, "Flame graph"),
-				this.caption, this.measure),
+				this.caption, this.pool, this.measure),
 			html("div", { class: "scrolls" }, this.boxes));
 		search.addEventListener("input", () => this.draw());
 		timeline.listeners.push(change => change === "cursor" || this.update());
 		this.update();
 	}
 
-	/** The chosen moment, or else the peak in the range: the heap's, if it has one. */
+	/** The chosen moment, or else the pool's peak in the range. */
 	moment() {
 		const { moment, from, to } = this.timeline;
 
-		return moment === null ? this.curve.peakFrom(from, to) : moment;
+		return moment === null ? this.curves[this.pool.selectedIndex].peakFrom(from, to) : moment;
 	}
 
 	update() {
 		const { capture, from, to, moment } = this.timeline, index = this.measure.selectedIndex;
-		const weights = index ?
-			allocatedIn(this.ledger, from, Math.min(to, capture.end), index === 1) :
-			liveAt(this.ledger, this.moment());
+		const pool = this.pool.selectedIndex, weights = index ?
+			allocatedIn(this.ledger, pool, from, Math.min(to, capture.end), index === 1) :
+			liveAt(this.ledger, pool, this.moment());
 
 		this.totals = this.calls.totals(weights.byOwner);
 		this.caption.textContent = index ?
@@ -123,7 +86,8 @@ export class Flame {
 		const share = (100 * this.totals[node] / this.totals[0] || 0).toFixed(1);
 
 		return html("button", {
-			class: node && wanted && frameMatches(frame, wanted) ? "box match" : "box",
+			class: (node && wanted && frameMatches(frame, wanted) ? "box match" : "box") +
+				(width < NARROWEST_NAME ? " narrow" : ""),
 			tabindex: node === this.root ? 0 : -1, "data-node": node, "data-row": row,
 			title: `${clipped(frame.name)}\n${weight}, ${share}%\n${frame.group}`,
 			style: `top: ${row * ROW_HEIGHT}px; left: ${left * 100}%; width: ${width * 100}%;` +

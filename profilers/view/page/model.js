@@ -87,7 +87,7 @@
  *
  * @typedef {object} LeftOut Sums that stand in for the blocks that the page does not list.
  * @property {number[]} ends The time at which each slice ends.
- * @property {number[]} cells Five numbers each: a slice, an owner, and the number of blocks
+ * @property {number[]} cells Six numbers each: a slice, a pool, an owner, and the number of blocks
  *     allocated, their bytes, and the bytes freed.
  */
 

@@ -21,6 +21,7 @@ export class Overview {
 		this.charts = new Charts(timeline);
 		this.facts = html("dl", { class: "facts" });
 		this.range = html("span", { id: "range", class: "faint" });
+		this.reading = html("span", { id: "reading-time", class: "faint" });
 		this.runs = this.runMenu();
 		this.reset = html("button", { id: "reset", click: () => timeline.reset() }, "Reset zoom");
 		this.element = html("div", { id: "overview", class: list ? "split" : "" },
@@ -29,7 +30,7 @@ export class Overview {
 					...notes.map(note => html("li", {}, note))),
 				this.toolbar(), this.charts.element, flame ? flame.element : false),
 			list ? list.element : false);
-		timeline.listeners.push(change => change === "range" && this.showRange());
+		timeline.listeners.push(() => this.showRange());
 		this.showFacts();
 		this.showRange();
 	}
@@ -55,17 +56,19 @@ export class Overview {
 
 		return html("div", { id: "toolbar", class: "bar" },
 			this.capture.runs.length > 0 && this.runs, !this.capture.ledger && this.charts.filter,
-			this.range, zoom("−", "Zoom out", 2), zoom("+", "Zoom in", 0.5), this.reset);
+			this.range, this.reading, zoom("−", "Zoom out", 2),
+			zoom("+", "Zoom in", 0.5), this.reset);
 	}
 
 	showRange() {
-		const { capture, from, width, isZoomed } = this.timeline;
+		const { capture, from, width, isZoomed, reading } = this.timeline;
 		const to = Math.min(this.timeline.to, capture.end);
 		const run = capture.runs[this.runs.selectedIndex - 1];
 
 		this.range.textContent = `${shownMoment(capture, from, width / 1000)} – ` +
 			shownMoment(capture, to, width / 1000) +
-			(isZoomed ? "" : " · drag to zoom, click to choose a moment");
+			(isZoomed ? "" : " · drag to zoom, click to inspect");
+		this.reading.textContent = `Values at ${shownMoment(capture, reading, width / 1000)}`;
 		this.reset.disabled = !isZoomed;
 		if (run && (from < run.start - 1 || to > run.end + 1))
 			this.runs.selectedIndex = 0;

@@ -29,6 +29,13 @@ export class Timeline {
 		return this.width < this.end;
 	}
 
+	/** The time whose values the charts show. */
+	get reading() {
+		const time = this.cursor === null ? this.moment : this.cursor;
+
+		return Math.min(time === null ? this.to : time, this.capture.end);
+	}
+
 	/** @param {Change} change */
 	tell(change) {
 		for (const listener of this.listeners)

@@ -8,6 +8,8 @@ import { indexAt } from "./model.js";
  * @typedef {{from: number, to: number, byOwner: Float64Array}} Weights
  */
 
+const [SLICE, POOL, OWNER, COUNT, ALLOCATED, FREED, CELL] = [0, 1, 2, 3, 4, 5, 6];
+
 /**
  * Blocks that were left out are known by the slice only, so times move to the edges of slices.
  * The peak and the end are such edges.
@@ -19,48 +21,49 @@ function nearestEnd(ends, time) {
 	return ends[before + 1] - time < time - ends[before] ? before + 1 : before;
 }
 
-/** @param {Ledger} ledger @param {number} time @returns {Weights} */
-export function liveAt({ blocks, owners, leftOut }, time) {
+/** @param {Ledger} ledger @param {number} pool @param {number} time @returns {Weights} */
+export function liveAt({ blocks, owners, leftOut }, pool, time) {
 	const byOwner = new Float64Array(owners.parent.length), bytes = blocks.bytes || blocks.size;
 
 	if (leftOut) {
 		const { ends, cells } = leftOut, last = nearestEnd(ends, time);
 
 		time = ends[last];
-		for (let i = 0; i < cells.length; i += 5) {
-			if (cells[i] <= last)
-				byOwner[cells[i + 1]] += cells[i + 3] - cells[i + 4];
+		for (let i = 0; i < cells.length; i += CELL) {
+			if (cells[i + SLICE] <= last && cells[i + POOL] === pool)
+				byOwner[cells[i + OWNER]] += cells[i + ALLOCATED] - cells[i + FREED];
 		}
 	}
 	for (let block = 0; block < bytes.length; block++) {
-		if (blocks.born[block] <= time && blocks.died[block] > time)
+		if (blocks.pool[block] === pool && blocks.born[block] <= time && blocks.died[block] > time)
 			byOwner[blocks.owner[block]] += bytes[block];
 	}
 	return { from: time, to: time, byOwner };
 }
 
 /**
- * @param {Ledger} ledger @param {number} from @param {number} to @param {boolean} inBytes
+ * @param {Ledger} ledger @param {number} pool @param {number} from @param {number} to
+ * @param {boolean} inBytes
  * @returns {Weights}
  */
-export function allocatedIn({ blocks, owners, leftOut }, from, to, inBytes) {
+export function allocatedIn({ blocks, owners, leftOut }, pool, from, to, inBytes) {
 	const byOwner = new Float64Array(owners.parent.length), bytes = blocks.bytes || blocks.size;
 
 	if (leftOut) {
 		const { ends, cells } = leftOut, before = indexAt(ends, from);
 		const last = Math.min(indexAt(ends, Math.ceil(to) - 1) + 1, ends.length - 1);
 
-		from = before < 0 ? 0 : ends[before];
+		from = ends[before];
 		to = ends[last];
-		for (let i = 0; i < cells.length; i += 5) {
-			if (cells[i] > before && cells[i] <= last)
-				byOwner[cells[i + 1]] += cells[i + (inBytes ? 3 : 2)];
+		for (let i = 0; i < cells.length; i += CELL) {
+			if (cells[i + SLICE] > before && cells[i + SLICE] <= last && cells[i + POOL] === pool)
+				byOwner[cells[i + OWNER]] += cells[i + (inBytes ? ALLOCATED : COUNT)];
 		}
 	}
 	for (let block = 0; block < bytes.length; block++) {
-		const count = blocks.count ? blocks.count[block] : 1;
+		const count = blocks.count ? blocks.count[block] : 1, born = blocks.born[block];
 
-		if (count && blocks.born[block] > from && blocks.born[block] <= to)
+		if (count && blocks.pool[block] === pool && born > from && born <= to)
 			byOwner[blocks.owner[block]] += inBytes ? bytes[block] : count;
 	}
 	return { from, to, byOwner };

@@ -41,7 +41,7 @@ const RSS_PARTS = [
 	{ name: "files", color: "green", help: "Mapped files, code included" },
 	{ name: "stacks", color: "teal", help: "The threads' stacks" },
 	{ name: "profiler", color: "gray", help: "memprof's own library and ring" },
-	{ name: "never touched", color: "pale", help: "Allocated, but not resident", isExtra: true },
+	{ name: "never touched", color: "pale", help: "Or swapped out: not resident", isExtra: true },
 ];
 const ENDINGS = ["Leaked at exit", "Live at exec", "Live at the end"];
 
@@ -55,7 +55,7 @@ function column(rows, width, index) {
 }
 
 /** @param {Process} process @returns {Plot[]} */
-function plotsOf({ tracks, rss }) {
+function plotsOf({ tracks, rss, sample_bytes: isSampled }) {
 	const width = RSS_PARTS.length + 1;
 	const parts = RSS_PARTS.map((part, i) => {
 		const values = column(rss, width, i + 1);
@@ -63,7 +63,8 @@ function plotsOf({ tracks, rss }) {
 		return { ...part, values: values.some(value => value >= 0) ? values : null };
 	});
 	const plots = tracks.map((track, pool) => ({
-		title: POOLS[pool], scale: "pools", times: column(track, 2, 0),
+		title: POOLS[pool] + (isSampled && !pool ? " (estimate)" : ""),
+		scale: "pools", times: column(track, 2, 0),
 		series: [{
 			name: "used", color: pool ? "violet" : "blue",
 			values: /** @type {Float64Array | null} */ (column(track, 2, 1)),

@@ -94,16 +94,19 @@ function captureOf(id, { about, processes, notes, problems, start, end }) {
 	const shown = new Set(sections.flatMap(section => section.plots.map(plot => plot.scale)));
 	const missing = CHARTS.map(chart => chart.title).filter(title => !shown.has(title));
 	const windows = new Set(ranked.flatMap(({ process }) => [...process.rows.keys()]));
+	const target = String(about.target_comm || about.target_program || ranked[0].process.comm);
+	const clockMs = Date.parse(about.start_ts_iso);
+	const when = clockMs ? `${new Date(clockMs).toISOString().slice(0, 19).replace("T", " ")} UTC` :
+		id.slice(0, 8);
 
 	if (missing.length)
 		notes.add(`Not measured in this run: ${missing.join(", ")}.`);
 	if (about.lost > 0)
 		notes.add(`${about.lost} records were lost, so the counts are too low.`);
 	return {
-		title: `${about.target_comm || about.target_program || ranked[0].process.comm} · ` +
-			`${about.start_ts_iso || id.slice(0, 8)}`,
+		title: `${target.split("/").pop()} · ${when}`,
 		kind: "mem-window", end: end - start, countsLines: false,
-		clockMs: Date.parse(about.start_ts_iso), notes: [...notes], runs: [], sections, problems,
+		clockMs, notes: [...notes], runs: [], sections, problems,
 		facts: [
 			{ name: "Processes", value: processes.size, unit: "count" },
 			{ name: "Windows", value: windows.size, unit: "count" },
