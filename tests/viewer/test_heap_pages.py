@@ -85,7 +85,7 @@ def test_rss_stacks_and_the_flame_graph_of_a_range(page):
 
 def test_a_real_program(page, anyone):
     page.folder.chmod(0o777)
-    report = anyone.run(f"memprof heap --save {page.folder}/run.heap -- workload mallocs 100000").out
+    report = anyone.run(f"memprof heap --save {page.folder}/run.heap -- heaps mallocs 100000").out
     page.show(page.folder / "run.heap")
     peak = number(re.search(r"At the peak of the heap \(.*?\): ([\d,]+) bytes", report)[1])
     assert page.facts()["Heap peak"] == flame(page)["all"] == peak
