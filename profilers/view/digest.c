@@ -78,7 +78,9 @@ void digest_add_total(struct digest *digest, enum heap_pool pool, u64 time, u64 
 	count_event(&track->cutter, time);
 
 	count_event(&digest->slicer, time);
-	if (time == track->peak_time || is_full(&digest->slicer, time))
+	digest->cells_allowed += digest->cells_per_event;
+	if (time == track->peak_time ||
+	    (is_full(&digest->slicer, time) && digest->cells.nr <= digest->cells_allowed))
 		end_slice(digest, time);
 }
 
@@ -104,27 +106,32 @@ void digest_list_block(struct digest *digest, const struct block *block, u64 die
 	buf_printf(out, ",%g", block_count(digest, block));
 }
 
-static struct cell *cell_of(struct digest *digest, u32 slice, const struct block *block)
+/* In the present slice. */
+static struct cell *cell_of(struct digest *digest, const struct block *block)
 {
-	u64 key = ((u64)slice * NR_HEAP_POOLS + block->pool) << 32 | block->owner;
+	u64 key = ((u64)digest->slice * NR_HEAP_POOLS + block->pool) << 32 | block->owner;
 	struct cell *cell = map_ensure(&digest->cells, key, sizeof(*cell));
 
 	if (cell) {
-		cell->slice = slice;
+		cell->slice = digest->slice;
 		cell->owner = block->owner;
 		cell->pool = block->pool;
 	}
 	return cell;
 }
 
+int digest_add_birth(struct digest *digest, struct block *block)
+{
+	block->cell = cell_of(digest, block);
+	return block->cell ? 0 : -ENOMEM;
+}
+
 int digest_sum_block(struct digest *digest, const struct block *block, u64 died)
 {
 	struct left_out *left_out = died == NEVER ? &digest->live : &digest->freed;
-	struct cell *cell = cell_of(digest, block->slice, block);
 	u64 bytes = block_bytes(digest, block);
+	struct cell *cell = block->cell;
 
-	if (!cell)
-		return -ENOMEM;
 	cell->count += block_count(digest, block);
 	if (block->is_remainder)
 		cell->freed -= bytes;
@@ -136,7 +143,7 @@ int digest_sum_block(struct digest *digest, const struct block *block, u64 died)
 		return 0;
 
 	left_out->lifetime = MAX(left_out->lifetime, died - block->born);
-	cell = cell_of(digest, digest->slice, block);
+	cell = cell_of(digest, block);
 	if (!cell)
 		return -ENOMEM;
 	cell->freed += bytes;
@@ -183,9 +190,11 @@ int digest_put(struct digest *digest, u64 end, struct buf *out)
 		put_list(out, &track->rows);
 	}
 	buf_puts(out, "],\"cells\":[");
-	map_for_each(cell, &digest->cells)
-		put_row(out, cell->slice, cell->pool, cell->owner, llround(cell->count),
-			cell->allocated, cell->freed);
+	map_for_each(cell, &digest->cells) {
+		if (cell->count > 0 || cell->freed)
+			put_row(out, cell->slice, cell->pool, cell->owner, llround(cell->count),
+				cell->allocated, cell->freed);
+	}
 	buf_putc(out, ']');
 	return out->failed ? -ENOMEM : 0;
 }

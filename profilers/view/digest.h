@@ -13,8 +13,8 @@
 
 struct block {
 	u64 address, size, born;
-	u32 owner; /* a node of the call tree */
-	u32 slice;
+	struct cell *cell; /* of its birth */
+	u32 owner;	   /* a node of the call tree */
 	u8 pool;
 	bool is_remainder;
 };
@@ -48,6 +48,8 @@ struct digest {
 	struct cutter slicer;
 	u32 slice;
 	struct map cells;
+	/* A slice goes on while there are too many cells, so many stacks make for few slices. */
+	double cells_allowed, cells_per_event;
 	struct left_out freed, live;
 	struct buf rss, blocks, slice_ends;
 };
@@ -57,6 +59,7 @@ void digest_plan(struct digest *digest, u64 nr_events, u64 end, u64 nr_stretches
 
 /* After each event: the pool's new total. */
 void digest_add_total(struct digest *digest, enum heap_pool pool, u64 time, u64 bytes);
+int digest_add_birth(struct digest *digest, struct block *block);
 void digest_add_rss(struct digest *digest, u64 time, const u64 *parts);
 
 /* Once for each block, when its end is known. @died may be NEVER. */

@@ -18,7 +18,7 @@ enum {
 	MOST_BLOCKS = 150000,
 	MOST_STRETCHES = 50000,
 	MOST_SLICES = 2000,
-	MOST_CELLS = 300000,
+	MOST_CELLS = 400000,
 	FEWEST_STRETCHES = 100,
 };
 
@@ -105,7 +105,6 @@ static int add_block(struct summary *summary, struct process *process, const str
 		.size = item->block.size,
 		.born = books->time,
 		.owner = summary->tree.leaves.items[item->block.stack],
-		.slice = process->digest.slice,
 		.pool = pool,
 		.is_remainder = item->block.is_remainder,
 	};
@@ -117,7 +116,7 @@ static int add_block(struct summary *summary, struct process *process, const str
 		if (summary->is_survey)
 			process->digest.tracks[pool].peak_time = books->time;
 	}
-	return 0;
+	return summary->is_survey ? 0 : digest_add_birth(&process->digest, block);
 }
 
 /* An allocation at a live address ends the block that was there, whose free was not seen. */
@@ -220,7 +219,6 @@ static int read_recording(struct summary *summary, const char *path)
 
 static void plan(struct summary *summary)
 {
-	u64 nr_slices = MIN(MOST_SLICES, MOST_CELLS / (summary->tree.leaves.nr + 1));
 
 	array_for_each(quota, summary->quotas)
 		quota_limit(quota, MOST_BLOCKS / NR_QUOTAS);
@@ -229,7 +227,8 @@ static void plan(struct summary *summary)
 		double share = (double)books->nr_events / summary->nr_items;
 
 		digest_plan(&process->digest, books->nr_events, books->time,
-			    MOST_STRETCHES * share + FEWEST_STRETCHES, nr_slices * share + 1);
+			    MOST_STRETCHES * share + FEWEST_STRETCHES, MOST_SLICES * share + 1);
+		process->digest.cells_per_event = (double)MOST_CELLS / summary->nr_items;
 		process->books = (struct books){};
 	}
 	summary->is_survey = false;

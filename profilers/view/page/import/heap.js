@@ -54,6 +54,11 @@ function column(rows, width, index) {
 	return values;
 }
 
+/** @param {string} command */
+function shortened(command) {
+	return command.replace(/^\/\S*\//, "").replace(/^(.{32}).{2,}/su, "$1…");
+}
+
 /** @param {Process} process @returns {Plot[]} */
 function plotsOf({ tracks, rss, sample_bytes: isSampled }) {
 	const width = RSS_PARTS.length + 1;
@@ -131,7 +136,8 @@ function captureOf(process, owners, isPartial) {
 		({ value: values[highest(values)], time: plots[pool].times[highest(values)] });
 
 	return {
-		title: `${process.command} (${process.pid})`, kind: "Heap recording", end: process.end,
+		title: `${shortened(process.command)} (${process.pid})`, kind: "Heap recording",
+		end: process.end,
 		countsLines: false, clockMs: NaN, runs: [], problems: [],
 		notes: notesOf(process, isPartial),
 		facts: [
