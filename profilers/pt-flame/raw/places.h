@@ -9,7 +9,7 @@
 
 enum {
 	NO_BRANCH = 0xff,
-	PLACES_BITS = 15,
+	PLACES_BITS = 13,
 };
 
 struct place {
@@ -29,13 +29,14 @@ struct places {
 	struct pt_image_section_cache *sections;
 	struct map images; /* by space */
 	bool failed;	   /* memory has run out */
+	struct map known;  /* places, by a hash; those that collide in the cache are found here */
 	struct place cache[1 << PLACES_BITS];
 };
 
 struct places *places_new(struct traced_code *code);
 void places_free(struct places *places);
 
-/* Frees the images if there are very many. No decoder may be using one. */
+/* Frees the images and places if there are very many. No decoder may be using them. */
 void places_trim(struct places *places);
 
 /* Makes @space, which may be NULL, the present one. Returns its image, or NULL without memory. */

@@ -4,6 +4,7 @@
 /* Of address space, and mostly untouched. A file that drops out loses its decoded blocks. */
 #define MAX_MAPPED_CODE (UINT64_C(8) << 30)
 #define MAX_IMAGES 1024
+#define MAX_KNOWN_PLACES (1 << 19)
 
 struct places *places_new(struct traced_code *code)
 {
@@ -29,12 +30,15 @@ void places_free(struct places *places)
 	if (!places)
 		return;
 	map_fini(&places->images, free_image);
+	map_fini(&places->known, free);
 	pt_iscache_free(places->sections);
 	free(places);
 }
 
 void places_trim(struct places *places)
 {
+	if (places->known.nr > MAX_KNOWN_PLACES)
+		map_fini(&places->known, free);
 	if (places->images.nr > MAX_IMAGES)
 		map_fini(&places->images, free_image);
 }
@@ -156,9 +160,9 @@ static void classify(struct places *places, struct place *place, const u8 *bytes
 	place->stays_inside = is_inside(places, place, place->ip + place->fall_through + distance);
 }
 
-void places_fill(struct places *places, struct place *place, u64 ip)
+static void describe(struct places *places, struct place *place, const struct address_space *space,
+		     u64 ip)
 {
-	const struct address_space *space = address_is_in_kernel(ip) ? NULL : places->space;
 	u8 bytes[2 * pt_max_insn_size] = {};
 	struct code_range range;
 	bool is_entry;
@@ -172,4 +176,16 @@ void places_fill(struct places *places, struct place *place, u64 ip)
 	if (traced_code_find(places->code, space, ip, &range))
 		read_range(&range, bytes, pt_max_insn_size, ip);
 	classify(places, place, bytes);
+}
+
+void places_fill(struct places *places, struct place *place, u64 ip)
+{
+	const struct address_space *space = address_is_in_kernel(ip) ? NULL : places->space;
+	struct place *known =
+		map_ensure(&places->known, ip ^ (uintptr_t)space << 20, sizeof(*known));
+
+	known = known ?: place;
+	if (known->ip != ip || known->space != space || !known->function)
+		describe(places, known, space, ip);
+	*place = *known;
 }
