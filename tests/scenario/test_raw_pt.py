@@ -310,6 +310,7 @@ def live(host, folder, tmp_path):
             traced() {{
                 exec taskset -c $cpu setarch -R unshare -m sh -c '
                     mount --bind devices /sys/bus/event_source/devices
+                    mkdir -p small; mount -t tmpfs -o size=32k none small
                     LD_PRELOAD={folder}/pmu.so exec memprof pt-flame "$@"' - -C $cpu "$@"
             }}
             {script}""", status)
@@ -348,6 +349,11 @@ def test_live_trace_is_decoded_and_perf_reads_the_recording(live, tmp_path):
     assert len(ours) > 10000 and paths(ours[:-10]) == paths(theirs[:len(ours) - 10])
     assert not result.notes and calls_in(result.out)["compare"] > 100
     assert result.out == pt_flame(tmp_path / "a.data", "--format", "json").stdout
+
+
+def test_a_full_disk_ends_the_trace_and_keeps_what_there_is(live):
+    result = live("mkfifo input; TMPDIR=small traced --format json -- $calls <>input", status=1)
+    assert "No space left" in result.notes[0] and calls_in(result.out)["compare"] > 20
 
 
 def test_snapshots_of_a_running_process(live, folder, tmp_path):

@@ -1,5 +1,6 @@
 """pt-flame where there is no Intel PT."""
 
+import platform
 import re
 
 import pytest
@@ -24,19 +25,24 @@ def test_computing_and_sleeping_show_one_to_three(host):
         assert 300e6 <= asleep < 600e6
 
 
-def test_it_says_that_it_estimates(any_architecture):
-    result = any_architecture.run("""[ -e /sys/bus/event_source/devices/intel_pt ] && exit
-        memprof pt-flame --format json --flame-graph a.svg -- nap
+@pytest.mark.parametrize("where, refusal", [("sanitized", "a.data has no Intel PT"),
+                                            ("arm64", "decoded only on x86-64")])
+def test_it_says_that_it_estimates(request, where, refusal):
+    result = request.getfixturevalue(where).run("""
+        [ -e /sys/bus/event_source/devices/intel_pt ] && exit
+        memprof pt-flame --format json --flame-graph a.svg --record a.data -- nap
         part title
         grep -c 'estimated from sampled stacks' a.svg
         memprof pt-flame --method pt -- true || echo refused $?
+        memprof pt-flame --method pt --input a.data || echo refused $?
         memprof pt-flame --overwrite -- true || echo refused $?""")
     if not result.out:
         pytest.skip("this CPU has Intel PT")
     assert "no Intel PT, so the graph is estimated" in result.notes[0]
     rows = {row["fields"]["function"]: row["fields"] for row in json_lines(result.part())}
     assert rows["nap"]["total_ns"] >= 300e6 and rows["nap"]["calls"] is None
-    assert re.fullmatch(r"[1-9]\nrefused 1\nrefused 2\n", result.part("title"))
+    assert re.fullmatch(r"[1-9]\nrefused 1\nrefused 1\nrefused 2\n", result.part("title"))
+    assert refusal in result.err or platform.machine() != "x86_64"
     assert "without --method pt" in result.err and "--overwrite needs Intel PT" in result.err
 
 
