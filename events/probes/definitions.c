@@ -50,17 +50,19 @@ int definitions_check(bool in_kernel)
 	const char *tracefs;
 	int err = tracefs_find(&tracefs);
 
-	if (err)
+	if (err && !geteuid())
 		return err;
-	err = append(tracefs, in_kernel, &nothing);
+	err = err ? -EACCES : append(tracefs, in_kernel, &nothing);
+	if (err == -EACCES && geteuid())
+		return mp_error(EACCES, "only root can define probes; run as root");
 	if (err == -ENOENT)
 		return mp_error(ENOENT, "needs a kernel with CONFIG_%cPROBE_EVENTS",
 				in_kernel ? 'K' : 'U');
 	if (err)
-		return mp_error(-err, "cannot write to %s/%s: %m; %s", tracefs, file_of(in_kernel),
-				geteuid() ?
-					"run as root" :
-					"mount it writable, on a kernel that is not locked down");
+		return mp_error(
+			-err,
+			"cannot write to %s/%s: %m; mount it writable, on a kernel that is not locked down",
+			tracefs, file_of(in_kernel));
 	return 0;
 }
 
