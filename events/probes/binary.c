@@ -1,17 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <fcntl.h>
 #include <gelf.h>
+#include <libiberty/demangle.h>
+
+#undef ARRAY_SIZE /* libiberty has one too */
 
 #include "core/base/cursor.h"
 #include "core/base/error.h"
 #include "events/probes/binary.h"
-#include "events/words.h"
 
 #ifdef __aarch64__
 #define NATIVE_MACHINE EM_AARCH64
 #else
 #define NATIVE_MACHINE EM_X86_64
 #endif
+
+char *function_demangle(const char *name, bool with_parameters)
+{
+	if (!starts_with(name, "_Z") && !starts_with(name, "_R"))
+		return NULL;
+	return cplus_demangle(name, DMGL_AUTO | DMGL_ANSI | (with_parameters ? DMGL_PARAMS : 0));
+}
 
 bool binary_is_native(int fd)
 {
@@ -21,14 +30,6 @@ bool binary_is_native(int fd)
 	       memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
 	       header.e_ident[EI_CLASS] == ELFCLASS64 && header.e_machine == NATIVE_MACHINE &&
 	       (header.e_type == ET_EXEC || header.e_type == ET_DYN);
-}
-
-static bool implies_unwinding(const char *name, bool imported)
-{
-	/* _ZGV begins the names of C's vector functions. */
-	return (starts_with(name, "_Z") && !starts_with(name, "_ZGV")) ||
-	       has_word("__cxa_throw __gxx_personality_v0 rust_eh_personality", name) ||
-	       (imported && has_word("_Unwind_RaiseException swapcontext setcontext", name));
 }
 
 static int read_symbols(struct binary *binary)
@@ -49,7 +50,6 @@ static int read_symbols(struct binary *binary)
 		if (!bare)
 			return -ENOMEM;
 		type = GELF_ST_TYPE(symbol.st_info);
-		binary->unwinds |= implies_unwinding(bare, symbol.st_shndx == SHN_UNDEF);
 		if (symbol.st_shndx == SHN_UNDEF && strings_addf(&binary->imports, "%s", bare))
 			return -ENOMEM;
 		if (symbol.st_shndx == SHN_UNDEF || (type != STT_FUNC && type != STT_GNU_IFUNC))
@@ -246,11 +246,18 @@ static struct code_range unwind_range_at(const struct binary *binary, u64 addres
 	return (struct code_range){ address };
 }
 
-struct code_range binary_range_at(const struct binary *binary, u64 address)
+const struct function *binary_function_at(const struct binary *binary, u64 address)
 {
 	vec_for_each(function, &binary->functions) {
 		if (address - function->code.start < function->code.size)
-			return function->code;
+			return function;
 	}
-	return unwind_range_at(binary, address);
+	return NULL;
+}
+
+struct code_range binary_range_at(const struct binary *binary, u64 address)
+{
+	const struct function *function = binary_function_at(binary, address);
+
+	return function ? function->code : unwind_range_at(binary, address);
 }

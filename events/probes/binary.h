@@ -28,10 +28,12 @@ struct binary {
 	VEC(struct function) functions; /* from a separate debug file too */
 	string_vec imports;
 	bool is_go;
-	bool unwinds; /* it is C++ or Rust, or switches stacks */
 };
 
 typedef VEC(struct binary *) binary_vec;
+
+/* The caller frees it. NULL for a name that is not mangled. */
+char *function_demangle(const char *name, bool with_parameters);
 
 /* Whether it is an ELF program or library for this machine. */
 bool binary_is_native(int fd);
@@ -55,6 +57,9 @@ const char *binary_dynamic_string(const struct binary *binary, s64 tag, size_t i
 u64 binary_symbol(const struct binary *binary, const char *name);
 
 bool binary_imports(const struct binary *binary, const char *name);
+
+/* The symbol that holds @address, or NULL. */
+const struct function *binary_function_at(const struct binary *binary, u64 address);
 
 /* The function, or detached part of one, that holds @address. Its size is 0 if there is none. */
 struct code_range binary_range_at(const struct binary *binary, u64 address);

@@ -2,6 +2,7 @@
 #include <capstone/capstone.h>
 #include <dwarf.h>
 
+#include "core/base/buf.h"
 #include "core/base/error.h"
 #include "events/probes/instructions.h"
 
@@ -97,6 +98,24 @@ static bool is_return(const cs_insn *instruction)
 	return instruction->id == ARM64_INS_RET;
 }
 
+static bool is_call(const cs_insn *instruction)
+{
+	return instruction->id == ARM64_INS_BL || instruction->id == ARM64_INS_BLR;
+}
+
+static bool is_addition(const cs_insn *instruction)
+{
+	return instruction->id == ARM64_INS_ADD;
+}
+
+/* 0 if the first operand is not a register. */
+static unsigned int first_register(const cs_insn *instruction)
+{
+	const cs_arm64_op *first = &instruction->detail->arm64.operands[0];
+
+	return first->type == ARM64_OP_REG ? first->reg : 0;
+}
+
 /* The destination is 0 if it is computed. */
 static bool is_jump(const struct reader *reader, u64 *destination)
 {
@@ -105,13 +124,29 @@ static bool is_jump(const struct reader *reader, u64 *destination)
 	const cs_arm64_op *last = &detail->operands[MAX(detail->op_count, 1) - 1];
 
 	*destination = last->type == ARM64_OP_IMM ? last->imm : 0;
-	return cs_insn_group(reader->handle, instruction, CS_GRP_JUMP) &&
-	       instruction->id != ARM64_INS_BL && instruction->id != ARM64_INS_BLR;
+	return cs_insn_group(reader->handle, instruction, CS_GRP_JUMP) && !is_call(instruction);
 }
 #else
 static bool is_return(const cs_insn *instruction)
 {
 	return instruction->id == X86_INS_RET;
+}
+
+static bool is_call(const cs_insn *instruction)
+{
+	return instruction->id == X86_INS_CALL;
+}
+
+static bool is_addition(const cs_insn *instruction)
+{
+	return instruction->id == X86_INS_ADD;
+}
+
+static unsigned int first_register(const cs_insn *instruction)
+{
+	const cs_x86_op *first = &instruction->detail->x86.operands[0];
+
+	return first->type == X86_OP_REG ? first->reg : 0;
 }
 
 static bool is_jump(const struct reader *reader, u64 *destination)
@@ -123,55 +158,146 @@ static bool is_jump(const struct reader *reader, u64 *destination)
 }
 #endif
 
-typedef VEC(struct code_range) range_vec;
+/* Compilers move the rare paths of a function, such as its handlers, to a part called NAME.cold. */
+struct search {
+	const struct binary *binary;
+	VEC(struct code_range) parts;
+	address_vec *returns;
+	u64 tail_call;
+};
 
-/* Compilers move the rare paths of a function, such as its handlers, out of its range. */
-static int follow_jump(const struct binary *binary, u64 from, u64 to, range_vec *parts)
+static bool is_known(const struct search *search, u64 address)
 {
-	struct code_range part;
-
-	vec_for_each(known, parts) {
-		if (to - known->start < known->size)
-			return 0;
+	vec_for_each(part, &search->parts) {
+		if (address - part->start < part->size)
+			return true;
 	}
-	if (instructions_frame_is_bare(binary, from))
-		return mp_error(ENOTSUP, "may end in a jump to another function");
-	/* With the frame still there, a computed jump is that of a switch. */
-	if (!to)
-		return 0;
-	part = binary_range_at(binary, to);
-	return part.size ? vec_push(parts, part) : mp_error(ENOTSUP, "jumps to unknown code");
+	return false;
 }
 
-static int scan_part(const struct binary *binary, struct code_range part, range_vec *parts,
-		     address_vec *returns)
+/* The returns of another function are not followed, since its other callers reach them too. */
+static int follow_jump(struct search *search, u64 from, u64 to)
+{
+	const struct binary *binary = search->binary;
+	const struct function *symbol;
+	struct code_range part;
+	bool is_own;
+
+	if (is_known(search, to))
+		return 0;
+	symbol = binary_function_at(binary, to);
+	part = binary_range_at(binary, to);
+	is_own = symbol ? !!strstr(symbol->name, ".cold") :
+			  !instructions_frame_is_bare(binary, from) &&
+				  !instructions_frame_is_bare(binary, to);
+	if (is_own && part.size)
+		return vec_push(&search->parts, part);
+	if (part.size && part.start == to)
+		search->tail_call = to;
+	return mp_error(ENOTSUP, "may end in a jump to another function");
+}
+
+/* Its table may be the only way into the cold part. */
+static int follow_switch(struct search *search)
+{
+	const struct binary *binary = search->binary;
+	u64 start = search->parts.items[0].start;
+	int err = 0;
+
+	vec_for_each(alias, &binary->functions) {
+		auto_buf struct buf name = {};
+		u64 cold;
+
+		if (alias->code.start != start)
+			continue;
+		buf_printf(&name, "%s.cold", alias->name);
+		cold = binary_symbol(binary, buf_string(&name));
+		if (!err && cold && binary_symbol(binary, alias->name) == start)
+			err = follow_jump(search, start, cold);
+	}
+	return err;
+}
+
+static int scan_part(struct search *search, struct code_range part)
 {
 	guarded(reader_fini) struct reader reader;
-	int err = reader_init(&reader, binary, part);
-	u64 destination;
+	int err = reader_init(&reader, search->binary, part);
+	unsigned int sum = 0; /* the register that the instruction before added to */
+	u64 to;
 
 	while (!err && reader_next(&reader)) {
-		if (is_return(reader.instruction))
-			err = vec_push(returns, reader.instruction->address);
-		else if (is_jump(&reader, &destination))
-			err = follow_jump(binary, reader.instruction->address, destination, parts);
+		const cs_insn *instruction = reader.instruction;
+
+		if (is_return(instruction))
+			err = vec_push(search->returns, instruction->address);
+		else if (!is_jump(&reader, &to))
+			;
+		else if (to)
+			err = follow_jump(search, instruction->address, to);
+		/* A tail call leaves no frame, and does not add an offset to its pointer. */
+		else if ((sum && sum == first_register(instruction)) ||
+			 !instructions_frame_is_bare(search->binary, instruction->address))
+			err = follow_switch(search);
+		else
+			err = mp_error(ENOTSUP, "may end in a jump through a pointer");
+		sum = is_addition(instruction) ? first_register(instruction) : 0;
 	}
 	return !err && reader.left ? mp_error(ENOTSUP, "has an unknown instruction") : err;
 }
 
 int instructions_find_returns(const struct binary *binary, struct code_range function,
-			      address_vec *returns)
+			      address_vec *returns, u64 *tail_call)
 {
+	struct search search = { .binary = binary, .returns = returns };
 	size_t before = returns->nr;
-	range_vec parts = {};
-	int err = vec_push(&parts, function);
+	int err;
 
-	for (size_t i = 0; !err && i < parts.nr; i++)
-		err = scan_part(binary, parts.items[i], &parts, returns);
-	vec_fini(&parts);
+	if (!function.size)
+		return mp_error(ENOTSUP, "has no size in the symbol table, so its end is unknown");
+	err = vec_push(&search.parts, function);
+	for (size_t i = 0; !err && i < search.parts.nr; i++)
+		err = scan_part(&search, search.parts.items[i]);
+	vec_fini(&search.parts);
+	*tail_call = search.tail_call;
 	if (!err && returns->nr == before)
 		err = mp_error(ENOTSUP, "has no return instruction");
 	if (err)
 		returns->nr = before;
 	return err;
+}
+
+/* Whether the code at @address makes a call, which is to morestack, and then starts over. */
+static bool restarts(const struct binary *binary, struct code_range function, u64 address)
+{
+	guarded(reader_fini) struct reader reader = {};
+	u64 offset = address - function.start, to;
+	bool has_called = false;
+
+	if (offset >= function.size ||
+	    reader_init(&reader, binary, (struct code_range){ address, function.size - offset }))
+		return false;
+	while (reader_next(&reader) && !is_return(reader.instruction)) {
+		if (is_jump(&reader, &to))
+			return has_called && to == function.start;
+		has_called |= is_call(reader.instruction);
+	}
+	return false;
+}
+
+u64 instructions_after_stack_check(const struct binary *binary, struct code_range function)
+{
+	guarded(reader_fini) struct reader reader;
+	u64 after = function.start, to;
+
+	if (reader_init(&reader, binary, function))
+		return after;
+	/* The check of a large frame has two jumps. */
+	while (reader_next(&reader) && !is_call(reader.instruction)) {
+		if (!is_jump(&reader, &to))
+			continue;
+		if (!restarts(binary, function, to))
+			break;
+		after = reader.address;
+	}
+	return after;
 }

@@ -12,10 +12,15 @@ int instructions_check_start(const struct binary *binary, struct code_range func
 
 /*
  * Appends the address of each return instruction. If they are not all the ways in which the
- * function returns, it fails with a message that completes "the function ...".
+ * function returns, it fails with a message that completes "the function ...". If that is for a
+ * jump to the start of another function, @tail_call becomes its address.
  */
 int instructions_find_returns(const struct binary *binary, struct code_range function,
-			      address_vec *returns);
+			      address_vec *returns, u64 *tail_call);
+
+/* A Go function starts again after its stack has grown. This is the first address that runs once.
+ */
+u64 instructions_after_stack_check(const struct binary *binary, struct code_range function);
 
 /* Whether the frame at @address is as a call leaves it, by the unwind tables; or they are silent.
  */

@@ -123,13 +123,6 @@ static bool try_mappings(struct hit *hit, int pid, const char *name,
 	return false;
 }
 
-bool locate_is_mapped(int pid, const char *library)
-{
-	guarded(hit_fini) struct hit hit = { -1 };
-
-	return try_mappings(&hit, pid, library, is_library_called);
-}
-
 static bool try_process(struct hit *hit, int pid, const char *name)
 {
 	char link[64], real[PATH_MAX];

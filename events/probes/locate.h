@@ -13,7 +13,4 @@
 int locate_files(binary_vec *cache, const struct probe_scope *scope, const char *name,
 		 binary_vec *found);
 
-/* Whether the process has that library in memory. */
-bool locate_is_mapped(int pid, const char *library);
-
 #endif

@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Probes on the functions of a program or library. */
 #include <dlfcn.h>
-#include <libiberty/demangle.h>
 #include <link.h>
-
-#undef ARRAY_SIZE /* libiberty has one too */
 
 #include "core/base/error.h"
 #include "core/base/suggest.h"
+#include "events/probes/probe.h"
 #include "events/probes/returns.h"
 
 struct match {
@@ -31,12 +29,9 @@ static bool is_derived(const char *name)
 	       strstr(name, ".constprop.");
 }
 
-/* NULL for a name that is not mangled. */
 static char *demangle(const char *name, bool with_parameters)
 {
-	if (is_derived(name) || !(starts_with(name, "_Z") || starts_with(name, "_R")))
-		return NULL;
-	return cplus_demangle(name, DMGL_AUTO | DMGL_ANSI | (with_parameters ? DMGL_PARAMS : 0));
+	return is_derived(name) ? NULL : function_demangle(name, with_parameters);
 }
 
 static int add_if_matching(match_vec *matches, const struct probe_spec *spec,
@@ -100,6 +95,16 @@ static void drop_aliases(match_vec *matches)
 	matches->nr = kept;
 }
 
+/* Go's own table of functions, which stripping leaves, is not read. */
+static int check_go_symbols(const struct binary *binary)
+{
+	if (!binary->is_go || binary_symbol(binary, "runtime.main"))
+		return 0;
+	return mp_usage_error(
+		"%s is a Go program without a symbol table, which probes need; build it without -ldflags=-s, and do not strip it",
+		binary->path);
+}
+
 static int no_such_function(const struct probe_spec *spec, const struct binary *binary)
 {
 	struct suggestion suggestion = { .typed = spec->function };
@@ -141,12 +146,13 @@ static int resolve_indirect(const struct probe_spec *spec, const struct binary *
 			    struct function *function)
 {
 	u64 address = spec->is_glob ? 0 : implementation_of(binary, function->name);
+	auto_free char *readable = demangle(function->name, false);
 
 	if (!address)
 		return mp_error(
 			ENOTSUP,
 			"%s only chooses an implementation when the program starts (an IFUNC); probe those, which debug symbols name, as in uprobe:__%s_*; one in the vDSO cannot be probed",
-			function->name, function->name);
+			readable ?: function->name, function->name);
 	mp_note("%s has several implementations; probing the one for this CPU, which other functions may share",
 		function->name);
 	function->code = binary_range_at(binary, address);
@@ -155,8 +161,16 @@ static int resolve_indirect(const struct probe_spec *spec, const struct binary *
 	return 0;
 }
 
+static u64 entry_of(const struct probe_spec *spec, const struct binary *binary,
+		    const struct function *function)
+{
+	if (binary->is_go && !spec->offset && !spec->kind->on_return)
+		return instructions_after_stack_check(binary, function->code);
+	return function->code.start + spec->offset;
+}
+
 static int add_match(struct probe_request *request, const struct binary *binary,
-		     struct match *match, bool may_be_unwound)
+		     struct match *match)
 {
 	const struct probe_spec *spec = &request->spec;
 	struct function *function = &match->function;
@@ -167,16 +181,20 @@ static int add_match(struct probe_request *request, const struct binary *binary,
 	address_vec returns = {};
 	int err = function->is_indirect ? resolve_indirect(spec, binary, function) : 0;
 
+	/* Assembly code often has a symbol without a size. */
+	if (!function->code.size &&
+	    binary_range_at(binary, function->code.start).start == function->code.start)
+		function->code = binary_range_at(binary, function->code.start);
 	buf_puts(&name, match->name);
 	if (spec->offset && !starts_with(function->name, "0x"))
 		buf_printf(&name, "+%" PRIu64, spec->offset);
 	if (!err && spec->offset)
 		err = instructions_check_start(binary, function->code, spec->offset);
 	if (!err && spec->kind->on_return)
-		err = returns_plan(binary, function, may_be_unwound, &returns);
+		err = returns_plan(binary, function, &returns);
 	if (!err && !returns.nr)
 		err = probe_add_address(request, buf_string(&name), spec->kind->on_return, binary,
-					function->code.start + spec->offset, 0, &arguments);
+					entry_of(spec, binary, function), 0, &arguments);
 	vec_for_each(address, &returns)
 		err = err   ?:
 			      probe_add_address(request, match->name, false, binary, *address, 0,
@@ -196,14 +214,15 @@ static int add_by_address(struct probe_request *request, const struct binary *bi
 	if (spec->offset)
 		return mp_usage_error("an address takes no offset; add it in");
 	if (!match.function.code.size)
-		return mp_usage_error("no function of %s holds that address; see objdump -d",
-				      binary->path);
+		return check_go_symbols(binary) ?:
+						  mp_usage_error(
+							  "no function of %s holds that address; see objdump -d",
+							  binary->path);
 	if (spec->kind->on_return && address != match.function.code.start)
 		return mp_usage_error("a return probe needs the function's start, 0x%" PRIx64,
 				      match.function.code.start);
 	spec->offset = address - match.function.code.start;
-	/* Without a name, nothing tells what the function does with its return address. */
-	err = add_match(request, binary, &match, true);
+	err = add_match(request, binary, &match);
 	spec->offset = 0;
 	return err;
 }
@@ -211,7 +230,6 @@ static int add_by_address(struct probe_request *request, const struct binary *bi
 int uprobe_plan(struct probe_request *request, const struct binary *binary)
 {
 	const struct probe_spec *spec = &request->spec;
-	bool may_be_unwound = spec->kind->on_return && returns_may_be_unwound(request, binary);
 	guarded(matches_fini) match_vec matches = {};
 	char *end;
 	u64 address = strtoull(spec->function, &end, 16);
@@ -220,12 +238,14 @@ int uprobe_plan(struct probe_request *request, const struct binary *binary)
 	if (starts_with(spec->function, "0x") && !*end)
 		return add_by_address(request, binary, address);
 	err = find_matches(&matches, spec, binary);
-	if (err || !matches.nr)
-		return err ?: no_such_function(spec, binary);
+	if (!err && !matches.nr)
+		err = check_go_symbols(binary) ?: no_such_function(spec, binary);
+	if (err)
+		return err;
 	drop_aliases(&matches);
 	err = probe_spec_check_count(spec, matches.nr);
 	vec_for_each(match, &matches)
-		err = err ?: add_match(request, binary, match, may_be_unwound);
+		err = err ?: add_match(request, binary, match);
 	return err;
 }
 

@@ -9,6 +9,7 @@ import pytest
 from machines import TESTS
 
 PROBES = "/sys/kernel/tracing/uprobe_events"
+USER = "workload as 1000"
 LIBRARY = "__attribute__((noipa)) long twice(long x) { return 2 * x; }"
 MAIN = "long twice(long); int main(void) { return twice(20) + twice(21) != 82; }"
 FIELDS = "(a=arg1,b=arg2,c=arg3,d=arg4:string,e=arg5)"
@@ -69,14 +70,13 @@ def test_text_and_a_filter_in_the_kernel(host):
 
 
 def test_threads_and_fork(any_architecture):
-    """libc's fork() is probed at its return instructions, and divide() by the kernel."""
     result = any_architecture.run(trace("uprobe:sum(),uretprobe:divide,uretprobe:fork@c",
                                         "probed family 100"))
     calls = Counter(record["tid"] for record in result.records() if record["event"] == "uprobe:sum")
     assert list(calls.values()) == [100] * 4
-    by_kernel, by_instruction = (sorted(found[1] for found in shown(result) if found[0] == name)
-                                 for name in ("uretprobe:divide", "uretprobe:fork"))
-    assert by_kernel == by_instruction == [0, list(calls)[-1]]
+    for name in ("uretprobe:divide", "uretprobe:fork"):
+        assert sorted(found[1] for found in shown(result) if found[0] == name) == [
+            0, list(calls)[-1]]
 
 
 @pytest.mark.parametrize("build, file", [
@@ -228,18 +228,72 @@ def test_exceptions_and_longjmp_pass_probed_frames(sanitized, throws):
 
 
 @pytest.mark.parametrize("function, reason", [
-    ("shop::forward", "an exception cannot pass"),
-    ("qsort@c", "an exception cannot pass"),
-    ("_setjmp@c", "depends on its return address"),
-    ("_start", "depends on its return address"),
+    ("shop::forward", "shop::forward(int) may end in a jump to another function"),
+    ("shop::forward", "the function that it jumps to, shop::price(int)"),
+    ("qsort@c", "may end in a jump"),
+    ("_setjmp@c", "may end in a jump"),
+    ("pthread_join@c", "may end in a jump"),
+    ("_start", "has no return instruction"),
+    ("_init", "has no size in the symbol table"),
 ])
 def test_a_harmful_return_probe_is_refused(sanitized, throws, function, reason):
     result = sanitized.run(trace(f"uretprobe:{function}", throws), 1)
     assert reason in result.notes[0] and not result.out
 
 
-def test_a_return_probe_on_go_is_refused(host):
-    """Go's linker writes this section into every program; no Go is needed to have one."""
-    result = host.run("objcopy --add-section .go.buildinfo=/etc/passwd $(command -v probed) go\n" +
-                      trace("uretprobe:sum", "./go calls 1"), 1)
-    assert "is a Go program, which moves its stacks" in result.notes[0]
+def test_return_probes_change_nothing_in_a_c_program(sanitized):
+    sources = TESTS / "workloads/probes"
+    probes = ",".join(f"uretprobe:{name}(retval:s32)"
+                      for name in ("thrown_through", "step", "exits", "depth", "choose"))
+    result = sanitized.run(f"""
+        g++ -shared -fPIC {sources}/passing.cc -o passing.so
+        gcc -O2 -fexceptions -fPIE -pie -pthread {sources}/passed.c ./passing.so
+        part alone; ./a.out
+        part probed; {trace(probes, "./a.out", "-o records")}
+        {trace("uretprobe:dispatch", "./a.out")}
+        part records; cat records""")
+    assert result.part("probed") == result.part("alone")
+    *lines, depth = result.part("alone").splitlines()
+    assert lines == ["caught 1", "main 1", "coroutine 2", "main 3", "cleaned up"]
+    assert shown(result, "records") == [
+        *(("uretprobe:step", n) for n in (1, 2, 3)), ("uretprobe:depth", int(depth.split()[1])),
+        *(("uretprobe:choose", n) for n in range(10, 15))]
+    assert "dispatch may end in a jump through a pointer" in result.notes[0]
+
+
+def test_plain_calls_of_libc_get_the_kernels_return_probe(amd64):
+    result = amd64.run(f"""
+        memprof trace -e uretprobe:malloc@c,uretprobe:strlen@c,uretprobe:pthread_mutex_lock@c \\
+            -o /dev/null -- cut -c1 {PROBES}""")
+    assert result.out == "r\nr\nr\n"
+
+
+def test_a_go_call_counts_once_while_its_stack_grows(sanitized):
+    probes = "uprobe:main.Deep(arg1),uretprobe:main.Deep,uprobe:main.Wide(arg1)"
+    result = sanitized.run(f"""
+        GOCACHE=$PWD/cache GOPATH=$PWD/go go build -o deep {TESTS}/workloads/probes/deep.go
+        strip -o stripped deep
+        {trace(probes, "./stripped")}
+        {trace(probes, "./deep")}""")
+    assert shown(result) == [("uprobe:main.Wide", 42),
+                             *(("uprobe:main.Deep", n) for n in reversed(range(1000))),
+                             *(("uretprobe:main.Deep", n) for n in range(1000))]
+    assert "is a Go program without a symbol table" in result.notes[0]
+
+
+def test_an_ordinary_user_is_told_that_probes_need_root(amd64):
+    probe = f"{USER} memprof trace -e uprobe:sum -- probed calls 1"
+    result = amd64.run(f"""
+        memprof list >/dev/null; {probe}
+        mount -o remount,mode=755 /sys/kernel/tracing; {probe}
+        mount -o remount,mode=700 /sys/kernel/tracing""")
+    assert [note.endswith("only root can define probes; run as root")
+            for note in result.notes] == [True, True]
+
+
+def test_help_gives_the_cast_for_a_system_calls_argument(host):
+    result = host.run(f"""
+        memprof trace -e syscalls:sys_enter_openat help
+        part cast; {trace("syscalls:sys_enter_openat/(int)dfd==-100/", "true")}""")
+    assert " u64; for its value as int, write (int)dfd\n" in result.part()
+    assert result.records("cast")
