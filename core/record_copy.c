@@ -56,6 +56,7 @@ struct mp_record *record_copy(const struct mp_record *record)
 	*copy = (struct copy){ *record };
 	copy->record.nr_branches = 0;
 	copy->record.registers.mask = 0;
+	copy->record.user_stack.size = 0;
 	if (record->comm)
 		copy->record.comm =
 			memcpy(copy->comm, record->comm, strnlen(record->comm, MP_COMM_SIZE - 1));
