@@ -45,11 +45,8 @@ static int choose_input(struct run *run)
 {
 	const struct mp_node *root = run->root;
 	const struct settings *settings = &root->settings;
-	int err;
+	int err = target_init(&run->target, settings, root->line.program);
 
-	if (settings->symfs && !settings->input)
-		return mp_usage_error("--symfs is for a recording; give --input too");
-	err = target_init(&run->target, settings, root->line.program);
 	if (!err && settings->record && strcmp(settings->record, "-") == 0)
 		err = run_claim_stdout(run, "--record -");
 	return err || !settings->input ? err : replay_open(run);
@@ -65,6 +62,9 @@ static int set_up(struct run *run)
 	/* Whether a record is the target's depends on the renames before it. */
 	run->ordered = run->target.comm[0];
 	err = err ?: node_setup(root);
+	/* Only now, since a profiler may choose a recording of its own. */
+	if (!err && root->settings.symfs && !run->replay)
+		return mp_usage_error("--symfs is for a recording; give --input too");
 	if (!err && run->is_offline &&
 	    (run->capture.sources.list.nr || run->watches.nr || run->pulls.nr))
 		return mp_usage_error("files of text and live events do not go in one run");
