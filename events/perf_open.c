@@ -129,7 +129,7 @@ int perf_open_error(int err, const char *name, int pid)
 	case ENOSPC:
 		return mp_error(
 			-err,
-			"cannot open %s: the CPU's debug registers are all in use; watch fewer addresses",
+			"cannot open %s: too few debug registers are free; end the debugger or other watch that holds some, or watch fewer addresses",
 			name);
 	case ENOEXEC:
 	case KERNEL_ENOTSUPP:
