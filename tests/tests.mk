@@ -55,7 +55,8 @@ test:
 
 bench:
 	@$(PACKAGES) install build bench
-	@$(MAKE) program workloads $(O)/bench/filter_cost $(O)/drivers/pt_record
+	@$(MAKE) program workloads $(O)/bench/filter_cost $(O)/drivers/pt_record \
+		$(O)/drivers/made_up_heap
 	@$(PYTHON) tests/bench/main.py $(ONLY)
 
 C_FILES = $(shell find core events expr include plugins profilers tests -name '*.[ch]')
