@@ -2,4 +2,3 @@
 
 # Lazy binding would run the dynamic linker inside malloc().
 heap_FLAGS := -Wl,-z,now
-$(O)/lib/memprof/heap.so: $(wildcard plugins/heap/*)

@@ -52,6 +52,8 @@ static int llc_setup(struct mp_node *node)
 	unsigned int kind;
 
 	err = err ?: inputs_open(node, method);
+	if (!err && options->heap)
+		err = allocations_follow(&llc->hits.objects.allocations, node);
 	if (err)
 		return err;
 	llc->hits.method = llc->plan.method;
@@ -93,8 +95,10 @@ static int llc_record(struct mp_node *node, const struct mp_record *record)
 	struct hit hit;
 	int found;
 
+	if (!attr)
+		return allocations_note(&llc->hits.objects.allocations, node, record);
 	/* A recording of the timer may have the kernel's time too. */
-	if (!attr || (llc->plan.method == METHOD_TIMER && record->in_kernel))
+	if (llc->plan.method == METHOD_TIMER && record->in_kernel)
 		return 0;
 	llc->nr_samples++;
 	found = hits_make(&llc->hits, node, record, names_its_instruction(attr), &hit);
@@ -156,6 +160,8 @@ static const struct mp_option llc_options[] = {
 	  "Show the source around the hottest lines" },
 	{ "sharing", 0, MP_OPTION_FLAG, AT(sharing), NULL,
 	  "List the cache lines that threads take from each other" },
+	{ "heap", 0, MP_OPTION_FLAG, AT(heap), NULL,
+	  "Name heap data by the line that allocated it; needs -- PROGRAM" },
 	{ "lbr", 0, MP_OPTION_FLAG, AT(lbr), NULL, "Add the branches that led there" },
 	{ "method", 0, MP_OPTION_STRING, AT(method), "METHOD",
 	  "precise, counter or timer (default: the first that this machine has)" },

@@ -9,7 +9,7 @@
 struct llc_options {
 	const char *by, *method, *event;
 	u64 top, frequency;
-	bool sharing, annotate, lbr;
+	bool sharing, annotate, lbr, heap;
 };
 
 struct llc {

@@ -25,6 +25,7 @@ void objects_fini(struct objects *objects)
 {
 	map_fini(&objects->stacks, free);
 	map_fini(&objects->first_starts, NULL);
+	allocations_fini(&objects->allocations);
 	buf_fini(&objects->name);
 	buf_fini(&objects->field);
 }
@@ -166,6 +167,20 @@ static void name_mapping(struct objects *objects, int pid, const struct region *
 			   first_start(&objects->first_starts, pid, region));
 }
 
+static bool find_in_heap(struct objects *objects, struct mp_node *node, int pid, u64 address,
+			 struct object *object)
+{
+	const struct allocation *block = allocations_find(&objects->allocations, pid, address);
+	const char *name = block ? allocation_name(&objects->allocations, node, block) : NULL;
+
+	if (!name)
+		return false;
+	buf_puts(&objects->name, name);
+	object->offset = address - block->address;
+	object->size = block->size;
+	return true;
+}
+
 static const struct region *find_region(struct objects *objects, struct mp_node *node,
 					const struct mp_record *sample, u64 address, bool is_sure)
 {
@@ -210,7 +225,9 @@ struct object objects_find(struct objects *objects, struct mp_node *node,
 	tid = stack_owner(objects, node, sample->pid, region, address);
 	if (tid)
 		buf_printf(&objects->name, "[stack of %d]", tid);
-	else if (!find_in_module(objects, space, region, -1, address, &object) &&
+	else if (!(region->anonymous &&
+		   find_in_heap(objects, node, sample->pid, address, &object)) &&
+		 !find_in_module(objects, space, region, -1, address, &object) &&
 		 !find_in_module(objects, space, region, 1, address, &object))
 		name_mapping(objects, sample->pid, region, address, &object);
 	object.name = buf_string(&objects->name);

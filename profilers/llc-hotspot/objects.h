@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* From a data address to the object that has it: a variable, a thread's stack or a mapping. */
+/* From a data address to the object that has it: a variable, a stack, a block or a mapping. */
 #ifndef MEMPROF_PROFILERS_LLC_HOTSPOT_OBJECTS_H
 #define MEMPROF_PROFILERS_LLC_HOTSPOT_OBJECTS_H
 
-#include "core/node.h"
+#include "profilers/llc-hotspot/allocations.h"
 
 /* What is not known is NULL or 0. The strings are valid until the next one is found. */
 struct object {
@@ -18,6 +18,7 @@ struct object {
 struct objects {
 	struct map stacks;	 /* by process and mapping */
 	struct map first_starts; /* of anonymous mappings, by process and by either of their ends */
+	struct allocations allocations;
 	u64 maps_read_ns;
 	struct buf name, field;
 };

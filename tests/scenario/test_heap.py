@@ -239,6 +239,19 @@ def test_it_nests_in_order(sanitized):
     assert [row.get("action", "call") for row in rows[-4:]] == ["call", "call", "free", "alloc"]
 
 
+def test_llc_hotspot_names_data_by_its_allocation(sanitized):
+    result = sanitized.run("""memprof llc-hotspot --heap -e page-faults/period=1/ --by object \\
+            --format json -- heaps resident 4 touched | grep '^{'
+        part timer; memprof llc-hotspot --heap --method timer --by object --format json \\
+            -- cache heap-members 1500000
+        ! memprof llc-hotspot --heap -p $$""")
+    row = result.records()[0]
+    assert re.fullmatch(r"\[allocated in resident heaps.c:\d+\]", row["name"])
+    assert row["samples"] == 1023  # malloc() has touched the first page itself
+    assert result.records("timer")[0]["name"].startswith("[allocated in heap_members cache.c:")
+    assert "give '-- PROGRAM'" in result.notes[-1]
+
+
 def test_sqlite_agrees_with_heaptrack(anyone):
     if not shutil.which("heaptrack") or not shutil.which("sqlite3"):
         pytest.skip("it takes heaptrack and sqlite3")

@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/prctl.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -273,6 +274,7 @@ static void resident(long mebibytes, char **arguments)
 	pthread_t thread;
 	char text[4096];
 
+	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 	if (strcmp(*arguments, "untouched") == 0) {
 		sink = malloc(size);
 	} else if (strcmp(*arguments, "touched") == 0) {
