@@ -11,24 +11,20 @@
 #include "plugins/heap/malloc.h"
 
 /* Each takes up to three words: a size or a block, an alignment, a size, a nothrow_t. */
-#define NEWS(X)                                                                       \
-	X(_Znwm, 0)                                                                   \
-	X(_Znam, 0)                                                                   \
-	X(_ZnwmRKSt9nothrow_t, 0)                                                     \
-	X(_ZnamRKSt9nothrow_t, 0)                                                     \
-	X(_ZnwmSt11align_val_t, second)                                               \
-	X(_ZnamSt11align_val_t, second) X(_ZnwmSt11align_val_tRKSt9nothrow_t, second) \
-		X(_ZnamSt11align_val_tRKSt9nothrow_t, second)
-#define DELETES(X)                                                                \
-	X(_ZdlPv)                                                                 \
-	X(_ZdaPv)                                                                 \
-	X(_ZdlPvm)                                                                \
-	X(_ZdaPvm)                                                                \
-	X(_ZdlPvRKSt9nothrow_t)                                                   \
-	X(_ZdaPvRKSt9nothrow_t) X(_ZdlPvSt11align_val_t) X(_ZdaPvSt11align_val_t) \
-		X(_ZdlPvmSt11align_val_t) X(_ZdaPvmSt11align_val_t)               \
-			X(_ZdlPvSt11align_val_tRKSt9nothrow_t)                    \
-				X(_ZdaPvSt11align_val_tRKSt9nothrow_t)
+/* clang-format off */
+#define NEWS(X) \
+	X(_Znwm, 0) X(_Znam, 0) \
+	X(_ZnwmRKSt9nothrow_t, 0) X(_ZnamRKSt9nothrow_t, 0) \
+	X(_ZnwmSt11align_val_t, second) X(_ZnamSt11align_val_t, second) \
+	X(_ZnwmSt11align_val_tRKSt9nothrow_t, second) X(_ZnamSt11align_val_tRKSt9nothrow_t, second)
+#define DELETES(X) \
+	X(_ZdlPv) X(_ZdaPv) \
+	X(_ZdlPvm) X(_ZdaPvm) \
+	X(_ZdlPvRKSt9nothrow_t) X(_ZdaPvRKSt9nothrow_t) \
+	X(_ZdlPvSt11align_val_t) X(_ZdaPvSt11align_val_t) \
+	X(_ZdlPvmSt11align_val_t) X(_ZdaPvmSt11align_val_t) \
+	X(_ZdlPvSt11align_val_tRKSt9nothrow_t) X(_ZdaPvSt11align_val_tRKSt9nothrow_t)
+/* clang-format on */
 
 typedef void *new_function(size_t size, size_t second, size_t third);
 typedef void delete_function(void *block, size_t second, size_t third);
