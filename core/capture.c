@@ -154,9 +154,9 @@ int capture_open(struct capture *capture, struct stream *stream, const struct se
 	/* Rings first, so that the count of descriptors that the attach asks for is complete. */
 	err = err ?: open_rings(capture, stream->target, settings);
 	err = err ?: sources_attach(&capture->sources, stream->target);
-	return err   ?:
-		       stream_open(stream, capture->rings.nr + other_lanes,
-				   capture->sources.overlap);
+	if (err)
+		return err;
+	return stream_open(stream, capture->rings.nr + other_lanes, capture->sources.overlap);
 }
 
 int capture_learn_tasks(struct capture *capture, struct stream *stream)

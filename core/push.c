@@ -106,8 +106,8 @@ int pusher_send(struct pusher *pusher, struct mp_node *node, const struct mp_rec
 
 	if (clock)
 		sent.time_ns = shown_clock_convert(clock, record->time_ns);
-	err = err   ?:
-		      perf_encode(&pusher->encoder, &pusher->record, &sent,
+	if (!err)
+		err = perf_encode(&pusher->encoder, &pusher->record, &sent,
 				  record->stack ? &frames : NULL);
 	pusher->too_large += err == -EMSGSIZE;
 	pusher->has_sent = true;
@@ -152,9 +152,9 @@ int pushers_work(struct run *run)
 
 	vec_for_each(pusher, &run->pushers) {
 		err = err ?: end_round(*pusher);
-		err = err   ?:
-			      (run->replay ? await_room(*pusher) :
-					     link_sender_work((*pusher)->sender));
+		if (!err)
+			err = run->replay ? await_room(*pusher) :
+					    link_sender_work((*pusher)->sender);
 	}
 	return err;
 }

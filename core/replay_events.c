@@ -178,8 +178,8 @@ int replay_bind(struct replay *replay, struct mp_node *node, const struct perf_e
 				lacking & PERF_SAMPLE_ADDR ? "data addresses" : "raw data",
 				(*at)->event.name, replay->name,
 				lacking & PERF_SAMPLE_ADDR ? "-d" : "-R");
-		err = err   ?:
-			      add_source(replay, node, *at, event,
+		if (!err)
+			err = add_source(replay, node, *at, event,
 					 attr->sample_type & PERF_SAMPLE_CALLCHAIN);
 	}
 	vec_fini(&chosen);

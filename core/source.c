@@ -175,8 +175,8 @@ static int bind_all(struct sources *sources, int where, unsigned long flags)
 		if (is_outlet && (*source)->bindings.nr)
 			continue;
 		vec_for_each(cpu, &(*source)->cpus)
-			err = err   ?:
-				      bind_source(sources, *source, is_outlet ? -1 : where, *cpu,
+			if (!err)
+				err = bind_source(sources, *source, is_outlet ? -1 : where, *cpu,
 						  is_outlet ? 0 : flags);
 	}
 	return err;

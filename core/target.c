@@ -117,8 +117,8 @@ static int init_recorded(struct target *target, const struct settings *settings,
 		return mp_usage_error("%s needs a live run, so it does not go with --input",
 				      program ? "'-- PROGRAM'" : "--cgroups");
 	vec_for_each(id, &ids)
-		err = err   ?:
-			      vec_push(&target->tasks,
+		if (!err)
+			err = vec_push(&target->tasks,
 				       (struct named_task){
 					       { by_thread ? 0 : *id, by_thread ? *id : 0 } });
 	if (!err && settings->cpus && cpus_parse(&target->cpus, settings->cpus))

@@ -242,8 +242,8 @@ int timeline_finish(struct run *run, struct record_feed *feed)
 
 		err = timeline_measure(run, NEVER - 1);
 		next_ns = timeline_next_ns(run, 0);
-		err = err   ?:
-			      timeline_advance(run, feed,
+		if (!err)
+			err = timeline_advance(run, feed,
 					       next_ns == NEVER ? run->end_ns :
 								  MAX(run->end_ns, next_ns));
 	}

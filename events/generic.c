@@ -113,11 +113,11 @@ int generic_events_list(string_vec *names)
 
 			if (!has_operation(cache, i))
 				continue;
-			err = err   ?:
-				      strings_addf(names, "%.*s-%.*s", FIRST_WORD(caches[cache]),
+			if (!err)
+				err = strings_addf(names, "%.*s-%.*s", FIRST_WORD(caches[cache]),
 						   FIRST_WORD(operations[i]));
-			err = err   ?:
-				      strings_addf(names, "%.*s-%.*s-misses",
+			if (!err)
+				err = strings_addf(names, "%.*s-%.*s-misses",
 						   FIRST_WORD(caches[cache]), FIRST_WORD(singular));
 		}
 	}

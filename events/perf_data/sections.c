@@ -74,8 +74,8 @@ int sections_read_events(struct sections *file, struct recording *recording)
 		nr_ids += ids.size / sizeof(u64);
 		if (!err && nr_ids > MAX_IDS)
 			err = mp_error(EBADMSG, "it exceeds the limit of %d ids", MAX_IDS);
-		err = err   ?:
-			      recording_add_event(recording, table.data + at,
+		if (!err)
+			err = recording_add_event(recording, table.data + at,
 						  size - sizeof(section),
 						  cursor_over(ids.data, ids.size));
 	}
@@ -104,8 +104,8 @@ int sections_read_features(struct sections *file, struct recording *recording)
 		if (!recording_uses_feature(feature) && section.size)
 			section = (struct file_section){ section.offset + section.size - 1, 1 };
 		err = load(file, section, what, &bytes);
-		err = err   ?:
-			      recording_add_feature(recording, feature,
+		if (!err)
+			err = recording_add_feature(recording, feature,
 						    cursor_over(bytes.data, bytes.size));
 		if (err)
 			return err;

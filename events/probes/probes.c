@@ -91,14 +91,14 @@ static int define(struct probes *probes, const struct probe_spec *spec, const st
 	int err = 0;
 
 	vec_for_each(site, &probe->sites)
-		err = err   ?:
-			      definitions_add(definitions, spec->kind->in_kernel, probe->on_return,
+		if (!err)
+			err = definitions_add(definitions, spec->kind->in_kernel, probe->on_return,
 					      number, *site);
 	if (err && spec->kind->in_kernel)
 		return spec->is_glob ? error_context(err, probe->name) : kprobe_explain(spec, err);
 	err = err ?: read_format(definitions, number, &format);
-	err = err   ?:
-		      tracepoints_parse(probes->tracepoints, definitions->group, format.data,
+	if (!err)
+		err = tracepoints_parse(probes->tracepoints, definitions->group, format.data,
 					format.size, out);
 	return err ?: present(*out, name, probe->sites.items[0]);
 }
@@ -179,13 +179,13 @@ int probes_list(struct probes *probes, const char *pattern, string_vec *names)
 	else if (!err)
 		err = locate_files(&probes->binaries, &(struct probe_scope){}, spec.file, &files);
 	vec_for_each(file, &files)
-		err = err   ?:
-			      (spec.kind->is_usdt ? usdt_list : uprobe_list)(&spec, *file,
+		if (!err)
+			err = (spec.kind->is_usdt ? usdt_list : uprobe_list)(&spec, *file,
 									     &functions);
 	vec_fini(&files);
 	vec_for_each(function, &functions)
-		err = err   ?:
-			      strings_addf(names, spec.file ? "%s:%s@\"%s\"" : "%s:%s",
+		if (!err)
+			err = strings_addf(names, spec.file ? "%s:%s@\"%s\"" : "%s:%s",
 					   spec.kind->name, *function, spec.file);
 	return err;
 }

@@ -196,8 +196,8 @@ static int add_match(struct probe_request *request, const struct binary *binary,
 		err = probe_add_address(request, buf_string(&name), spec->kind->on_return, binary,
 					entry_of(spec, binary, function), 0, &arguments);
 	vec_for_each(address, &returns)
-		err = err   ?:
-			      probe_add_address(request, match->name, false, binary, *address, 0,
+		if (!err)
+			err = probe_add_address(request, match->name, false, binary, *address, 0,
 						&arguments);
 	vec_fini(&returns);
 	return err == -ENOTSUP ? probe_skip(request, err) : err;

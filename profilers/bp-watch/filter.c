@@ -110,9 +110,10 @@ int filter_compile(struct watchpoint *watchpoint, const struct watchpoints *set,
 			buf_puts(&plain, token);
 	}
 	err = expression_compile(run, buf_string(&plain), event, EXPR_FILTER, &watchpoint->filter);
-	return err   ?:
-		       expression_compile(run, buf_string(&plain), event, EXPR_VALUE,
-					  &watchpoint->filter_value);
+	if (err)
+		return err;
+	return expression_compile(run, buf_string(&plain), event, EXPR_VALUE,
+				  &watchpoint->filter_value);
 }
 
 enum judgement filter_judge(const struct watchpoint *watchpoint, const struct mp_record *hit,

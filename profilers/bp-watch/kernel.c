@@ -182,9 +182,10 @@ int watch_kernel_add(struct watch_kernel *kernel, struct mp_node *node,
 		err = node_open_bpf_event(node, &attr, &watchpoint->pieces[i].event,
 					  bpf_program__fd(programs[kernel->nr_registers++]));
 	}
-	return err   ?:
-		       add_filter(kernel, node, watchpoint,
-				  sources->list.items[first]->kernel_filter.plans);
+	if (err)
+		return err;
+	return add_filter(kernel, node, watchpoint,
+			  sources->list.items[first]->kernel_filter.plans);
 }
 
 int watch_kernel_open_outlets(struct mp_node *node)

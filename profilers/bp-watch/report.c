@@ -180,8 +180,8 @@ static int report(struct mp_node *node, const struct finding *finding)
 		err = step_stack_back(watch, &stack, finding);
 		record.stack = &stack;
 	}
-	err = err   ?:
-		      sites_add(&watch->sites, &hit.place, &finding->access.entry, frame,
+	if (!err)
+		err = sites_add(&watch->sites, &hit.place, &finding->access.entry, frame,
 				record.tid);
 	err = err ?: emit(node, finding, &record, frame);
 	if (++watch->nr_hits == watch->max_hits && !watch->stops)
@@ -263,8 +263,8 @@ static int report_overlapped(struct mp_node *node, struct finding *told)
 					  finding.watchpoint, &finding.sample);
 			if (!finding.access.is_certain)
 				continue;
-			err = err   ?:
-				      history_expect_echo(&watch->history, finding.watchpoint,
+			if (!err)
+				err = history_expect_echo(&watch->history, finding.watchpoint,
 							  &finding.sample);
 		} else if (finding.access.is_elsewhere) {
 			continue;

@@ -223,10 +223,10 @@ static int plan_counter(struct planner *planner)
 {
 	int err = add_generic(planner, "LLC-load-misses", MAX_PRECISION);
 
-	return err   ?:
-		       add_generic(planner,
-				   planner->plan->events.nr ? "LLC-store-misses" : "cache-misses",
-				   MAX_PRECISION);
+	if (err)
+		return err;
+	return add_generic(planner, planner->plan->events.nr ? "LLC-store-misses" : "cache-misses",
+			   MAX_PRECISION);
 }
 
 static int plan_timer(struct planner *planner)

@@ -372,8 +372,8 @@ int tracker_finish(struct tracker *tracker, u64 time_ns)
 	if (mp_lost(tracker->node))
 		forget_states(tracker);
 	vec_for_each(thread, &living)
-		err = err   ?:
-			      advance(tracker, tracker_peek(tracker, *thread, time_ns),
+		if (!err)
+			err = advance(tracker, tracker_peek(tracker, *thread, time_ns),
 				      STATE_UNKNOWN);
 	vec_fini(&living);
 	return err;
