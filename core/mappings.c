@@ -18,20 +18,28 @@ static bool is_jit_memory(const struct mapping *mapping)
 	return mapping_is_anonymous(mapping) && !starts_with(mapping->path, "[v");
 }
 
+static struct mapping_origin origin_of(const struct stream *stream, const struct mp_record *record,
+				       bool is_new)
+{
+	struct mapping_origin origin = { .symfs = stream->unwinder.modules.symfs };
+
+	if (!stream->recording) {
+		origin.tid = record->tid;
+		origin.wall_ns = is_new ? wall_time_ns(record->time_ns) : 0;
+	}
+	return origin;
+}
+
 static struct module *module_of(struct stream *stream, const struct mp_record *record,
 				struct address_space *space, bool is_new)
 {
 	struct modules *modules = &stream->unwinder.modules;
 	struct mapping mapping = *(const struct mapping *)record->data;
-	struct mapping_origin origin = { .symfs = modules->symfs };
+	struct mapping_origin origin = origin_of(stream, record, is_new);
 	const struct recorded_build_id *listed = NULL;
 
-	if (!stream->recording) {
-		origin.tid = record->tid;
-		origin.wall_ns = is_new ? wall_time_ns(record->time_ns) : 0;
-	} else if (!mapping.build_id_size) {
+	if (stream->recording && !mapping.build_id_size)
 		listed = recording_build_id(stream->recording, mapping.path);
-	}
 	if (listed) {
 		mapping.build_id_size = listed->size;
 		memcpy(mapping.build_id, listed->id, listed->size);
@@ -73,8 +81,11 @@ void stream_open_early(struct stream *stream, const struct layout *layout,
 	struct decoded decoded;
 
 	if (stream->names_addresses && !decode_sideband(layout, header, &decoded) &&
-	    (decoded.mapping.prot & PROT_EXEC) && !is_jit_memory(&decoded.mapping))
-		module_of(stream, &decoded.record, NULL, true);
+	    (decoded.mapping.prot & PROT_EXEC) && !is_jit_memory(&decoded.mapping)) {
+		struct mapping_origin origin = origin_of(stream, &decoded.record, true);
+
+		modules_for_mapping(&stream->unwinder.modules, &decoded.mapping, &origin);
+	}
 }
 
 int stream_map_kernel(struct stream *stream, const struct mapping *mapping)
