@@ -4,6 +4,7 @@
 #define MEMPROF_CORE_BASE_INTERN_H
 
 #include "core/base/map.h"
+#include "core/base/vec.h"
 
 /* All zeros is an empty one. */
 struct interns {
@@ -20,6 +21,18 @@ static inline const char *intern_string(struct interns *set, const char *text)
 	return text ? intern_bytes(set, text, strlen(text)) : NULL;
 }
 
+/* Copies are numbered from 0, in the order of their arrival. */
+u32 intern_number(const void *copy);
+
 void interns_fini(struct interns *set);
+
+/* Copies that can also be found by their number. */
+struct roster {
+	struct interns set;
+	VEC(const void *) copies;
+};
+
+const void *roster_add(struct roster *roster, const void *data, size_t size);
+void roster_fini(struct roster *roster);
 
 #endif

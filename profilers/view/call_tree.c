@@ -37,14 +37,14 @@ static int descend(struct call_tree *tree, int *node, const struct mp_frame *fra
 
 	if (describe(&tree->text, frame))
 		return -ENOMEM;
-	copy = pool_add(&tree->frames, tree->text.data, tree->text.size);
+	copy = roster_add(&tree->frames, tree->text.data, tree->text.size);
 	if (!copy)
 		return -ENOMEM;
-	call.frame = pool_number(copy);
-	copy = pool_add(&tree->nodes, &call, sizeof(call));
+	call.frame = intern_number(copy);
+	copy = roster_add(&tree->nodes, &call, sizeof(call));
 	if (!copy)
 		return -ENOMEM;
-	*node = pool_number(copy);
+	*node = intern_number(copy);
 	return 0;
 }
 
@@ -79,8 +79,8 @@ void call_tree_put(const struct call_tree *tree, struct buf *out)
 
 void call_tree_fini(struct call_tree *tree)
 {
-	pool_fini(&tree->frames);
-	pool_fini(&tree->nodes);
+	roster_fini(&tree->frames);
+	roster_fini(&tree->nodes);
 	vec_fini(&tree->leaves);
 	buf_fini(&tree->text);
 }

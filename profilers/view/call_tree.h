@@ -6,13 +6,13 @@
 #include <memprof/stack.h>
 
 #include "core/base/buf.h"
-#include "core/output/flame/pool.h"
+#include "core/base/intern.h"
 
 /* All zeros is an empty one. */
 struct call_tree {
-	struct pool frames; /* as JSON */
-	struct pool nodes;  /* a parent and a frame */
-	int_vec leaves;	    /* by the number of the stack */
+	struct roster frames; /* as JSON */
+	struct roster nodes;  /* a parent and a frame */
+	int_vec leaves;	      /* by the number of the stack */
 	struct buf text;
 };
 

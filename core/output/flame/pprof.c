@@ -18,7 +18,7 @@ struct pprof {
 	struct sink *sink;
 	z_stream gzip;
 	struct buf batch;
-	struct pool strings, mappings, functions, locations;
+	struct roster strings, mappings, functions, locations;
 	u32 *location_of; /* by node; 0 until it is known */
 	VEC(u64) stack;
 	VEC(u32) frames;
@@ -29,10 +29,10 @@ static void pprof_fini(struct pprof *pprof)
 {
 	deflateEnd(&pprof->gzip);
 	buf_fini(&pprof->batch);
-	pool_fini(&pprof->strings);
-	pool_fini(&pprof->mappings);
-	pool_fini(&pprof->functions);
-	pool_fini(&pprof->locations);
+	roster_fini(&pprof->strings);
+	roster_fini(&pprof->mappings);
+	roster_fini(&pprof->functions);
+	roster_fini(&pprof->locations);
 	free(pprof->location_of);
 	vec_fini(&pprof->stack);
 	vec_fini(&pprof->frames);
@@ -81,14 +81,15 @@ static void put_profile(struct pprof *pprof, const Pprof__Profile *profile)
 	} while (0)
 
 /* Sets @id, which counts from 1, and returns whether it is new. */
-static bool identify(struct pprof *pprof, struct pool *pool, const void *key, size_t size, u64 *id)
+static bool identify(struct pprof *pprof, struct roster *roster, const void *key, size_t size,
+		     u64 *id)
 {
-	size_t known = pool->copies.nr;
-	const void *copy = pool_add(pool, key, size);
+	size_t known = roster->copies.nr;
+	const void *copy = roster_add(roster, key, size);
 
 	if (!copy)
 		pprof->err = -ENOMEM;
-	*id = copy ? pool_number(copy) + 1 : 1;
+	*id = copy ? intern_number(copy) + 1 : 1;
 	return *id > known;
 }
 

@@ -44,14 +44,14 @@ struct svg {
 	u64 narrowest;
 	u32 depth, kinds_seen;
 	/* Of pointers, to number them in an order that does not depend on that of arrival. */
-	struct pool frames, strings;
+	struct roster frames, strings;
 };
 
 static void svg_fini(struct svg *svg)
 {
 	buf_fini(&svg->text);
-	pool_fini(&svg->frames);
-	pool_fini(&svg->strings);
+	roster_fini(&svg->frames);
+	roster_fini(&svg->strings);
 }
 
 /* @text is printable UTF-8 already. */
@@ -311,12 +311,12 @@ static void put_number(struct svg *svg, u64 value, char separator)
 	buf_putc(svg->out, separator);
 }
 
-static void put_reference(struct svg *svg, struct pool *pool, const void *pointer)
+static void put_reference(struct svg *svg, struct roster *roster, const void *pointer)
 {
-	const void *copy = pool_add(pool, &pointer, sizeof(pointer));
+	const void *copy = roster_add(roster, &pointer, sizeof(pointer));
 
 	if (copy)
-		put_number(svg, pool_number(copy), ',');
+		put_number(svg, intern_number(copy), ',');
 	else
 		svg->out->failed = true;
 }

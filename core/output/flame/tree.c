@@ -5,14 +5,14 @@
 int tree_init(struct tree *tree, enum tree_detail detail)
 {
 	*tree = (struct tree){ .detail = detail };
-	return pool_add(&tree->strings, "", 0) && vec_add(&tree->nodes) ? 0 : -ENOMEM;
+	return roster_add(&tree->strings, "", 0) && vec_add(&tree->nodes) ? 0 : -ENOMEM;
 }
 
 void tree_fini(struct tree *tree)
 {
 	vec_fini(&tree->nodes);
-	pool_fini(&tree->strings);
-	pool_fini(&tree->frames);
+	roster_fini(&tree->strings);
+	roster_fini(&tree->frames);
 	map_fini(&tree->children, NULL);
 	map_fini(&tree->other_lines, NULL);
 	buf_fini(&tree->scratch);
@@ -28,7 +28,7 @@ static const char *keep_text(struct tree *tree, const char *text, bool in_bracke
 	buf_fill(safe, '[', in_brackets);
 	escape_text(safe, text, strlen(text));
 	buf_fill(safe, ']', in_brackets);
-	return safe->failed ? NULL : pool_add(&tree->strings, safe->data, safe->size);
+	return safe->failed ? NULL : roster_add(&tree->strings, safe->data, safe->size);
 }
 
 /* Frames with no function are merged by module: each address by itself would be a sliver. */
@@ -64,7 +64,7 @@ static const struct tree_frame *keep_frame(struct tree *tree, const struct mp_fr
 
 	if (!frame.name || !frame.module || !frame.file)
 		return NULL;
-	return pool_add(&tree->frames, &frame, sizeof(frame));
+	return roster_add(&tree->frames, &frame, sizeof(frame));
 }
 
 static const struct tree_frame *key_of(struct tree *tree, const struct tree_frame *frame)
@@ -72,7 +72,7 @@ static const struct tree_frame *key_of(struct tree *tree, const struct tree_fram
 	struct tree_frame key = { frame->name, frame->module, tree->strings.copies.items[0],
 				  .kind = frame->kind };
 
-	return tree->detail == TREE_BY_FUNCTION ? pool_add(&tree->frames, &key, sizeof(key)) :
+	return tree->detail == TREE_BY_FUNCTION ? roster_add(&tree->frames, &key, sizeof(key)) :
 						  frame;
 }
 
@@ -106,7 +106,7 @@ static int add_node(struct tree *tree, u32 parent, u32 *index)
 static int weigh_line(struct tree *tree, u32 index, const struct tree_frame *frame, u64 weight)
 {
 	struct tree_node *node = &tree->nodes.items[index];
-	u32 lighter = pool_number(frame);
+	u32 lighter = intern_number(frame);
 
 	if (!node->line_total || node->frame == lighter) {
 		node->frame = lighter;
@@ -119,7 +119,7 @@ static int weigh_line(struct tree *tree, u32 index, const struct tree_frame *fra
 		u64 former = node->line_total;
 
 		lighter = node->frame;
-		node->frame = pool_number(frame);
+		node->frame = intern_number(frame);
 		node->line_total = weight;
 		weight = former;
 	}
@@ -136,13 +136,13 @@ static int descend(struct tree *tree, u32 *at, const struct mp_frame *from, enum
 
 	if (!key)
 		return -ENOMEM;
-	*at = (uintptr_t)map_get(&tree->children, pair(parent, pool_number(key)));
+	*at = (uintptr_t)map_get(&tree->children, pair(parent, intern_number(key)));
 	if (!*at) {
 		if (add_node(tree, parent, at) ||
-		    map_put(&tree->children, pair(parent, pool_number(key)),
+		    map_put(&tree->children, pair(parent, intern_number(key)),
 			    (void *)(uintptr_t)*at))
 			return -ENOMEM;
-		tree->nodes.items[*at].key = pool_number(key);
+		tree->nodes.items[*at].key = intern_number(key);
 	}
 	tree->nodes.items[*at].total += weight;
 	return weigh_line(tree, *at, frame, weight);
@@ -206,7 +206,7 @@ int tree_end_slice(struct tree *tree, const char *name)
 			   FRAME_SLICE, TREE_BY_LINE);
 	if (!frame)
 		return -ENOMEM;
-	node->frame = node->key = pool_number(frame);
+	node->frame = node->key = intern_number(frame);
 	node->line_total = node->total;
 	tree->slice = 0;
 	/* No later stack can share these nodes. */

@@ -5,7 +5,7 @@
 
 #include "core/base/buf.h"
 #include "core/output/flame.h"
-#include "core/output/flame/pool.h"
+#include "core/base/intern.h"
 
 enum frame_kind {
 	FRAME_USER,
@@ -18,7 +18,7 @@ enum frame_kind {
 	NR_FRAME_KINDS
 };
 
-/* Its strings are in the tree's pool, printable UTF-8, and empty where nothing is known. */
+/* Its strings are in the tree's roster, printable UTF-8, and empty where unknown. */
 struct tree_frame {
 	const char *name, *module, *file;
 	u64 offset; /* within the module, of a frame that has no function */
@@ -47,7 +47,7 @@ struct tree_node {
 struct tree {
 	enum tree_detail detail;
 	VEC(struct tree_node) nodes;
-	struct pool strings, frames;
+	struct roster strings, frames;
 	struct map children;	/* by parent and key */
 	struct map other_lines; /* their weights, by node and frame */
 	u32 slice, nr_slices;
