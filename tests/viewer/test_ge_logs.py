@@ -134,11 +134,13 @@ def test_one_stream_host_memory_and_wide_addresses(page):
     show_lines(page, START, alloc(0, 0xffff800000000001, 1000, ", index 0"),
                alloc(0, 0xffff800000000002, 1), alloc(0, 0x7f00, 32, kernel="AllocMemHost_n_2"),
                recycle(0, 0xffff800000000002), END)
-    assert page.legends() == {"Level 1": {"used": 1000, "free": "n/a"},
-                              "Host": {"used": 32, "free": "n/a"}}
+    assert page.text("#reading-time") == "Values at the peak, #3"
+    assert page.legends() == {"Level 1": {"used": 1001, "free": "n/a"},
+                              "Host": {"used": 0, "free": "n/a"}}
     assert [row[:4] for row in page.rows()] == [
         ["0xffff800000000001", "1,000 B", "used", "Level 1"], ["0x7f00", "32 B", "used", "Host"],
         ["0xffff800000000002", "1 B", "freed", "Level 1"]]
+    assert page.go_to(6).legends()["Host"]["used"] == 32
 
 
 def test_outputs_leave_level_2_and_streams_resolve_late(page):

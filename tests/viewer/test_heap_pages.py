@@ -77,8 +77,8 @@ def test_rss_stacks_and_the_flame_graph_of_a_range(page):
 
     page.choose("#captures select", "</script> $(id) (101)")
     assert page.facts()["Mappings peak"] == 3 * MIB
-    assert page.legends() == {"Heap": {"used": 0}, "Mappings": {"used": 2 * MIB}}
     assert flame(page)["all"] == 3 * MIB
+    assert page.go_to(10**9).legends() == {"Heap": {"used": 0}, "Mappings": {"used": 2 * MIB}}
     assert flame(page.choose("[aria-label=Measure]", "Allocated bytes"))["all"] == 3 * MIB
     assert flame(page.choose("[aria-label=Pool]", "Heap")) == {"all": 0}
 

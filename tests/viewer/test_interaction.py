@@ -123,7 +123,8 @@ def test_keys(pools):
     assert range_ms(pools.press("+")) == pytest.approx([end * 0.24, end * 0.74], rel=0.02)
     pools.find(".area").send_keys(keys.SHIFT, keys.LEFT)
     assert range_ms(pools)[0] == pytest.approx(end * 0.115, rel=0.05)
-    peak = pools.press("0", keys.TAB, "p").legends()["Level 2 · Stream 0"]["used"]
+    assert pools.press("0p").legends()["Level 1"]["total"] == GE.peak
+    peak = pools.press(keys.TAB, "p").legends()["Level 2 · Stream 0"]["used"]
     assert peak >= max(totals[0]["used"] for totals, _ in GE.truth.values())
     assert pools.press(",").legends()["Level 2 · Stream 0"]["used"] < peak
     assert pools.press(".").legends()["Level 2 · Stream 0"]["used"] == peak

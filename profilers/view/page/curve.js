@@ -10,7 +10,10 @@ export class Curve {
 		this.columns = plot.series.flatMap(series => series.values ? [series.values] : []);
 		/** What makes a point worth keeping. The first is what counts most. */
 		this.heights = plot.stacked && this.columns.length > 1 ?
-			[this.columns[0], totalsOf(plot)] : this.columns;
+			[totalsOf(plot), this.columns[0]] : this.columns;
+		// A total with free bytes in it hardly moves.
+		if (plot.series.some(series => series.name === "free" && series.values))
+			this.heights.reverse();
 	}
 
 	/**

@@ -61,14 +61,15 @@ export class Overview {
 	}
 
 	showRange() {
-		const { capture, from, width, isZoomed, reading } = this.timeline;
+		const { capture, from, width, isZoomed, reading, peak } = this.timeline;
 		const to = Math.min(this.timeline.to, capture.end);
 		const run = capture.runs[this.runs.selectedIndex - 1];
 
 		this.range.textContent = `${shownMoment(capture, from, width / 1000)} – ` +
 			shownMoment(capture, to, width / 1000) +
 			(isZoomed ? "" : " · drag to zoom, click to inspect");
-		this.reading.textContent = `Values at ${shownMoment(capture, reading, width / 1000)}`;
+		this.reading.textContent = `Values at ${reading === peak ? "the peak, " : ""}` +
+			shownMoment(capture, reading, width / 1000);
 		this.reset.disabled = !isZoomed;
 		if (run && (from < run.start - 1 || to > run.end + 1))
 			this.runs.selectedIndex = 0;

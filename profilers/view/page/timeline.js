@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 // The range that is shown, the chosen moment and the cursor, which all parts of the page share.
 
+import { Curve } from "./curve.js";
+
 const NARROWEST = 10; // nanoseconds
 
 /** @typedef {"range" | "moment" | "cursor"} Change */
@@ -19,6 +21,9 @@ export class Timeline {
 		this.cursor = null;
 		/** @type {((change: Change) => void)[]} */
 		this.listeners = [];
+		this.leader = capture.sections[0].plots.slice(0, 1).map(plot => new Curve(plot))[0];
+		this.peak = 0;
+		this.reset();
 	}
 
 	get width() {
@@ -29,11 +34,11 @@ export class Timeline {
 		return this.width < this.end;
 	}
 
-	/** The time whose values the charts show. */
+	/** The time whose values the charts show. At rest, it is the first chart's peak. */
 	get reading() {
 		const time = this.cursor === null ? this.moment : this.cursor;
 
-		return Math.min(time === null ? this.to : time, this.capture.end);
+		return Math.min(time === null ? this.peak : time, this.capture.end);
 	}
 
 	/** @param {Change} change */
@@ -48,6 +53,7 @@ export class Timeline {
 
 		this.from = Math.min(Math.max(from, 0), this.end - width);
 		this.to = this.from + width;
+		this.peak = this.leader ? this.leader.peakFrom(this.from, this.to) : this.from;
 		this.tell("range");
 	}
 
