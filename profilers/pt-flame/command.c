@@ -68,9 +68,13 @@ static bool has_standard_input(void)
 
 	if (fstat(STDIN_FILENO, &status))
 		return false;
-	if (S_ISFIFO(status.st_mode))
-		return poll(&input, 1, PIPE_PATIENCE_MS) > 0 && (input.revents & POLLIN);
-	return S_ISREG(status.st_mode) && status.st_size;
+	if (!S_ISFIFO(status.st_mode))
+		return S_ISREG(status.st_mode) && status.st_size;
+	if (poll(&input, 1, PIPE_PATIENCE_MS) > 0 && (input.revents & POLLIN))
+		return true;
+	if (!input.revents)
+		mp_note("the pipe on standard input is silent, so it is not read; give - to wait for it");
+	return false;
 }
 
 /* As if --input had named it. */
@@ -99,6 +103,9 @@ static int choose_source(struct mp_node *node, struct pt_job *job)
 		return 0;
 	if (is_open && files->nr == 1 && is_recording(files->items[0]))
 		return use_recording(node, files->items[0]);
+	if (!node->parent && !mp_is_replay(node) && option && is_recording(files->items[0]))
+		return mp_usage_error("with %s, give the recording as --input %s", option,
+				      files->items[0]);
 	if (option || mp_is_replay(node))
 		return mp_usage_error(
 			"%s does not go with a file of 'perf script' text such as '%s'; a program to run follows '--'",
@@ -136,13 +143,27 @@ static int choose_outputs(struct mp_node *node, struct command *command)
 	return 0;
 }
 
+/* The core explains what is opened in the kernel, which for a saved trace is nothing. */
+static void explain_reading(const struct pt_flame *pt)
+{
+	const char *input = pt->job.node->run->root->settings.input;
+
+	for (size_t i = 0; i < pt->job.files.nr; i++)
+		mp_note("would read %s as 'perf script' text", pt->job.files.items[i]);
+	if (input)
+		mp_note("would read the recording %s", input);
+}
+
 static int command_setup(struct mp_node *node)
 {
 	struct command *command = mp_state(node);
 	int err = choose_outputs(node, command);
 
 	err = err ?: choose_source(node, &command->pt.job);
-	return err ?: pt_flame_prepare(node);
+	err = err ?: pt_flame_prepare(node);
+	if (!err && node->run->root->settings.explain)
+		explain_reading(&command->pt);
+	return err;
 }
 
 static int command_record(struct mp_node *node, const struct mp_record *record)

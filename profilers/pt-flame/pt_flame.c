@@ -82,21 +82,62 @@ static int take_span(struct engine *engine, const struct span *span)
 	return summary_add_latency(&pt->summary, span->function, span->end_ns - span->start_ns);
 }
 
+static bool is_file(const char *path, const struct stat *file)
+{
+	struct stat status;
+
+	return path && !stat(path, &status) && status.st_dev == file->st_dev &&
+	       status.st_ino == file->st_ino;
+}
+
+/* Each CPU's text may well be called trace_0, trace_1 and so on. */
+static bool is_snapshot(const struct snapshots *snapshots, const char *input,
+			const struct stat *file)
+{
+	const char *ending = strrchr(input, '_');
+	auto_buf struct buf path = {};
+
+	if (!snapshots->prefix || !ending || strtoull(ending + 1, NULL, 10) >= snapshots->count)
+		return false;
+	buf_printf(&path, "%s%s", snapshots->prefix, ending);
+	return is_file(buf_string(&path), file);
+}
+
 static int check_not_input(const struct pt_flame *pt, const char *input)
 {
 	const struct settings *settings = &pt->job.node->run->root->settings;
 	const char *outputs[] = { pt->graph_path, pt->perfetto_path, pt->last_stacks_path,
 				  settings->output, settings->stats };
-	struct stat read, written;
+	bool is_standard = input && strcmp(input, "-") == 0, is_lost;
+	struct stat file;
 
-	if (!input || stat(input, &read) || !S_ISREG(read.st_mode))
+	if (!input || (is_standard ? fstat(STDIN_FILENO, &file) : stat(input, &file)) ||
+	    !S_ISREG(file.st_mode))
 		return 0;
-	array_for_each(output, outputs) {
-		if (*output && !stat(*output, &written) && read.st_dev == written.st_dev &&
-		    read.st_ino == written.st_ino)
-			return mp_usage_error(
-				"the results would overwrite the trace %s; give them another name",
-				input);
+	is_lost = is_snapshot(&pt->snapshots, input, &file);
+	array_for_each(output, outputs)
+		is_lost |= is_file(*output, &file);
+	if (!is_lost)
+		return 0;
+	return mp_usage_error("the results would overwrite the trace %s; give them another name",
+			      is_standard ? "on standard input" : input);
+}
+
+static int check_names_differ(const struct pt_flame *pt)
+{
+	const struct settings *settings = &pt->job.node->run->root->settings;
+	const char *names[] = { pt->graph_path,	  pt->perfetto_path, pt->last_stacks_path,
+				settings->output, settings->stats,   settings->record };
+
+	array_for_each(name, names) {
+		if (!*name || strcmp(*name, "-") == 0 || starts_with(*name, "/dev/"))
+			continue;
+		for (const char **earlier = names; earlier < name; earlier++) {
+			if (*earlier && strcmp(*earlier, *name) == 0)
+				return mp_usage_error(
+					"two results would go to %s, and one would overwrite the other; choose another name",
+					*name);
+		}
 	}
 	return 0;
 }
@@ -111,6 +152,7 @@ static int check_outputs(const struct pt_flame *pt)
 							    NULL;
 	int err = check_not_input(pt, pt->job.node->run->root->settings.input);
 
+	err = err ?: check_names_differ(pt);
 	for (size_t i = 0; i < pt->job.files.nr; i++)
 		err = err ?: check_not_input(pt, pt->job.files.items[i]);
 	if (!err && needs_trace && pt->input->is_sampled)
@@ -143,8 +185,6 @@ static int prepare_outputs(struct pt_flame *pt)
 	struct flame_options graph = { pt->graph_path, pt->input->title, "time", "nanoseconds" };
 	int err = graph.path ? flame_new(&graph, &pt->flame) : 0;
 
-	if (!err && pt->snapshots.prefix)
-		err = prepare_snapshots(pt);
 	if (err || !(pt->wants_summary || pt->emits_spans))
 		return err;
 	pt->engine.take_span = take_span;
@@ -166,6 +206,8 @@ int pt_flame_prepare(struct mp_node *node)
 		pt->input = &script_input;
 	else
 		err = err ?: pt_choose_input(job, &pt->input);
+	if (!err && pt->snapshots.prefix)
+		err = prepare_snapshots(pt);
 	err = err ?: check_outputs(pt);
 	if (err)
 		return err;
@@ -190,6 +232,8 @@ static void note_quality(const struct pt_flame *pt)
 {
 	const struct engine *engine = &pt->engine;
 
+	if (!engine->nr_branches && !pt->input->is_sampled)
+		mp_note("the trace has no branches of the chosen threads; check any -p, -t, -C or --comm");
 	if (engine->nr_overflows)
 		mp_note("the trace overflowed %" PRIu64
 			" time%s; the time that it missed is in [overflow]",
@@ -199,7 +243,7 @@ static void note_quality(const struct pt_flame *pt)
 			" decode error%s; the time that it missed is in [decode error]",
 			engine->nr_errors, plural(engine->nr_errors));
 	if (engine->nr_backward)
-		mp_note("a thread's time runs backward in places, and those count as no time; if traces were joined, give them as separate files");
+		mp_note("a thread's time runs backward in places, and those count as no time; if traces were joined, give them as separate files, and do not use perf's --deltatime");
 	if (engine->snapshots && !snapshots_are_done(engine->snapshots))
 		mp_note("the trace lasts %" PRIu64 " ns, which was enough for %" PRIu64
 			" of %" PRIu64 " stack snapshot%s; ask for earlier ones",

@@ -41,6 +41,8 @@ FORMS = {
     "old words": text_of(parse(STORY), words={"tr end  syscall": "tr end"}),
     "new words": text_of(parse(STORY), words={"tr strt": "tr strt jmp", "jcc": "jcc/miss/",
                                               "call": "call   (xD)"}),
+    "callindent": text_of(parse(STORY), words={
+        "tr strt": "tr strt  main ", "call": "call      add ", "return": "return    syscall "}),
     "saved on Windows": "\ufeff" + text_of(parse(STORY), "{tid} {time}: " + BODY)
     .replace("\n", "\r\n"),
     "no last newline": "# ========\n# captured on: Monday\n\n" + TEXT.rstrip(),
@@ -74,6 +76,27 @@ def test_other_lines_are_counted_and_skipped(run):
         result = run(command + " --flame-graph -", trace=trace)
         assert read_folded(result.out) == WEIGHTS
         assert result.notes == ["skipped 6 lines that held no branch"]
+
+
+@pytest.mark.parametrize("form", ["everything", "only the time"])
+def test_a_last_line_cut_short_makes_no_function(run, form):
+    last = FORMS[form].splitlines()[-1]
+    for size in (last.rindex("main") + 2, last.rindex("main") - 2):
+        result = run("memprof pt-flame trace --format json", trace=FORMS[form] + last[:size])
+        assert {row["function"] for row in result.records()} == {"main", NAME, "g", "[suspended]"}
+        assert result.notes == ["skipped 1 line that held no branch"]
+
+
+def test_no_result_overwrites_a_trace(run, tmp_path):
+    for arguments in ("cpu_1 --stacks cpu --stacks-after 0 --stacks-every 1 --stacks-count 2",
+                      "--perfetto cpu_1 <cpu_1"):
+        assert "would overwrite" in run(f"memprof pt-flame {arguments}", 2, cpu_1=TEXT).err
+        assert (tmp_path / "cpu_1").read_text() == TEXT
+
+
+def test_explain_names_what_would_be_read(run, tmp_path):
+    assert "would read trace" in run("memprof pt-flame trace --explain").err
+    assert not (tmp_path / "flame.svg").exists()
 
 
 def test_odd_offsets_and_microseconds(run):
@@ -205,6 +228,9 @@ MISTAKES = {
     "folder": (".", TEXT, 2, "is a folder"),
     "live": ("trace --duration 1", TEXT, 2, "--duration does not go with"),
     "overwrite": ("trace -o trace", TEXT, 2, "would overwrite the trace"),
+    "one name": ("trace --perfetto old.svg", TEXT, 2, "two results would go to old.svg"),
+    "twice": ("trace ./trace", TEXT, 1, "begin with the same branch"),
+    "recording": ("trace --comm x", "PERFILE2", 2, "as --input trace"),
     "no prefix": ("trace --stacks-count 2", TEXT, 2, "--stacks PREFIX"),
 }
 

@@ -131,6 +131,9 @@ def test_a_thread_can_be_chosen_and_spans_nest(folder):
     spans = run(SANITIZED / "memprof", "trace", "-e", 'pt-flame/--filter "duration>1000"/',
                 "--input", folder / "cpus.data", "--format", "json").stdout
     assert "catcher" in {span["fields"]["function"] for span in json_lines(spans)}
+    assert "no branches of the chosen" in pt_flame(folder / "cpus.data", "--comm", "none",
+                                                   "--summary").stderr
+    assert "--limit" in pt_flame(folder / "cpus.data", "--duration", 1, status=2).stderr
 
 
 def test_blocks_may_end_within_packets_and_snapshots_may_overlap(folder, words, tmp_path):

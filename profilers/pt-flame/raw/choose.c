@@ -49,6 +49,9 @@ static int choose_recorded(struct pt_job *job, const struct pt_input **input)
 		*input = &sampled_input;
 		return 0;
 	}
+	if (job->node->run->root->settings.duration_ns)
+		return mp_usage_error(
+			"--duration does not shorten a recorded trace; --limit N replays its first N branches");
 	*input = recorded_pt;
 	return *input ?
 		       0 :

@@ -198,12 +198,15 @@ static void read_letters(struct text word, struct branch *branch)
 		(find(word, "B") ? BRANCH_STARTS : 0) | (find(word, "E") ? BRANCH_STOPS : 0);
 }
 
-static bool read_flag(struct text word, bool is_first, struct branch *branch)
+/* A kind comes last. What follows it may be the name of a function, such as syscall(). */
+static bool read_flag(struct text word, bool is_first, bool *has_kind, struct branch *branch)
 {
+	if (*has_kind)
+		return *word.at == '(';
 	if (is(word, "strt") || is(word, "end"))
 		branch->flags |= is(word, "end") ? BRANCH_STOPS : BRANCH_STARTS;
 	else if (read_kind(word, branch))
-		return true;
+		*has_kind = true;
 	else if (is_first && *word.at == 'b' && consists_of(word, "bcrosyiABExghDt"))
 		read_letters(word, branch);
 	else
@@ -215,6 +218,7 @@ static bool read_flag(struct text word, bool is_first, struct branch *branch)
 static bool take_flags(struct text *text, struct branch *branch)
 {
 	struct text rest = *text, word = take_word(&rest);
+	bool has_kind = false;
 	size_t count = 0;
 	u64 period;
 
@@ -223,7 +227,7 @@ static bool take_flags(struct text *text, struct branch *branch)
 	/* The event. */
 	if (size_of(word) && word.end[-1] == ':')
 		word = take_word(&rest);
-	for (; size_of(word) && read_flag(word, !count, branch); count++)
+	for (; size_of(word) && read_flag(word, !count, &has_kind, branch); count++)
 		word = take_word(&rest);
 	text->at = word.at;
 	return count;
@@ -282,6 +286,50 @@ static bool read_place(struct text text, struct place *place)
 	return true;
 }
 
+/* -F +callindent puts a name, which may look like an address, and padding before the source. */
+static struct text without_callee(struct text source)
+{
+	struct text rest = trimmed(source), word;
+	const char *gap;
+	u64 ip;
+
+	take_module(&rest);
+	gap = find(rest, "  ");
+	if (!gap)
+		return source;
+	rest.at = gap;
+	word = take_word(&rest);
+	return (struct text){ read_number(word, 16, &ip) ? word.at : source.at, source.end };
+}
+
+/* Returns what precedes the arrow, which has no end if there is no target. */
+static struct text take_target(struct text text, struct place *to)
+{
+	const char *arrow = find(text, " => ");
+
+	/* A name may hold an arrow too. */
+	while (arrow && !read_place((struct text){ arrow + 3, text.end }, to))
+		arrow = find((struct text){ arrow + 3, text.end }, " => ");
+	return (struct text){ text.at, arrow };
+}
+
+bool line_is_cut(struct text line)
+{
+	struct place to;
+	struct text source = take_target(line, &to), module;
+	u64 offset;
+
+	if (!source.end)
+		return false;
+	source = trimmed(source);
+	module = take_module(&source);
+	if (size_of(module))
+		return !size_of(to.module);
+	if (is(to.symbol, "[unknown]") || to.has_offset)
+		return false;
+	return take_offset(&source, &offset);
+}
+
 static const struct function *function_at(struct functions *functions, const struct place *place)
 {
 	auto_free char *name = strndup(place->symbol.at, size_of(place->symbol));
@@ -292,19 +340,15 @@ static const struct function *function_at(struct functions *functions, const str
 
 int line_parse_body(struct text text, struct functions *functions, struct branch *branch)
 {
-	const char *arrow = find(text, " => ");
-	struct text source = { text.at, arrow };
 	struct place from, to;
+	struct text source = take_target(text, &to);
 
 	*branch = (struct branch){ .kind = BRANCH_JUMP };
-	/* A name may hold an arrow too. */
-	while (arrow && !read_place((struct text){ arrow + 3, text.end }, &to))
-		source.end = arrow = find((struct text){ arrow + 3, text.end }, " => ");
-	if (!arrow)
+	if (!source.end)
 		return LINE_OTHER;
 	if (!take_flags(&source, branch))
 		return LINE_FLAGLESS;
-	if (!read_place(source, &from))
+	if (!read_place(without_callee(source), &from))
 		return LINE_OTHER;
 	if (to.has_offset ? !to.offset : branch->kind == BRANCH_CALL && !is(to.symbol, "[unknown]"))
 		branch->flags |= BRANCH_TO_ENTRY;

@@ -3,7 +3,7 @@
  * The grammar of a line of `perf script`. Its head ends with the point in its time, and its body
  * follows the time's colon:
  *
- *     [comm] [[pid/]tid] [[cpu]] seconds.fraction: [period] [event:] flags place => place
+ *     [comm] [[pid/]tid] [[cpu]] seconds.fraction: [period] [event:] flags [callee] place => place
  *
  * A place is: address [symbol[+0xoffset]] [(module)]. No function reads outside its text.
  */
@@ -38,6 +38,9 @@ int line_parse_head(struct text text, struct functions *functions, struct head *
 
 /* Sets all but the branch's time and thread. Returns an enum line_kind, or -ENOMEM. */
 int line_parse_body(struct text text, struct functions *functions, struct branch *branch);
+
+/* For a last line with no newline: whether its target has less to it than its source. */
+bool line_is_cut(struct text line);
 
 /* For a line with no head. As a branch it can only be a gap, whose time may be 0. */
 enum line_kind line_parse_headless(struct text line, struct branch *gap);

@@ -33,6 +33,7 @@ struct file {
 	struct buf rest; /* of a stream: the beginning of a line */
 	char magic[8];
 	struct scan_counts counts;
+	struct branch first;
 };
 
 struct script {
@@ -203,6 +204,18 @@ static void worker_free(void *state)
 	free(worker);
 }
 
+/* Half a name would count as a function. Returns how many lines were dropped. */
+static int drop_cut_line(struct buf *text, size_t start)
+{
+	const char *newline = memrchr(text->data + start, '\n', text->size - start);
+	struct text line = { newline ? newline + 1 : text->data + start, text->data + text->size };
+
+	if (!line_is_cut(line))
+		return 0;
+	text->size = line.at - text->data;
+	return 1;
+}
+
 static int decode(struct piece_source *source, struct piece *piece, void **state)
 {
 	static const char byte_order_mark[] = "\xef\xbb\xbf";
@@ -220,7 +233,8 @@ static int decode(struct piece_source *source, struct piece *piece, void **state
 	start = file->is_stream ? 0 : read_lines(file, piece, text);
 	if (start < 0 || (size_t)start == text->size)
 		return MIN(start, 0);
-	if (text->data[text->size - 1] != '\n')
+	counts.lines[LINE_OTHER] = drop_cut_line(text, start);
+	if (text->size == (size_t)start || text->data[text->size - 1] != '\n')
 		buf_putc(text, '\n');
 	buf_fill(text, 0, SCAN_PADDING);
 	if (text->failed)
@@ -245,7 +259,8 @@ static int check_magic(const struct file *file)
 	static const struct {
 		const char *magic, *what;
 	} others[] = {
-		{ "PERFILE2", "a perf.data; give it to 'memprof pt-flame --input'" },
+		{ "PERFILE2",
+		  "a perf.data; give it with 'memprof pt-flame --input', one at a time" },
 		{ "\x1f\x8b", "compressed; pipe it in with zcat, and give -" },
 		{ "\x28\xb5\x2f\xfd", "compressed; pipe it in with zstdcat, and give -" },
 		{ "\3757zXZ", "compressed; pipe it in with xzcat, and give -" },
@@ -260,16 +275,42 @@ static int check_magic(const struct file *file)
 	return 0;
 }
 
+static bool is_same_branch(const struct branch *a, const struct branch *b)
+{
+	return a->time_ns == b->time_ns && a->tid == b->tid && a->cpu == b->cpu &&
+	       a->from_ip == b->from_ip && a->to_ip == b->to_ip;
+}
+
+/* A pattern such as script_out* may match a copy, or a whole trace and its parts. */
+static int check_not_repeated(const struct script *script, const struct file *file)
+{
+	vec_for_each(other, &script->files) {
+		if (other != file && other->has_branches &&
+		    is_same_branch(&other->first, &file->first))
+			return mp_error(
+				EINVAL,
+				"%s and %s begin with the same branch, so calls would count twice; leave one of them out",
+				other->name, file->name);
+	}
+	return 0;
+}
+
 static int settle(struct piece_source *source, struct piece *piece)
 {
-	struct file *file = &((struct script *)source)->files.items[piece->lane];
+	struct script *script = (struct script *)source;
+	struct file *file = &script->files.items[piece->lane];
+	int err = piece->offset ? 0 : check_magic(file);
 
 	for (int kind = LINE_OTHER; kind < NR_LINE_KINDS; kind++)
 		file->counts.lines[kind] += piece->counts[kind];
 	file->counts.has_microseconds |= piece->counts[HAS_MICROSECONDS];
-	for (size_t i = 0; !file->has_branches && i < piece->branches.nr; i++)
-		file->has_branches = piece->branches.items[i].kind < BRANCH_OVERFLOW;
-	return piece->offset ? 0 : check_magic(file);
+	if (err || file->has_branches)
+		return err;
+	for (size_t i = 0; !file->has_branches && i < piece->branches.nr; i++) {
+		file->first = piece->branches.items[i];
+		file->has_branches = file->first.kind < BRANCH_OVERFLOW;
+	}
+	return file->has_branches ? check_not_repeated(script, file) : 0;
 }
 
 static const char *lack_of(const struct file *file)
