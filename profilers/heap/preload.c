@@ -115,7 +115,6 @@ static int add_feed(struct preload *preload, int socket_fd, int pid, const struc
 
 static int hear_caller(struct preload *preload, int fd)
 {
-	auto_free int *entry = map_remove(&preload->callers, fd);
 	auto_close int socket_fd = fd;
 	socklen_t size = sizeof(struct ucred);
 	struct heap_hello hello;
@@ -123,6 +122,7 @@ static int hear_caller(struct preload *preload, int fd)
 	struct feed *old;
 	int err = 0;
 
+	free(map_remove(&preload->callers, fd));
 	if (recv(socket_fd, &hello, sizeof(hello), 0) != sizeof(hello) ||
 	    hello.secret != preload->keys.secret ||
 	    getsockopt(socket_fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) || !peer.pid)

@@ -75,7 +75,7 @@ static void churn(struct script *script, u64 from, u64 to, u64 step_ns)
 
 static void put_first_process(struct script *script, u64 nr_blocks, u64 sample_bytes)
 {
-	static char names[NR_CALLERS][16], hostile[65536] = "</script><img src=x>\xff\xfe";
+	static char names[NR_CALLERS][24], hostile[65536] = "</script><img src=x>\xff\xfe";
 	u64 step_ns = 10 * NS_PER_SEC / nr_blocks;
 
 	put(script, (struct heap_item){ HEAP_PROCESS, .begin = { 100, 1, sample_bytes, "app" } });

@@ -33,6 +33,7 @@ static inline double seconds_now(void)
 /* A system call that nothing else makes: an lseek on no file, with @number as its offset. */
 static inline void mark(long number)
 {
+	/* NOLINTNEXTLINE(bugprone-signal-handler): a bare system call is safe there. */
 	syscall(SYS_lseek, -1L, number, 0L);
 }
 

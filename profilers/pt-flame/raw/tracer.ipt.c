@@ -192,8 +192,8 @@ int tracer_start(struct tracer *tracer)
 	setup->sideband.build_id = perf_features()->build_id;
 	setup->info.switches = target_is_tasks(target) ? SWITCHES_OF_TASKS : SWITCHES_OF_CPUS;
 	err = add_source(tracer, tracer->node, &pt_trace_event, &setup->trace, &tracer->trace);
-	err = err   ?:
-		      add_source(tracer, NULL, &pt_sideband_event, &setup->sideband,
+	if (!err)
+		err = add_source(tracer, NULL, &pt_sideband_event, &setup->sideband,
 				 &tracer->sideband);
 	err = err ?: sources_attach(&tracer->sources, target);
 	if (err)

@@ -1,11 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* C frames that an exception, a coroutine, a thread's exit and a backtrace pass; and odd returns.
- */
+/* C frames that an exception, a coroutine, a thread's exit and a backtrace pass; odd returns. */
 #include <execinfo.h>
 #include <pthread.h>
 #include <stdio.h>
 
 #define PROBED __attribute__((noinline, weak))
+
+int thrown_through(void);
+int step(void);
+int exits(void);
+int depth(void);
+int choose(int which);
+int dispatch(int (*function)(int), int which);
 
 /* From passing.cc, a library, so that nothing here shows what they do. */
 void throw_one(void);
