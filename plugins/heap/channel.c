@@ -250,3 +250,8 @@ void channel_count_lost(void)
 {
 	ring->lost++;
 }
+
+void channel_mark_shadowed(void)
+{
+	ring->is_shadowed = true;
+}

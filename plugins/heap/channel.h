@@ -20,5 +20,6 @@ void channel_fill_frames(uint64_t position, const uint64_t frames[FRAMES_PER_SLO
 void channel_ask(enum slot_type type, uint64_t address, uint64_t size);
 
 void channel_count_lost(void);
+void channel_mark_shadowed(void);
 
 #endif

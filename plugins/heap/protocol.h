@@ -73,6 +73,7 @@ struct heap_ring {
 	_Atomic uint64_t lost;
 	uint64_t nr_slots; /* a power of two */
 	bool counts_cycles;
+	bool is_shadowed; /* another malloc() comes before the interposer's */
 	struct slot slots[] __attribute__((aligned(128)));
 };
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
 #include <sys/param.h>
 
@@ -117,9 +118,28 @@ static void open_early(void)
 		leave();
 }
 
+static bool is_malloc_shadowed(void)
+{
+	void *first = dlsym(RTLD_DEFAULT, "malloc");
+	const ElfW(Sym) *symbol = NULL;
+	struct dl_find_object own;
+	Dl_info info;
+
+	if (_dl_find_object(find_next, &own) ||
+	    (first >= own.dlfo_map_start && first < own.dlfo_map_end))
+		return false;
+	/* A program that is not position-independent may have a stub of that name. */
+	return dladdr1(first, &info, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
+	       symbol->st_shndx != SHN_UNDEF;
+}
+
 static __attribute__((constructor)) void begin(void)
 {
-	open_early();
+	if (enter()) {
+		if (is_malloc_shadowed())
+			channel_mark_shadowed();
+		leave();
+	}
 	pthread_atfork(NULL, NULL, open_early);
 }
 

@@ -119,6 +119,8 @@ static int tick(struct mp_node *node)
 
 	if (read(heap->timer_fd, &count, sizeof(count)) < 0)
 		return err;
+	if (heap->preload)
+		preload_check_program(heap->preload);
 	if (!err && now >= heap->rss_due_ns)
 		err = measure_all_rss(heap, now);
 	if (!err && heap->journal.writer && now >= heap->flush_due_ns) {

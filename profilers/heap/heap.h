@@ -47,6 +47,8 @@ int rss_explain(const struct books *books, u64 parts[NR_HEAP_RSS_PARTS]);
 int preload_open(struct heap *heap);
 /* Reads all rings, and closes the books of the processes that have ended. */
 int preload_poll(struct preload *preload);
+/* Notices if PROGRAM has become one that does not load the interposer. */
+void preload_check_program(struct preload *preload);
 /* Lets the processes that are left go on alone. */
 int preload_finish(struct preload *preload);
 void preload_free(struct preload *preload);

@@ -6,9 +6,11 @@
 #include <sys/eventfd.h>
 #include <sys/random.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include "core/descriptors.h"
+#include "core/procfs.h"
 #include "core/run.h"
 #include "profilers/heap/bell.h"
 #include "profilers/heap/feed.h"
@@ -36,6 +38,10 @@ struct preload {
 	struct map callers; /* of the descriptors that have not said hello yet */
 	struct map feeds;   /* by pid */
 	bool has_met_program;
+	ino_t program_inode;	      /* of the executable with which PROGRAM last said hello */
+	char successor[MP_COMM_SIZE]; /* what it has become since, or empty */
+	char shadowed[MP_COMM_SIZE];  /* the first process whose malloc() is not the interposer's */
+	u64 nr_shadowed;
 };
 
 static int watch(const struct preload *preload, int fd, enum watched kind, int detail)
@@ -52,11 +58,38 @@ static bool has_exited(const struct feed *feed)
 	return poll(&(struct pollfd){ feed->pidfd, POLLIN }, 1, 0) > 0;
 }
 
+/* 0 if it has ended, or may not be looked at. */
+static ino_t executable_of(int pid)
+{
+	struct stat status;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/exe", pid);
+	return stat(path, &status) ? 0 : status.st_ino;
+}
+
+void preload_check_program(struct preload *preload)
+{
+	int pid = node_target(preload->heap->node)->program.pid;
+	ino_t inode = preload->program_inode ? executable_of(pid) : 0;
+	struct proc_stat stat;
+
+	if (inode && inode != preload->program_inode && !proc_read_stat(&stat, pid, 0))
+		copy_string(preload->successor, stat.comm);
+}
+
 static int end_feed(struct preload *preload, struct feed *feed, enum heap_ending ending)
 {
 	int err = heap_feed_read(feed, ending != HEAP_DETACHED);
 
 	map_remove(&preload->feeds, feed->books->pid);
+	/* One that only wraps the next malloc() hides nothing. */
+	if (feed->ring->is_shadowed && !feed->books->pools[HEAP_BLOCKS].allocated.count &&
+	    !preload->nr_shadowed++)
+		copy_string(preload->shadowed, feed->books->comm);
+	if (*preload->successor &&
+	    feed->books->pid == node_target(preload->heap->node)->program.pid)
+		ending = HEAP_EXECUTED;
 	if (!err && ending == HEAP_DETACHED)
 		err = heap_measure_rss(feed->books, now_ns());
 	err = err ?: heap_end_books(feed->books, now_ns(), ending);
@@ -107,7 +140,11 @@ static int add_feed(struct preload *preload, int socket_fd, int pid, const struc
 	feed->books->has_older_blocks = hello->is_forked;
 	feed->books->own_start = hello->start;
 	feed->books->own_end = hello->end;
-	preload->has_met_program |= pid == node_target(heap->node)->program.pid;
+	if (pid == node_target(heap->node)->program.pid) {
+		preload->has_met_program = true;
+		preload->program_inode = executable_of(pid);
+		*preload->successor = '\0';
+	}
 	send_memory(socket_fd, preload->bell.memory_fd, sizeof(struct heap_bell));
 	send_memory(socket_fd, ring_fd, feed->size);
 	return 0;
@@ -203,8 +240,15 @@ static void note_what_was_hidden(const struct preload *preload)
 	const char *name = node_target(heap->node)->program.name;
 
 	if (!preload->has_met_program)
-		mp_note("cannot see the heap of %s, which did not load the interposer: it is static, set-user-ID or not for glibc; name its allocator's functions with --alloc and --free",
+		mp_note("cannot see the heap of %s, which did not load the interposer: it is static, set-user-ID, sanitized or not for glibc; name its allocator's functions with --alloc and --free",
 			name);
+	else if (*preload->successor)
+		mp_note("cannot see the heap of %s, which %s became: it is static or set-user-ID, or its LD_PRELOAD was replaced; run it directly, and set LD_PRELOAD for memprof itself",
+			preload->successor, name);
+	else if (preload->nr_shadowed)
+		mp_note("cannot see the heap of %s%s: an allocator of its own comes before the interposer; name its functions with --alloc and --free",
+			preload->shadowed,
+			preload->nr_shadowed > 1 ? " and of other processes" : "");
 	else if (!heap->nr_allocating && !heap->sample_bytes)
 		mp_note("%s never called a library's malloc(); if it has an allocator of its own, name its functions with --alloc and --free",
 			name);

@@ -222,6 +222,19 @@ def test_what_cannot_be_seen_gets_a_message(anyone):
     assert "it is static" in result.notes[0] and "allocator of its own" in result.notes[1]
 
 
+def test_a_wrapper_does_not_pass_for_the_program_that_it_starts(anyone):
+    result = anyone.run(f"""echo 'void *malloc(long); int main() {{ return !malloc(9); }}' >main.c
+        echo 'void *malloc(long size) {{ static char a[99]; return a; }}' >own.c
+        cc -w -o own main.c own.c; {HEAP} --summary -- sh -c './own; :'
+        echo 'void *malloc(long), *at; int main() {{ at = malloc; }}' >stub.c
+        cc -w -fno-pie -no-pie -o stub stub.c; {HEAP} --summary -- sh -c './stub; :'
+        part cleared; {HEAP} --summary -- env -i /bin/sleep 0.3""")
+    own, cleared = result.notes
+    assert "heap of own: an allocator of its own" in own
+    assert "heap of sleep, which env became" in cleared
+    assert only(result.records("cleared"), "heap-summary")["ending"] == "exec"
+
+
 def test_an_ordinary_user_gets_text(host):
     result = host.run("""cp $(which heaps) "$(printf 'a\\033[2Jb')"
         setpriv --reuid 65534 --regid 65534 --clear-groups memprof heap -- ./a*b mallocs 5000""")
