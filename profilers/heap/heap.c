@@ -123,9 +123,9 @@ static int tick(struct mp_node *node)
 		preload_check_program(heap->preload);
 	if (!err && now >= heap->rss_due_ns)
 		err = measure_all_rss(heap, now);
-	if (!err && heap->journal.writer && now >= heap->flush_due_ns) {
+	if (!err && now >= heap->flush_due_ns) {
 		heap->flush_due_ns = now + FLUSH_NS;
-		err = heap_writer_flush(heap->journal.writer);
+		err = journal_flush(heap);
 	}
 	return err;
 }
@@ -211,9 +211,10 @@ static int heap_finish(struct mp_node *node)
 	err = err ?: heap_end_all_books(heap, node->interval_start_ns, HEAP_DETACHED);
 	if (!err && heap->allocs.nr && !heap->nr_allocating)
 		mp_note("no --alloc event gave a block");
-	if (!err && heap->journal.writer)
-		err = heap_writer_finish(heap->journal.writer);
-	return err ?: heap_reports_print(heap);
+	err = err ?: heap_reports_print(heap);
+	/* The core prints nothing more after a failure. */
+	err = err ?: sink_flush(&node->run->writer.sink);
+	return err ?: journal_finish(heap);
 }
 
 static void release_books(void *books)

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/error.h"
 #include "core/run.h"
 #include "profilers/heap/heap.h"
 
@@ -90,13 +91,41 @@ static int emit_block(struct books *books, const struct block *block, u32 tid, b
 					 emit_entry(NULL, &entry.header);
 }
 
+/* To end the run would end PROGRAM, so the books go on without the file. */
+static noinline int give_up_writer(struct journal *journal, int err)
+{
+	if (err == -ENOMEM)
+		return err;
+	mp_note("%s; the recording stops here, and the run goes on", error_message(err));
+	error_clear();
+	journal->err = err;
+	heap_writer_free(take(journal->writer));
+	return 0;
+}
+
+int journal_flush(struct heap *heap)
+{
+	int err = heap->journal.writer ? heap_writer_flush(heap->journal.writer) : 0;
+
+	return err ? give_up_writer(&heap->journal, err) : 0;
+}
+
+int journal_finish(struct heap *heap)
+{
+	if (heap->journal.err)
+		return mp_error(-heap->journal.err, "%s is partial: %m", heap->save);
+	return heap->journal.writer ? heap_writer_finish(heap->journal.writer) : 0;
+}
+
 int journal_put(struct books *books, struct heap_item *item)
 {
 	struct heap_writer *writer = books->heap->journal.writer;
+	int err;
 
 	item->process = books->number;
 	item->time_ns = books->time_ns;
-	return writer ? heap_writer_put(writer, item) : 0;
+	err = writer ? heap_writer_put(writer, item) : 0;
+	return unlikely(err) ? give_up_writer(&books->heap->journal, err) : 0;
 }
 
 static noinline int save_stack(struct books *books, struct call_site *site)

@@ -12,6 +12,7 @@ struct journal {
 	bool is_kept;
 	struct heap_writer *writer; /* or NULL */
 	u32 nr_stacks;
+	int err; /* why the writer was given up */
 
 	/* Records that come from a ring must be put in order with the kernel's. */
 	bool is_queued;
@@ -23,6 +24,9 @@ struct journal {
 extern const struct mp_event block_event;
 
 int journal_open(struct heap *heap);
+int journal_flush(struct heap *heap);
+/* Fails if any write has. */
+int journal_finish(struct heap *heap);
 /* Gives the item the number and the time of the books. */
 int journal_put(struct books *books, struct heap_item *item);
 int journal_allocation(struct books *books, const struct block *block, u32 tid, bool is_remainder);

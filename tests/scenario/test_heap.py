@@ -213,6 +213,15 @@ def test_the_target_outlives_a_killed_memprof(anyone):
     assert "run.heap is partial" in result.notes[0]
 
 
+def test_a_recording_that_cannot_be_written_does_not_end_the_program(sanitized):
+    result = sanitized.run(f"""mkfifo pipe; head -c 12 pipe >/dev/null &
+        {HEAP} --leaks --save pipe -- sh -c 'sleep 0.3; heaps mallocs 5000'
+        status=$?; part status; echo $status""")
+    assert under(result.records(), "leak_here") == (5000, 5)
+    assert "the run goes on" in result.notes[0] and "pipe is partial" in result.notes[1]
+    assert result.part("status") == "1\n"
+
+
 def test_what_cannot_be_seen_gets_a_message(anyone):
     result = anyone.run(f"""echo 'void *malloc(long); int main() {{ return !malloc(9); }}' >main.c
         cc -w -static -o static main.c; {HEAP} -- ./static || exit
