@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/file.h"
 #include "core/facts.h"
-#include "core/wall_clock.h"
+#include "core/time/wall_clock.h"
 #include "events/perf_data/writer.h"
 
 static const char *read_boot_id(struct buf *id)

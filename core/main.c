@@ -4,11 +4,11 @@
 
 #include "core/base/error.h"
 #include "core/base/suggest.h"
-#include "core/help.h"
+#include "core/command/help.h"
 #include "core/output/sink.h"
-#include "core/plugins.h"
-#include "core/registry.h"
-#include "core/run.h"
+#include "core/command/plugins.h"
+#include "core/command/registry.h"
+#include "core/run/run.h"
 
 static int unknown_command(const char *name)
 {

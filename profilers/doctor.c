@@ -7,7 +7,7 @@
 #include <sys/utsname.h>
 
 #include "core/base/error.h"
-#include "core/node.h"
+#include "core/run/node.h"
 #include "events/perf_open.h"
 #include "events/pmu.h"
 #include "events/probes/definitions.h"

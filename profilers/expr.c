@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* expr: shows the value of an expression on each event. */
-#include "core/expressions.h"
-#include "core/node.h"
+#include "core/run/expressions.h"
+#include "core/run/node.h"
 
 /* The expression as compiled for one input, and the kind of record that carries its value. */
 struct trial {

@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 
 #include "core/base/escape.h"
-#include "core/run.h"
+#include "core/run/run.h"
 #include "events/probes/spec.h"
 
 static int list_setup(struct mp_node *node)

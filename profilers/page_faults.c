@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* page-faults: each fault, with the mapping that it fell in. */
-#include "core/modes.h"
-#include "core/node.h"
+#include "core/run/modes.h"
+#include "core/run/node.h"
 
 struct fault {
 	struct mp_sample sample;

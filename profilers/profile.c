@@ -3,10 +3,10 @@
 #include "core/base/escape.h"
 #include "core/base/file.h"
 #include "core/base/hash.h"
-#include "core/consumer.h"
-#include "core/modes.h"
+#include "core/run/consumer.h"
+#include "core/run/modes.h"
 #include "core/output/cells.h"
-#include "core/run.h"
+#include "core/run/run.h"
 #include "events/perf_open.h"
 #include "events/sampled.h"
 

@@ -2,12 +2,12 @@
 /* stat: counts each event in each interval. */
 #include <math.h>
 
-#include "core/consumer.h"
-#include "core/counting.h"
-#include "core/input.h"
+#include "core/run/consumer.h"
+#include "core/capture/counting.h"
+#include "core/run/input.h"
 #include "core/output/cells.h"
 #include "core/output/units.h"
-#include "core/run.h"
+#include "core/run/run.h"
 
 /* Among more events than this, those that did not occur are not printed. */
 enum {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* trace: prints each event. */
-#include "core/run.h"
+#include "core/run/run.h"
 #include "events/words.h"
 
 struct trace {

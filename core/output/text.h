@@ -10,7 +10,7 @@
 #include <memprof/record.h>
 
 #include "core/base/buf.h"
-#include "core/wall_clock.h"
+#include "core/time/wall_clock.h"
 
 /* A line up to its fields. Only the two counts of microseconds differ from one use to the next. */
 struct line_head {

@@ -3,7 +3,7 @@
 #ifndef MEMPROF_CORE_OUTPUT_WRITER_H
 #define MEMPROF_CORE_OUTPUT_WRITER_H
 
-#include "core/clock.h"
+#include "core/time/clock.h"
 #include "core/output/csv.h"
 #include "core/output/sink.h"
 #include "core/output/text.h"

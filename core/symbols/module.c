@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "core/base/hash.h"
-#include "core/procfs.h"
+#include "core/target/procfs.h"
 #include "core/symbols/address_space.h"
 #include "core/symbols/module.h"
 #include "core/symbols/naming.h"

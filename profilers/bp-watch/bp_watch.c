@@ -5,7 +5,7 @@
 #include <sys/ioctl.h>
 
 #include "core/base/error.h"
-#include "core/signals.h"
+#include "core/run/signals.h"
 #include "events/perf_open.h"
 #include "profilers/bp-watch/bp_watch.h"
 #include "profilers/bp-watch/filter.h"

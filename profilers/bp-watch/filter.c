@@ -2,7 +2,7 @@
 #include <ctype.h>
 #include <math.h>
 
-#include "core/expressions.h"
+#include "core/run/expressions.h"
 #include "profilers/bp-watch/filter.h"
 
 /* Of the name, number, quoted text or single character at @text. */

@@ -3,7 +3,7 @@
 #ifndef MEMPROF_PROFILERS_BP_WATCH_HIT_H
 #define MEMPROF_PROFILERS_BP_WATCH_HIT_H
 
-#include "core/node.h"
+#include "core/run/node.h"
 #include "core/symbols/registers.h"
 
 struct watchpoint;

@@ -3,8 +3,8 @@
 #include <sched.h>
 #include <sys/stat.h>
 
-#include "core/procfs.h"
-#include "core/sample_filter.h"
+#include "core/target/procfs.h"
+#include "core/capture/sample_filter.h"
 #include "events/perf_open.h"
 #include "profilers/bp-watch/kernel.h"
 

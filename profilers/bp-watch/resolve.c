@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "core/base/error.h"
-#include "core/procfs.h"
+#include "core/target/procfs.h"
 #include "core/symbols/exports.h"
 #include "profilers/bp-watch/resolve.h"
 #include "profilers/bp-watch/spelling.h"

@@ -3,7 +3,7 @@
 #ifndef MEMPROF_PROFILERS_BP_WATCH_RESOLVE_H
 #define MEMPROF_PROFILERS_BP_WATCH_RESOLVE_H
 
-#include "core/run.h"
+#include "core/run/run.h"
 #include "core/symbols/variables.h"
 #include "profilers/bp-watch/request.h"
 

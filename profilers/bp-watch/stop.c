@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <signal.h>
 
-#include "core/procfs.h"
-#include "core/run.h"
-#include "core/signals.h"
+#include "core/target/procfs.h"
+#include "core/run/run.h"
+#include "core/run/signals.h"
 #include "profilers/bp-watch/stop.h"
 
 enum {

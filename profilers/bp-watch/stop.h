@@ -3,7 +3,7 @@
 #ifndef MEMPROF_PROFILERS_BP_WATCH_STOP_H
 #define MEMPROF_PROFILERS_BP_WATCH_STOP_H
 
-#include "core/node.h"
+#include "core/run/node.h"
 
 /* A descendant of the PROGRAM that was stopped, which the end of the run would not end. */
 struct stopped_child {

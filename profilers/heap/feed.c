@@ -2,8 +2,8 @@
 #include <limits.h>
 #include <sys/mman.h>
 
-#include "core/procfs.h"
-#include "core/run.h"
+#include "core/target/procfs.h"
+#include "core/run/run.h"
 #include "profilers/heap/bell.h"
 #include "profilers/heap/feed.h"
 #include "profilers/heap/heap.h"

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <sys/timerfd.h>
 
-#include "core/run.h"
+#include "core/run/run.h"
 #include "profilers/heap/heap.h"
 
 /* Well within the time for which the kernel's records wait to be put in order. */

@@ -3,7 +3,7 @@
 #ifndef MEMPROF_PROFILERS_HEAP_HEAP_H
 #define MEMPROF_PROFILERS_HEAP_HEAP_H
 
-#include "core/node.h"
+#include "core/run/node.h"
 #include "profilers/heap/journal.h"
 #include "profilers/heap/report.h"
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/error.h"
-#include "core/run.h"
+#include "core/run/run.h"
 #include "profilers/heap/heap.h"
 
 struct block_row {
@@ -142,12 +142,12 @@ int journal_allocation(struct books *books, const struct block *block, u32 tid, 
 	struct call_site *site = block->site;
 	int err = books->heap->journal.writer && !site->saved_as ? save_stack(books, site) : 0;
 
-	err = err   ?:
-		      journal_put(books,
-				  &(struct heap_item){ HEAP_ALLOC,
-						       .block = { block->address, block->size,
-								  site->saved_as - 1, tid,
-								  site->pool, is_remainder } });
+	if (!err)
+		err = journal_put(
+			books,
+			&(struct heap_item){ HEAP_ALLOC, .block = { block->address, block->size,
+								    site->saved_as - 1, tid,
+								    site->pool, is_remainder } });
 	return err || !books->heap->events ? err : emit_block(books, block, tid, false);
 }
 

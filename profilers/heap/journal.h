@@ -3,7 +3,7 @@
 #ifndef MEMPROF_PROFILERS_HEAP_JOURNAL_H
 #define MEMPROF_PROFILERS_HEAP_JOURNAL_H
 
-#include "core/source.h"
+#include "core/capture/source.h"
 #include "profilers/heap/books.h"
 
 #define JOURNAL_LANES 64

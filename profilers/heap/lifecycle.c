@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Opens and closes the books of each process. */
 #include "core/base/file.h"
-#include "core/procfs.h"
+#include "core/target/procfs.h"
 #include "profilers/heap/heap.h"
 
 #define MAX_COMMAND 1024

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* --load: keeps the books again, from a recording. */
-#include "core/run.h"
+#include "core/run/run.h"
 #include "profilers/heap/heap.h"
 
 typedef VEC(const struct mp_stack *) stack_vec;

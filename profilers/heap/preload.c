@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include "core/descriptors.h"
-#include "core/procfs.h"
-#include "core/run.h"
+#include "core/capture/descriptors.h"
+#include "core/target/procfs.h"
+#include "core/run/run.h"
 #include "profilers/heap/bell.h"
 #include "profilers/heap/feed.h"
 #include "profilers/heap/heap.h"
@@ -131,8 +131,8 @@ static int add_feed(struct preload *preload, int socket_fd, int pid, const struc
 	feed->pidfd = pidfd;
 	feed->ticks = &preload->ticks;
 	err = watch(preload, pidfd, WATCH_PROCESS, pid);
-	err = err   ?:
-		      heap_feed_open(feed, heap->sample_bytes ? SAMPLED_SLOTS : EXACT_SLOTS,
+	if (!err)
+		err = heap_feed_open(feed, heap->sample_bytes ? SAMPLED_SLOTS : EXACT_SLOTS,
 				     &ring_fd);
 	err = err ?: heap_begin_books(heap, &process, &feed->books);
 	if (err)
@@ -265,8 +265,8 @@ int preload_finish(struct preload *preload)
 		err = err ?: vec_push(&pids, feed->books->pid);
 	vec_for_each(pid, &pids) {
 		feed = map_get(&preload->feeds, *pid);
-		err = err   ?:
-			      end_feed(preload, feed,
+		if (!err)
+			err = end_feed(preload, feed,
 				       has_exited(feed) ? HEAP_EXITED : HEAP_DETACHED);
 	}
 	note_what_was_hidden(preload);

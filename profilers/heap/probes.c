@@ -2,9 +2,9 @@
 /* Keeps the books from events: those of --alloc and --free, or uprobes on the malloc family. */
 #include <sys/mman.h>
 
-#include "core/expressions.h"
-#include "core/procfs.h"
-#include "core/run.h"
+#include "core/run/expressions.h"
+#include "core/target/procfs.h"
+#include "core/run/run.h"
 #include "profilers/heap/heap.h"
 
 /* Of each stack. More would fill the rings sooner. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "core/run.h"
+#include "core/run/run.h"
 #include "profilers/heap/heap.h"
 #include "profilers/heap/report_text.h"
 

@@ -3,7 +3,7 @@
 #ifndef MEMPROF_PROFILERS_LLC_HOTSPOT_ALLOCATIONS_H
 #define MEMPROF_PROFILERS_LLC_HOTSPOT_ALLOCATIONS_H
 
-#include "core/node.h"
+#include "core/run/node.h"
 
 struct allocation {
 	int pid;

@@ -4,7 +4,7 @@
 
 #include "core/base/escape.h"
 #include "core/base/file.h"
-#include "core/run.h"
+#include "core/run/run.h"
 #include "core/symbols/mapped_file.h"
 #include "profilers/llc-hotspot/llc_hotspot.h"
 

@@ -4,7 +4,7 @@
 #include "core/output/frames.h"
 #include "core/output/text.h"
 #include "core/output/units.h"
-#include "core/wall_clock.h"
+#include "core/time/wall_clock.h"
 #include "profilers/llc-hotspot/grid.h"
 #include "profilers/llc-hotspot/llc_hotspot.h"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Opens the events of the method, or finds the best ones that a recording has. */
-#include "core/replay.h"
-#include "core/run.h"
+#include "core/recording/replay.h"
+#include "core/run/run.h"
 #include "events/perf_open.h"
 #include "events/pmu.h"
 #include "profilers/llc-hotspot/llc_hotspot.h"

@@ -2,7 +2,7 @@
 #include <gelf.h>
 
 #include "core/base/hash.h"
-#include "core/run.h"
+#include "core/run/run.h"
 #include "core/symbols/instruction.h"
 #include "core/symbols/variables.h"
 #include "profilers/llc-hotspot/objects.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "core/procfs.h"
+#include "core/target/procfs.h"
 #include "profilers/mem-window/census.h"
 
 struct faults {

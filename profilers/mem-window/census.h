@@ -4,7 +4,7 @@
 #ifndef MEMPROF_MEM_WINDOW_CENSUS_H
 #define MEMPROF_MEM_WINDOW_CENSUS_H
 
-#include "core/target.h"
+#include "core/target/target.h"
 #include "profilers/mem-window/window.h"
 
 /* Set the first three; all else starts as zeros. */

@@ -4,7 +4,7 @@
 #define MEMPROF_MEM_WINDOW_FILES_H
 
 #include "core/output/sink.h"
-#include "core/target.h"
+#include "core/target/target.h"
 #include "profilers/mem-window/row.h"
 
 struct run_description {

@@ -4,7 +4,7 @@
 
 #include "core/base/error.h"
 #include "core/base/file.h"
-#include "core/descriptors.h"
+#include "core/capture/descriptors.h"
 #include "events/perf_open.h"
 #include "profilers/mem-window/call_events.h"
 #include "profilers/mem-window/kernel.h"

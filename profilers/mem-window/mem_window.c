@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* mem-window: what each process or thread does to memory, window by window. */
-#include "core/procfs.h"
+#include "core/target/procfs.h"
 #include "profilers/mem-window/mem_window.h"
 
 enum {

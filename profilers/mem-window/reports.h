@@ -3,7 +3,7 @@
 #ifndef MEMPROF_MEM_WINDOW_REPORTS_H
 #define MEMPROF_MEM_WINDOW_REPORTS_H
 
-#include "core/target.h"
+#include "core/target/target.h"
 #include "profilers/mem-window/window.h"
 
 struct reports {

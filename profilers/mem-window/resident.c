@@ -2,7 +2,7 @@
 #include <fcntl.h>
 
 #include "core/base/file.h"
-#include "core/procfs.h"
+#include "core/target/procfs.h"
 #include "profilers/mem-window/resident.h"
 
 static int clear_referenced(struct resident *resident, struct map *cleared, int pid, int tid)

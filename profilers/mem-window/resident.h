@@ -3,7 +3,7 @@
 #ifndef MEMPROF_MEM_WINDOW_RESIDENT_H
 #define MEMPROF_MEM_WINDOW_RESIDENT_H
 
-#include "core/target.h"
+#include "core/target/target.h"
 #include "profilers/mem-window/window.h"
 
 /* Set @working_set; all else starts as zeros. */

@@ -3,7 +3,7 @@
 #ifndef MEMPROF_MEM_WINDOW_SAMPLES_H
 #define MEMPROF_MEM_WINDOW_SAMPLES_H
 
-#include "core/node.h"
+#include "core/run/node.h"
 #include "profilers/mem-window/files.h"
 #include "profilers/mem-window/window.h"
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/error.h"
 #include "core/base/file.h"
-#include "core/descriptors.h"
-#include "core/procfs.h"
+#include "core/capture/descriptors.h"
+#include "core/target/procfs.h"
 #include "events/perf_open.h"
 #include "profilers/mem-window/task_counters.h"
 

@@ -3,7 +3,7 @@
 #ifndef MEMPROF_MEM_WINDOW_TASK_COUNTERS_H
 #define MEMPROF_MEM_WINDOW_TASK_COUNTERS_H
 
-#include "core/target.h"
+#include "core/target/target.h"
 #include "profilers/mem-window/hardware.h"
 #include "profilers/mem-window/window.h"
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* multi-trace: the latency from one event to another with the same key. */
 #include "core/output/duration.h"
-#include "core/record_copy.h"
-#include "core/run.h"
+#include "core/capture/record_copy.h"
+#include "core/run/run.h"
 #include "profilers/multi-trace/multi_trace.h"
 
 #define EXAMPLE "-e syscalls:sys_enter_mmap -e syscalls:sys_exit_mmap"

@@ -3,7 +3,7 @@
 #ifndef MEMPROF_PROFILERS_MULTI_TRACE_MULTI_TRACE_H
 #define MEMPROF_PROFILERS_MULTI_TRACE_MULTI_TRACE_H
 
-#include "core/consumer.h"
+#include "core/run/consumer.h"
 #include "core/histogram.h"
 #include "core/key_table.h"
 

@@ -3,7 +3,7 @@
 #include "core/output/duration.h"
 #include "core/output/cells.h"
 #include "core/output/units.h"
-#include "core/run.h"
+#include "core/run/run.h"
 #include "profilers/multi-trace/multi_trace.h"
 
 /* Pairs and figures are one kind of record, so that a filter or a parent may name any field. */

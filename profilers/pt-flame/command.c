@@ -3,9 +3,9 @@
 #include <poll.h>
 #include <sys/stat.h>
 
-#include "core/replay.h"
-#include "core/run.h"
-#include "core/wall_clock.h"
+#include "core/recording/replay.h"
+#include "core/run/run.h"
+#include "core/time/wall_clock.h"
 #include "profilers/pt-flame/pt_flame.h"
 
 #define DEFAULT_INPUT "perf.data"

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/escape.h"
-#include "core/node.h"
+#include "core/run/node.h"
 #include "profilers/pt-flame/graphs.h"
 
 struct walk {

@@ -2,7 +2,7 @@
 #include <memprof/error.h>
 
 #include "core/output/units.h"
-#include "core/signals.h"
+#include "core/run/signals.h"
 #include "profilers/pt-flame/progress.h"
 
 #define FIRST_NS NS_PER_SEC

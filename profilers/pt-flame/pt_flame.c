@@ -2,7 +2,7 @@
 /* One run, from its input to its outputs. */
 #include <sys/stat.h>
 
-#include "core/run.h"
+#include "core/run/run.h"
 #include "profilers/pt-flame/graphs.h"
 #include "profilers/pt-flame/perfetto.h"
 #include "profilers/pt-flame/pt_flame.h"

@@ -3,7 +3,7 @@
  * task-state measures how long each thread runs and waits. The samples of profile only say how a
  * thread's running time is shared among its stacks, so a missed sample loses no time.
  */
-#include "core/run.h"
+#include "core/run/run.h"
 #include "profilers/pt-flame/sampled.h"
 
 struct sampled_thread {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/escape.h"
 #include "core/histogram.h"
-#include "core/node.h"
+#include "core/run/node.h"
 #include "profilers/pt-flame/summary.h"
 
 enum {

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "core/procfs.h"
-#include "core/recorder.h"
-#include "core/replay.h"
-#include "core/run.h"
+#include "core/target/procfs.h"
+#include "core/recording/recorder.h"
+#include "core/recording/replay.h"
+#include "core/run/run.h"
 #include "events/perf_open.h"
 #include "profilers/task-state/census.h"
 

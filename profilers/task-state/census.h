@@ -3,7 +3,7 @@
 #ifndef MEMPROF_PROFILERS_TASK_STATE_CENSUS_H
 #define MEMPROF_PROFILERS_TASK_STATE_CENSUS_H
 
-#include "core/node.h"
+#include "core/run/node.h"
 #include "profilers/task-state/state.h"
 
 struct resident_thread {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/error.h"
-#include "core/replay.h"
-#include "core/run.h"
+#include "core/recording/replay.h"
+#include "core/run/run.h"
 #include "events/perf_open.h"
 #include "profilers/task-state/scheduler.h"
 

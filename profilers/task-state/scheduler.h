@@ -4,7 +4,7 @@
 #ifndef MEMPROF_PROFILERS_TASK_STATE_SCHEDULER_H
 #define MEMPROF_PROFILERS_TASK_STATE_SCHEDULER_H
 
-#include "core/node.h"
+#include "core/run/node.h"
 
 struct scheduler {
 	/* sched_switch says why and where a thread leaves its CPU. NULL if there is none. */

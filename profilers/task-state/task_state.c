@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* task-state: how long each thread runs, waits for a CPU, sleeps and is blocked. */
-#include "core/consumer.h"
+#include "core/run/consumer.h"
 #include "core/output/duration.h"
-#include "core/run.h"
+#include "core/run/run.h"
 #include "profilers/task-state/table.h"
 #include "profilers/task-state/tracker.h"
 

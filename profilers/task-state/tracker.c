@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "core/run.h"
+#include "core/run/run.h"
 #include "events/field.h"
 #include "profilers/task-state/census.h"
 #include "profilers/task-state/tracker.h"

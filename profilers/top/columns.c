@@ -2,7 +2,7 @@
 /* What top sums, and the fields in which it emits that. */
 #include <ctype.h>
 
-#include "core/input.h"
+#include "core/run/input.h"
 #include "profilers/top/top.h"
 
 static const struct mp_field fixed_fields[NR_FIXED_FIELDS - 1] = {

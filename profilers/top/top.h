@@ -3,7 +3,7 @@
 #ifndef MEMPROF_PROFILERS_TOP_TOP_H
 #define MEMPROF_PROFILERS_TOP_TOP_H
 
-#include "core/consumer.h"
+#include "core/run/consumer.h"
 #include "core/key_table.h"
 
 enum {

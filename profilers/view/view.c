@@ -7,7 +7,7 @@
 #include "core/base/error.h"
 #include "core/heap_file/heap_file.h"
 #include "core/output/sink.h"
-#include "core/run.h"
+#include "core/run/run.h"
 #include "profilers/view/attachment.h"
 #include "profilers/view/heap_summary.h"
 

@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 
 #include "core/base/file.h"
-#include "core/procfs.h"
+#include "core/target/procfs.h"
 #include "core/symbols/mapped_file.h"
 #include "profilers/pt-flame/raw/setup.h"
 #include "tests/drivers/pt_steps.h"

@@ -3,7 +3,7 @@
 #include "core/base/map.h"
 #include "core/base/suggest.h"
 #include "core/output/units.h"
-#include "core/procfs.h"
+#include "core/target/procfs.h"
 #include "tests/unit/unit.h"
 
 TEST(numbers_agree_with_printf)

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The shown clock against the real counter, and kvm-clock's arithmetic on made-up guests. */
 #include "core/base/error.h"
-#include "core/clock.h"
-#include "core/kvmclock.h"
+#include "core/time/clock.h"
+#include "core/time/kvmclock.h"
 #include "tests/unit/unit.h"
 
 #define UUID "8ab1f0c2-95fc-4a78-9056-00000000000a"

@@ -3,7 +3,7 @@
 #include <bpf/bpf.h>
 #include <sched.h>
 
-#include "core/procfs.h"
+#include "core/target/procfs.h"
 #include "expr/bpf.h"
 #include "tests/unit/expr_random.h"
 

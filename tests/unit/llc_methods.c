@@ -11,7 +11,7 @@
 
 #include "core/base/error.h"
 #include "core/base/file.h"
-#include "core/source.h"
+#include "core/capture/source.h"
 #include "events/perf_open.h"
 #include "profilers/llc-hotspot/data_source.h"
 #include "profilers/llc-hotspot/method.h"

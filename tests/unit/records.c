@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Rings, ordering and decoding, on synthetic records. */
-#include "core/order.h"
-#include "core/ring.h"
+#include "core/capture/order.h"
+#include "core/capture/ring.h"
 #include "core/symbols/address_space.h"
 #include "tests/unit/unit.h"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A tree of profilers, three deep, with the same one in it twice. */
-#include "core/registry.h"
-#include "core/run.h"
+#include "core/command/registry.h"
+#include "core/run/run.h"
 #include "tests/unit/unit.h"
 
 static struct buf log_text;

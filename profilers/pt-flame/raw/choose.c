@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Intel PT where it can be had, and else samples. */
-#include "core/replay.h"
-#include "core/run.h"
+#include "core/recording/replay.h"
+#include "core/run/run.h"
 #include "events/perf_open.h"
 #include "events/pmu.h"
 #include "events/pmu_terms.h"

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/error.h"
-#include "core/descriptors.h"
-#include "core/node.h"
+#include "core/capture/descriptors.h"
+#include "core/run/node.h"
 #include "profilers/pt-flame/engine.h"
 #include "profilers/pt-flame/raw/decoder.h"
 #include "profilers/pt-flame/raw/flow.h"

@@ -9,7 +9,7 @@
 
 #include "core/base/error.h"
 #include "core/base/file.h"
-#include "core/run.h"
+#include "core/run/run.h"
 #include "events/perf_open.h"
 #include "events/pmu.h"
 #include "profilers/pt-flame/raw/decoder.h"

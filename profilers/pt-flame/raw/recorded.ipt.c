@@ -2,8 +2,8 @@
 /* --input with a perf.data that has Intel PT. */
 #include <sys/stat.h>
 
-#include "core/replay.h"
-#include "core/run.h"
+#include "core/recording/replay.h"
+#include "core/run/run.h"
 #include "profilers/pt-flame/raw/decoder.h"
 #include "profilers/pt-flame/raw/inputs.h"
 

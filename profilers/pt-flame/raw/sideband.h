@@ -6,7 +6,7 @@
 #ifndef MEMPROF_PROFILERS_PT_FLAME_RAW_SIDEBAND_H
 #define MEMPROF_PROFILERS_PT_FLAME_RAW_SIDEBAND_H
 
-#include "core/stream.h"
+#include "core/capture/stream.h"
 #include "events/perf_data/reader.h"
 
 /* Set up @stream's modules; all else starts as zeros. */

@@ -3,8 +3,8 @@
 #ifndef MEMPROF_PROFILERS_PT_FLAME_RAW_TRACER_H
 #define MEMPROF_PROFILERS_PT_FLAME_RAW_TRACER_H
 
-#include "core/ring.h"
-#include "core/source.h"
+#include "core/capture/ring.h"
+#include "core/capture/source.h"
 #include "profilers/pt-flame/raw/aux_ring.h"
 #include "profilers/pt-flame/raw/setup.h"
 

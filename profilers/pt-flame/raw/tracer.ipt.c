@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 
 #include "core/base/file.h"
-#include "core/node.h"
-#include "core/procfs.h"
+#include "core/run/node.h"
+#include "core/target/procfs.h"
 #include "core/symbols/mapped_file.h"
 #include "events/perf_open.h"
 #include "profilers/pt-flame/raw/tracer.h"

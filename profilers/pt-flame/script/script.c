@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 
 #include "core/base/error.h"
-#include "core/descriptors.h"
-#include "core/signals.h"
+#include "core/capture/descriptors.h"
+#include "core/run/signals.h"
 #include "profilers/pt-flame/engine.h"
 #include "profilers/pt-flame/pieces.h"
 #include "profilers/pt-flame/script/scan.h"

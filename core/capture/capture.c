@@ -1,0 +1,264 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/membarrier.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include "core/base/error.h"
+#include "core/capture/capture.h"
+#include "core/capture/descriptors.h"
+#include "events/perf_open.h"
+
+/* A ring holds 90 ms of a million events a second; the total is bounded on large machines. */
+#define RING_BYTES (8 << 20)
+#define MIN_RING_BYTES (512 << 10)
+#define ALL_RINGS_BYTES (256 << 20)
+/* The same time, for samples that carry some of the stack. */
+#define STACK_RING_BYTES (32 << 20)
+/* For task events alone. */
+#define SIDE_RING_BYTES (128 << 10)
+
+static size_t default_ring_pages(const struct capture *capture, size_t nr_cpus)
+{
+	size_t bytes = RING_BYTES;
+
+	if (capture->nr_ring_sources == 0)
+		return MAX(SIDE_RING_BYTES / getpagesize(), 1);
+	vec_for_each(source, &capture->sources.list) {
+		if ((*source)->has_stack && (*source)->attr.sample_stack_user)
+			bytes = STACK_RING_BYTES;
+	}
+	while (bytes > MIN_RING_BYTES && bytes * nr_cpus > ALL_RINGS_BYTES)
+		bytes /= 2;
+	return bytes / getpagesize();
+}
+
+static void close_rings(struct capture *capture)
+{
+	vec_for_each(ring, &capture->rings)
+		ring_close(ring);
+	vec_fini(&capture->rings);
+}
+
+static int add_ring(struct capture *capture, struct ring role, size_t pages, u64 watermark)
+{
+	struct ring *ring = vec_add(&capture->rings);
+	int err = ring ? ring_open(ring, role.cpu, pages, watermark, role.backward) : -ENOMEM;
+
+	if (!err) {
+		ring->has_samples = role.has_samples;
+		ring->has_task_events = role.has_task_events;
+	}
+	return err;
+}
+
+static int try_rings(struct capture *capture, const struct target *target,
+		     const struct settings *settings, size_t pages)
+{
+	size_t side_pages = MIN(MAX(SIDE_RING_BYTES / getpagesize(), 1), MAX(pages, 8));
+	bool apart = settings->overwrite || capture->wakes_for_tasks;
+	int err = 0;
+
+	vec_for_each(cpu, &capture->task_source->cpus) {
+		struct ring samples = { .cpu = *cpu,
+					.backward = settings->overwrite,
+					.has_samples = ints_contain(&target->cpus, *cpu),
+					.has_task_events = !apart };
+		struct ring side = { .cpu = *cpu, .has_task_events = true };
+
+		if (!err && samples.has_samples)
+			err = add_ring(capture, samples, pages, settings->watermark_percent);
+		if (!err && (apart || !samples.has_samples))
+			err = add_ring(capture, side, side_pages,
+				       capture->wakes_for_tasks ? 0 : settings->watermark_percent);
+	}
+	if (err)
+		close_rings(capture);
+	return err;
+}
+
+static int open_rings(struct capture *capture, const struct target *target,
+		      const struct settings *settings)
+{
+	size_t wanted = default_ring_pages(capture, target->cpus.nr), pages = wanted;
+	int err =
+		descriptors_reserve(capture->task_source->cpus.nr *
+					    (1 + (settings->overwrite || capture->wakes_for_tasks)),
+				    "a ring for each CPU");
+
+	if (err || perf_features()->open_err)
+		return err ?: perf_open_error(perf_features()->open_err, "perf events", 0);
+	if (settings->ring_pages) {
+		for (pages = 1; pages < settings->ring_pages;)
+			pages *= 2;
+	}
+	/* An ordinary user may lock only so much, and other tracers draw on the same allowance. */
+	while ((err = try_rings(capture, target, settings, pages)) &&
+	       (err == -EPERM || err == -ENOMEM) && pages > 1 && !settings->ring_pages)
+		pages /= 2;
+
+	if (err == -EPERM || err == -ENOMEM)
+		return mp_error(
+			-err,
+			"cannot lock %zu KiB for each CPU's ring: %m; lower -m, or raise 'ulimit -l' or sysctl kernel.perf_event_mlock_kb",
+			pages * getpagesize() / 1024);
+	capture->rings_reduced = pages < wanted && !settings->ring_pages;
+	return err ? perf_open_error(err, "a ring", 0) : 0;
+}
+
+static int route_to_rings(struct capture *capture, const struct source *source)
+{
+	vec_for_each(binding, &source->bindings) {
+		vec_for_each(ring, &capture->rings) {
+			if (ring->cpu == (*binding)->cpu &&
+			    (source->node ? ring->has_samples : ring->has_task_events) &&
+			    ioctl((*binding)->fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd))
+				return mp_error(errno,
+						"cannot connect %s to the ring of CPU %d: %m",
+						source->event->name, ring->cpu);
+		}
+	}
+	return 0;
+}
+
+static int add_task_source(struct capture *capture, const struct stream *stream)
+{
+	static const struct mp_event event = { .name = "task events" };
+	struct perf_event_attr attr = perf_dummy_attr();
+	int err;
+
+	attr.task = attr.comm = attr.comm_exec = 1;
+	attr.mmap = attr.mmap2 = stream->detail >= TASK_DETAIL_CODE;
+	attr.mmap_data = stream->detail >= TASK_DETAIL_DATA;
+	attr.build_id = attr.mmap2 && perf_features()->build_id;
+	err = sources_add(&capture->sources, stream->target,
+			  &(struct source_request){ .event = &event, .attr = &attr, .bpf_fd = -1 });
+	if (!err)
+		capture->task_source = capture->sources.list.items[capture->sources.list.nr - 1];
+	return err;
+}
+
+int capture_open(struct capture *capture, struct stream *stream, const struct settings *settings,
+		 size_t other_lanes)
+{
+	int err;
+
+	vec_for_each(source, &capture->sources.list)
+		capture->nr_ring_sources += (*source)->bpf_fd < 0 && !(*source)->only_counts;
+	if (!capture->nr_ring_sources && !stream->watchers.nr)
+		return sources_attach(&capture->sources, stream->target) ?:
+			       stream_open(stream, other_lanes, false);
+
+	/* A file in a container can be opened only while a process of it lives. */
+	capture->wakes_for_tasks = stream->names_addresses && stream->detail == TASK_DETAIL_CODE;
+	err = add_task_source(capture, stream);
+	/* Rings first, so that the count of descriptors that the attach asks for is complete. */
+	err = err ?: open_rings(capture, stream->target, settings);
+	err = err ?: sources_attach(&capture->sources, stream->target);
+	if (err)
+		return err;
+	return stream_open(stream, capture->rings.nr + other_lanes, capture->sources.overlap);
+}
+
+int capture_learn_tasks(struct capture *capture, struct stream *stream)
+{
+	if (!capture->task_source)
+		return 0;
+	/* Changes are reported before /proc is read, so that none falls between the two. */
+	return route_to_rings(capture, capture->task_source) ?: stream_learn_tasks(stream);
+}
+
+int capture_start(struct capture *capture)
+{
+	int err = 0;
+
+	vec_for_each(source, &capture->sources.list) {
+		if (!err && (*source)->node && (*source)->bpf_fd < 0 && !(*source)->only_counts)
+			err = route_to_rings(capture, *source);
+	}
+	return err;
+}
+
+void capture_stop(struct capture *capture, const struct mp_node *node)
+{
+	vec_for_each(source, &capture->sources.list) {
+		if (!node || (*source)->node == node)
+			source_disable(*source);
+	}
+}
+
+struct reader {
+	struct capture *capture;
+	struct stream *stream;
+	size_t lane;
+	struct binding *binding; /* of the previous record */
+};
+
+static int queue_record(void *context, const struct perf_event_header *record)
+{
+	struct reader *reader = context;
+	u64 id = decode_identifier(record);
+
+	if (!reader->binding || reader->binding->id != id)
+		reader->binding = map_get(&reader->capture->sources.bindings, id);
+	if (unlikely(!reader->binding))
+		return mp_error(EBADMSG, "a ring holds a record of the unknown event %" PRIu64, id);
+	return stream_push(reader->stream, reader->lane, reader->binding, record);
+}
+
+static int read_rings(struct capture *capture, struct stream *stream, bool backward)
+{
+	struct reader reader = { capture, stream };
+	int err = 0;
+
+	vec_for_each(ring, &capture->rings) {
+		reader.lane = ring - capture->rings.items;
+		if (!err && ring->backward == backward)
+			err = (backward ? ring_dump : ring_drain)(ring, queue_record, &reader);
+	}
+	return err;
+}
+
+int capture_drain(struct capture *capture, struct stream *stream)
+{
+	return read_rings(capture, stream, false);
+}
+
+static void pause_backward_rings(struct capture *capture, bool paused)
+{
+	vec_for_each(ring, &capture->rings) {
+		if (ring->backward)
+			ring_pause(ring, paused);
+	}
+}
+
+int capture_dump(struct capture *capture, struct stream *stream)
+{
+	int err;
+
+	pause_backward_rings(capture, true);
+	/* An RCU grace period, after which no record is half written over the oldest ones. */
+	syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);
+	err = read_rings(capture, stream, true);
+	pause_backward_rings(capture, false);
+	return err;
+}
+
+void capture_count_lost(struct capture *capture, struct stream *stream)
+{
+	vec_for_each(at, &capture->sources.list) {
+		struct source *source = *at;
+		u64 lost =
+			source->attr.read_format & PERF_FORMAT_LOST ? source_read_lost(source) : 0;
+
+		if (lost > source->lost) {
+			stream_add_lost(stream, source, lost - source->lost);
+			source->lost = lost;
+		}
+	}
+}
+
+void capture_fini(struct capture *capture)
+{
+	sources_fini(&capture->sources);
+	close_rings(capture);
+}

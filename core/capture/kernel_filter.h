@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the kernel runs of a source's filters. They run in user space as well, whole. */
+#ifndef MEMPROF_CORE_CAPTURE_KERNEL_FILTER_H
+#define MEMPROF_CORE_CAPTURE_KERNEL_FILTER_H
+
+#include "expr/expr.h"
+
+struct source;
+
+/* All zeros is one that lets everything through. */
+struct kernel_filter {
+	struct expr_plan plans[2]; /* of the source's own filter, and of its node's --filter */
+	int program_fd;		   /* of a BPF filter, or 0, which libbpf never returns */
+	bool refused;
+};
+
+/* @output_filter is the node's --filter, if the node forwards the source's records, or NULL. */
+int kernel_filter_plan(struct source *source, const struct expr *output_filter);
+
+/* Attaches it to one descriptor of the source. A refusal costs only time, and gets a note. */
+void kernel_filter_apply(struct source *source, int fd);
+
+/* For --explain: a line for each term, with where it runs. */
+void kernel_filter_explain(const struct source *source, struct buf *out);
+
+/* The same for a filter on records that memprof itself emits. */
+int kernel_filter_explain_emitted(const struct expr *filter, struct buf *out);
+
+void kernel_filter_fini(struct kernel_filter *filter);
+
+#endif

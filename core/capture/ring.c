@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+#include <memprof/error.h>
+
+#include "core/base/vec.h"
+#include "core/capture/ring.h"
+#include "events/perf_open.h"
+
+/* The producer is another CPU, so every line is a miss unless it is asked for early. */
+enum {
+	PREFETCH_BYTES = 1024
+};
+
+int ring_open(struct ring *ring, int cpu, size_t pages, unsigned int watermark_percent,
+	      bool backward)
+{
+	struct perf_event_attr attr = perf_dummy_attr();
+	size_t page_size = getpagesize();
+	void *memory;
+
+	*ring = (struct ring){ .cpu = cpu, .backward = backward, .size = pages * page_size };
+	attr.use_clockid = 1;
+	attr.clockid = CLOCK_MONOTONIC;
+	attr.write_backward = backward;
+	attr.watermark = 1;
+	/* A wakeup comes only once the mark is passed, which a full ring would never do. */
+	attr.wakeup_watermark =
+		backward ? ring->size : MAX(ring->size * MIN(watermark_percent, 90) / 100, 1);
+	ring->fd = perf_open(&attr, 0, cpu, 0);
+	if (ring->fd < 0)
+		return ring->fd;
+
+	/* The kernel overwrites a ring whose reader cannot report its progress. */
+	memory = mmap(NULL, page_size + ring->size, PROT_READ | (backward ? 0 : PROT_WRITE),
+		      MAP_SHARED, ring->fd, 0);
+	if (memory == MAP_FAILED)
+		return -errno;
+	ring->control = memory;
+	ring->data = (char *)memory + page_size;
+	return 0;
+}
+
+void ring_close(struct ring *ring)
+{
+	if (ring->control)
+		munmap(take(ring->control), getpagesize() + ring->size);
+	close_fd(&ring->fd);
+}
+
+/* Records are multiples of 8 bytes, so a header never wraps. */
+static const struct perf_event_header *header_at(const struct ring *ring, u64 position)
+{
+	return (const void *)(ring->data + (position & (ring->size - 1)));
+}
+
+static bool is_whole(const struct perf_event_header *header, u64 available)
+{
+	return header->size && header->size % sizeof(u64) == 0 && header->size <= available;
+}
+
+static noinline int visit_wrapped(const struct ring *ring, const struct perf_event_header *header,
+				  ring_visit_fn *visit, void *context)
+{
+	size_t first = ring->data + ring->size - (const char *)header;
+	u64 joined[(UINT16_MAX + 1) / sizeof(u64)];
+
+	memcpy(joined, header, first);
+	memcpy((char *)joined + first, ring->data, header->size - first);
+	return visit(context, (const void *)joined);
+}
+
+static int visit_record(const struct ring *ring, const struct perf_event_header *header,
+			ring_visit_fn *visit, void *context)
+{
+	if (unlikely((const char *)header + header->size > ring->data + ring->size))
+		return visit_wrapped(ring, header, visit, context);
+	return visit(context, header);
+}
+
+int ring_drain(struct ring *ring, ring_visit_fn *visit, void *context)
+{
+	u64 head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+	u64 tail = ring->control->data_tail;
+	int err = 0;
+
+	while (!err && tail != head) {
+		const struct perf_event_header *header = header_at(ring, tail);
+
+		if (unlikely(!is_whole(header, head - tail)))
+			return mp_error(EBADMSG, "the ring of CPU %d holds a damaged record",
+					ring->cpu);
+		__builtin_prefetch(header_at(ring, tail + PREFETCH_BYTES));
+		__builtin_prefetch(header_at(ring, tail + PREFETCH_BYTES + 64));
+		tail += header->size;
+		err = visit_record(ring, header, visit, context);
+	}
+	__atomic_store_n(&ring->control->data_tail, tail, __ATOMIC_RELEASE);
+	return err;
+}
+
+void ring_pause(struct ring *ring, bool paused)
+{
+	ioctl(ring->fd, PERF_EVENT_IOC_PAUSE_OUTPUT, (unsigned long)paused);
+}
+
+int ring_dump(struct ring *ring, ring_visit_fn *visit, void *context)
+{
+	u64 head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+	/* The head counts down from zero, and the newest record lies at it. */
+	u64 size = MIN(ring->dumped_head - head, ring->size);
+	auto_ints int_vec offsets = {};
+	int err = 0;
+
+	for (u64 at = 0; at < size && is_whole(header_at(ring, head + at), size - at);
+	     at += header_at(ring, head + at)->size) {
+		if (vec_push(&offsets, (int)at))
+			return -ENOMEM;
+	}
+	while (!err && offsets.nr)
+		err = visit_record(ring, header_at(ring, head + offsets.items[--offsets.nr]), visit,
+				   context);
+	ring->dumped_head = head;
+	return err;
+}

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One CPU's perf ring. A dummy event on memprof's own thread owns it, so it outlives the target. */
+#ifndef MEMPROF_CORE_CAPTURE_RING_H
+#define MEMPROF_CORE_CAPTURE_RING_H
+
+#include <linux/perf_event.h>
+
+#include "core/base/util.h"
+
+struct ring {
+	int fd, cpu;
+	bool backward; /* the kernel overwrites the oldest records */
+	bool has_samples, has_task_events;
+	struct perf_event_mmap_page *control;
+	const char *data;
+	size_t size;
+	u64 dumped_head; /* of a backward ring: where the previous dump began */
+};
+
+/* The record is whole and aligned, and valid during the call. */
+typedef int ring_visit_fn(void *context, const struct perf_event_header *record);
+
+/* Fails with no message; -EPERM means that too much memory would be locked. */
+int ring_open(struct ring *ring, int cpu, size_t pages, unsigned int watermark_percent,
+	      bool backward);
+void ring_close(struct ring *ring);
+
+/* Visits the records of a forward ring, oldest first, and frees their room. */
+int ring_drain(struct ring *ring, ring_visit_fn *visit, void *context);
+
+/* A backward ring must be paused, and its writers given time to finish, before a dump. */
+void ring_pause(struct ring *ring, bool paused);
+
+/* Visits what a backward ring has gained since the previous dump and still has, oldest first. */
+int ring_dump(struct ring *ring, ring_visit_fn *visit, void *context);
+
+#endif

@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A kernel event that a node asked for, and the descriptors through which it is open. */
+#ifndef MEMPROF_CORE_CAPTURE_SOURCE_H
+#define MEMPROF_CORE_CAPTURE_SOURCE_H
+
+#include <memprof/profiler.h>
+
+#include "core/base/map.h"
+#include "core/capture/kernel_filter.h"
+#include "core/symbols/unwind.h"
+#include "core/target/target.h"
+#include "events/decode.h"
+
+/* One descriptor: the event on one thread or cgroup, and one CPU. */
+struct binding {
+	struct source *source;
+	int fd, cpu;
+	u64 id; /* in its records, and in those of the threads that inherit it */
+	/* For records that are not the stream's to decode, such as a peer's; else NULL. */
+	int (*deliver)(struct binding *binding, const struct perf_event_header *header);
+};
+
+struct source {
+	struct mp_node *node; /* NULL for the core's own source of task events */
+	const struct mp_event *event;
+	struct perf_event_attr attr;
+	struct layout layout;
+	int_vec cpus; /* those of the target on which it exists */
+	int bpf_fd; /* a program that consumes it in the kernel, so that it needs no ring; or -1 */
+	VEC(struct binding *) bindings;
+	u64 lost;	     /* so far reported to the node */
+	struct echo *echoes; /* for each lane, of an event that the kernel reports twice */
+
+	const struct recorded_event *recorded; /* with --input */
+	bool wants_switches; /* with --input: PERF_RECORD_SWITCH, in place of the samples */
+	u64 recorded_id;     /* with --record */
+
+	bool only_counts;	     /* it takes no samples, and so needs no ring */
+	const struct source *leader; /* of its group: an earlier source on the same CPUs; or NULL */
+
+	/* What others do to the target, such as waking it, counts too. Its node picks that out. */
+	bool hears_others;
+
+	bool may_have_stack; /* its profiler has a use for one */
+	bool has_stack;
+	struct stack_options stack;
+
+	/* From its selector, or NULL. It owns the filter. */
+	const struct input *input;
+	struct expr *filter, *exec;
+	struct kernel_filter kernel_filter;
+};
+
+struct sources {
+	VEC(struct source *) list;
+	struct map bindings; /* by id */
+	/* Some threads were born during the attach, and may have both inherited and own events. */
+	bool overlap;
+};
+
+struct source_request {
+	struct mp_node *node;
+	const struct mp_event *event;
+	const struct perf_event_attr *attr;
+	int bpf_fd;
+	bool overwrite;
+};
+
+/* Completes the attributes for the target. A generic event is added once for each kind of core. */
+int sources_add(struct sources *sources, const struct target *target,
+		const struct source_request *request);
+
+int sources_probe(const struct target *target, const struct perf_event_attr *attr);
+
+/* Opens them all. They write nothing until they are given a ring. */
+int sources_attach(struct sources *sources, const struct target *target);
+
+void sources_fini(struct sources *sources);
+
+void source_keep_cpus(struct source *source, const int_vec *wanted);
+
+/* For cpus=. */
+int source_narrow_cpus(struct source *source, const char *list);
+
+void source_disable(struct source *source);
+
+/* The kernel's own count of lost records, which is exact. Needs PERF_FORMAT_LOST. */
+u64 source_read_lost(const struct source *source);
+
+#endif

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Help texts, made from the descriptors. */
+#ifndef MEMPROF_CORE_COMMAND_HELP_H
+#define MEMPROF_CORE_COMMAND_HELP_H
+
+#include <memprof/profiler.h>
+
+#include "core/base/buf.h"
+
+void help_put_overview(struct buf *out);
+void help_put_profiler(struct buf *out, const struct mp_profiler *profiler);
+
+#endif

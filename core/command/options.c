@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <ctype.h>
+#include <math.h>
+
+#include "core/base/error.h"
+#include "core/base/suggest.h"
+#include "core/command/options.h"
+
+enum {
+	HELP_COLUMN = 32,
+	HELP_WIDTH = 100
+};
+
+/* An option as it was typed. */
+struct typed_option {
+	char name[SUGGEST_MAX_LENGTH]; /* with its dashes */
+	const struct mp_option *option;
+	void *value;
+};
+
+static bool matches(const struct mp_option *option, const char *name)
+{
+	if (name[1] != '-')
+		return option->letter == name[1];
+	return strcmp(option->name, name + 2) == 0 ||
+	       (option->alias && strcmp(option->alias, name + 2) == 0);
+}
+
+static int unknown_option(const struct command_line *line, const char *name)
+{
+	struct suggestion suggestion = { .typed = name + strspn(name, "-") };
+	char see_help[SUGGEST_MAX_LENGTH];
+
+	array_for_each(set, line->sets) {
+		for (const struct mp_option *option = set->table; option && option->name;
+		     option++) {
+			suggest_offer(&suggestion, option->name);
+			if (option->alias)
+				suggest_offer(&suggestion, option->alias);
+		}
+	}
+	snprintf(see_help, sizeof(see_help), "see 'memprof %s --help'", line->command);
+	return mp_usage_error("%s has no option '%s'; %s", line->command, name,
+			      suggest_phrase(&suggestion, "--", see_help));
+}
+
+static bool find_option(const struct command_line *line, struct typed_option *typed)
+{
+	array_for_each(set, line->sets) {
+		for (const struct mp_option *option = set->table; option && option->name;
+		     option++) {
+			if (matches(option, typed->name)) {
+				typed->option = option;
+				typed->value = (char *)set->values + option->offset;
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
+static int set_uint(const struct typed_option *typed, const char *text)
+{
+	const struct mp_option *option = typed->option;
+	char *end;
+	u64 value;
+
+	errno = 0;
+	value = strtoull(text, &end, 10);
+	if (!isdigit((u8)*text) || *end || errno || value < option->min || value > option->max)
+		return mp_usage_error(
+			"%s takes %s, a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'",
+			typed->name, option->argument, option->min, option->max, text);
+	*(u64 *)typed->value = value;
+	return 0;
+}
+
+static int set_seconds(const struct typed_option *typed, const char *text)
+{
+	double min = (double)typed->option->min / 1e9, max = (double)typed->option->max / 1e9;
+	char *end;
+	double seconds = strtod(text, &end);
+
+	if (end == text || *end || !(seconds >= min && seconds <= max))
+		return mp_usage_error(
+			"%s takes seconds, a number such as 2 or 0.5 from %.10g to %.10g, not '%s'",
+			typed->name, min, max, text);
+	*(u64 *)typed->value = llround(seconds * 1e9);
+	return 0;
+}
+
+static int append(struct mp_strings *list, const char *text)
+{
+	const char **items = reallocarray(list->items, list->nr + 1, sizeof(*items));
+
+	if (!items)
+		return -ENOMEM;
+	items[list->nr++] = text;
+	list->items = items;
+	return 0;
+}
+
+/* @attached is a value within the option's own word. Without one, the next word is taken. */
+static int set_option(const struct typed_option *typed, const char *attached, char ***next)
+{
+	const char *text = attached;
+
+	if (typed->option->type == MP_OPTION_FLAG) {
+		*(bool *)typed->value = true;
+		return attached ? mp_usage_error("%s takes no value", typed->name) : 0;
+	}
+	if (!text && typed->option->type == MP_OPTION_OPTIONAL)
+		text = "";
+	if (!text && **next && !starts_with(**next, "--"))
+		text = *(*next)++;
+	if (!text)
+		return mp_usage_error("%s needs a value: %s %s", typed->name, typed->name,
+				      typed->option->argument);
+
+	switch (typed->option->type) {
+	case MP_OPTION_UINT:
+		return set_uint(typed, text);
+	case MP_OPTION_SECONDS:
+		return set_seconds(typed, text);
+	case MP_OPTION_LIST:
+		return append(typed->value, text);
+	default:
+		*(const char **)typed->value = text;
+		return 0;
+	}
+}
+
+static int parse_long(const struct command_line *line, const char *word, char ***next)
+{
+	const char *equals = strchrnul(word, '=');
+	struct typed_option typed;
+
+	snprintf(typed.name, sizeof(typed.name), "%.*s", (int)(equals - word), word);
+	if (!find_option(line, &typed))
+		return unknown_option(line, typed.name);
+	return set_option(&typed, *equals ? equals + 1 : NULL, next);
+}
+
+static int parse_letters(const struct command_line *line, const char *word, char ***next)
+{
+	struct typed_option typed;
+
+	/* "-pid 1" means --pid, and not -p with the value "id". */
+	snprintf(typed.name, sizeof(typed.name), "-%s", word);
+	if (find_option(line, &typed))
+		return unknown_option(line, word);
+
+	for (const char *letter = word + 1; *letter; letter++) {
+		snprintf(typed.name, sizeof(typed.name), "-%c", *letter);
+		if (!find_option(line, &typed))
+			return unknown_option(line, word);
+		if (typed.option->type != MP_OPTION_FLAG)
+			return set_option(&typed, letter[1] ? letter + 1 : NULL, next);
+		*(bool *)typed.value = true;
+	}
+	return 0;
+}
+
+int options_parse(struct command_line *line, char **argv)
+{
+	int err = 0;
+
+	while (!err && *argv) {
+		const char *word = *argv++;
+
+		if (strcmp(word, "--") == 0) {
+			line->program = argv;
+			return *argv ? 0 : mp_usage_error("a program must follow '--'");
+		}
+		if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
+			line->wants_help = true;
+		else if (starts_with(word, "--"))
+			err = parse_long(line, word, &argv);
+		else if (word[0] == '-' && word[1])
+			err = parse_letters(line, word, &argv);
+		else
+			err = append(&line->operands, word);
+	}
+	return err;
+}
+
+void options_fini(struct command_line *line)
+{
+	array_for_each(set, line->sets) {
+		for (const struct mp_option *option = set->table; option && option->name;
+		     option++) {
+			if (option->type == MP_OPTION_LIST)
+				free(((struct mp_strings *)((char *)set->values + option->offset))
+					     ->items);
+		}
+	}
+	free(line->operands.items);
+}
+
+static void put_wrapped(struct buf *out, const char *text)
+{
+	while (strlen(text) > HELP_WIDTH - HELP_COLUMN) {
+		const char *space = memrchr(text, ' ', HELP_WIDTH - HELP_COLUMN + 1);
+
+		if (!space)
+			break;
+		buf_printf(out, "%.*s\n%*s", (int)(space - text), text, HELP_COLUMN, "");
+		text = space + 1;
+	}
+	buf_printf(out, "%s\n", text);
+}
+
+void options_put_help(struct buf *out, const struct mp_option *table)
+{
+	for (const struct mp_option *option = table; option->name; option++) {
+		auto_buf struct buf help = {};
+		size_t start = out->size;
+
+		if (option->letter)
+			buf_printf(out, "  -%c, --%s", option->letter, option->name);
+		else
+			buf_printf(out, "      --%s", option->name);
+		if (option->argument)
+			buf_printf(out, option->type == MP_OPTION_OPTIONAL ? "[=%s]" : " %s",
+				   option->argument);
+		if (out->size - start >= HELP_COLUMN) {
+			buf_putc(out, '\n');
+			start = out->size;
+		}
+		buf_pad(out, start, -HELP_COLUMN);
+		buf_puts(&help, option->help);
+		if (option->alias)
+			buf_printf(&help, " (also --%s)", option->alias);
+		put_wrapped(out, buf_string(&help));
+	}
+}

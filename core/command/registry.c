@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <ctype.h>
+
+#include "core/base/vec.h"
+#include "core/command/registry.h"
+
+/* The linker marks the ends of the section, if anything has been put in it. */
+extern const struct mp_profiler *const first_profiler[] __asm__("__start_mp_profilers")
+	__attribute__((weak));
+extern const struct mp_profiler *const end_of_profilers[] __asm__("__stop_mp_profilers")
+	__attribute__((weak));
+
+static VEC(const struct mp_profiler *) added;
+
+static const struct mp_profiler *profiler_at(size_t index)
+{
+	size_t nr_built_in = end_of_profilers - first_profiler;
+
+	if (index < nr_built_in)
+		return first_profiler[index];
+	return index - nr_built_in < added.nr ? added.items[index - nr_built_in] : NULL;
+}
+
+const struct mp_profiler *registry_next(const struct mp_profiler *previous)
+{
+	const struct mp_profiler *next = NULL, *profiler;
+
+	for (size_t i = 0; (profiler = profiler_at(i)); i++) {
+		if ((!previous || strcmp(profiler->name, previous->name) > 0) &&
+		    (!next || strcmp(profiler->name, next->name) < 0))
+			next = profiler;
+	}
+	return next;
+}
+
+const struct mp_profiler *registry_find(const char *name)
+{
+	const struct mp_profiler *profiler = NULL;
+
+	while ((profiler = registry_next(profiler))) {
+		if (strcmp(profiler->name, name) == 0 ||
+		    (profiler->alias && strcmp(profiler->alias, name) == 0))
+			break;
+	}
+	return profiler;
+}
+
+static bool is_plain_name(const char *name)
+{
+	return name && isalpha((u8)*name) && !strpbrk(name, ":/,@*?[(\"' \t\n");
+}
+
+int registry_add(const struct mp_profiler *profiler, const char *origin)
+{
+	const struct mp_profiler *rival;
+
+	if (profiler->version != MP_INTERFACE_VERSION)
+		return mp_error(
+			ENOEXEC,
+			"%s was built for version %u of the profiler interface, not %u; rebuild it against this memprof's headers",
+			origin, profiler->version, MP_INTERFACE_VERSION);
+	if (!is_plain_name(profiler->name) || !profiler->summary)
+		return mp_error(ENOEXEC,
+				"the profiler in %s needs a summary, and a name that is one word",
+				origin);
+	rival = registry_find(profiler->name);
+	if (rival == profiler)
+		return 0;
+	if (rival || (profiler->alias && registry_find(profiler->alias)))
+		return mp_error(EEXIST,
+				"%s defines '%s', but there is a command of that name; rename it",
+				origin, rival ? profiler->name : profiler->alias);
+	return vec_push(&added, profiler);
+}

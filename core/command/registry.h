@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The profilers that MP_REGISTER() has linked in, and those of plugins. */
+#ifndef MEMPROF_CORE_COMMAND_REGISTRY_H
+#define MEMPROF_CORE_COMMAND_REGISTRY_H
+
+#include <memprof/profiler.h>
+
+/* In the order of their names; NULL after the last. */
+const struct mp_profiler *registry_next(const struct mp_profiler *previous);
+
+/* By name or alias. Returns NULL, and leaves no message, if there is none. */
+const struct mp_profiler *registry_find(const char *name);
+
+/* @origin names it in messages. It must last. */
+int registry_add(const struct mp_profiler *profiler, const char *origin);
+
+#endif

@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <signal.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include "core/base/error.h"
+#include "core/base/file.h"
+#include "core/run/expressions.h"
+#include "core/target/procfs.h"
+#include "core/run/run.h"
+#include "core/run/signals.h"
+#include "core/symbols/naming.h"
+
+/* Free text among JSON or CSV would break it. */
+static bool shares_output(const struct run *run)
+{
+	return run->writer.format == FORMAT_TEXT;
+}
+
+static void print(void *context, const char *text, size_t size)
+{
+	struct run *run = context;
+
+	if (size && shares_output(run))
+		buf_put(&run->writer.sink.buf, text, size);
+	else
+		file_write_all(STDERR_FILENO, text, size);
+}
+
+static int spawn(int *pid, char *const argv[], int output_fd)
+{
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+	sigset_t all;
+	int errnum;
+
+	sigfillset(&all);
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setsigdefault(&attributes, &all);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
+	posix_spawn_file_actions_init(&actions);
+	errnum = posix_spawn_file_actions_adddup2(&actions, output_fd, STDOUT_FILENO) ?:
+			 posix_spawn(pid, argv[0], &actions, &attributes, argv, environ);
+	posix_spawn_file_actions_destroy(&actions);
+	posix_spawnattr_destroy(&attributes);
+	return -errnum;
+}
+
+static int run_command(void *context, char *const argv[])
+{
+	struct run *run = context;
+	struct sink *sink = &run->writer.sink;
+	int pid = 0, status, err;
+
+	/* A long backlog of commands must not outlast Ctrl-C. */
+	if (signals_want_stop() || sink->reader_gone)
+		return -EINTR;
+	/* Its output follows the lines that came before it. */
+	run->effect_err = run->effect_err ?: sink_settle(sink);
+	err = run->effect_err ?: spawn(&pid, argv, shares_output(run) ? sink->fd : STDERR_FILENO);
+	if (err) {
+		run->effect_err =
+			run->effect_err ?: mp_error(-err, "system() cannot run %s: %m", argv[0]);
+		return err;
+	}
+	if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
+		return -errno;
+	return exit_status_of(status);
+}
+
+static const char *comm_get(void *context, int32_t tid)
+{
+	struct tasks *tasks = &((struct run *)context)->stream.tasks;
+	const struct task *task = map_get(&tasks->threads, tid);
+	int pid = task || tid <= 0 || tasks->is_recorded ? 0 : proc_process_of(tid);
+
+	if (!task && pid >= 0 && (tasks->is_recorded ? tid == 0 : tid >= 0))
+		task = tasks_get(tasks, pid, tid);
+	return task && task->comm[0] ? task->comm : NULL;
+}
+
+static const char *ksymbol(void *context, uint64_t address)
+{
+	struct modules *modules = &((struct run *)context)->stream.unwinder.modules;
+	const struct symbol *symbol = NULL;
+
+	if (!modules->is_foreign_kernel)
+		symbol = kallsyms_find(address);
+	return symbol ? symbol->name : NULL;
+}
+
+static const char *usymbol(void *context, const struct mp_record *record, uint64_t address)
+{
+	struct stack_entry entry;
+
+	if (address_is_in_kernel(address) ||
+	    stream_locate(&((struct run *)context)->stream, record, address, &entry) || !entry.site)
+		return NULL;
+	site_name(entry.site);
+	return entry.site->frames ? entry.site->frames[entry.site->nr_frames - 1].function : NULL;
+}
+
+int expression_compile(struct run *run, const char *text, const struct mp_event *event,
+		       enum expr_use use, struct expr **out)
+{
+	const struct expr_host host = { run, print, run_command, comm_get, ksymbol, usymbol };
+	auto_buf struct buf caret = {};
+	struct expr_error mistake;
+	int err = expr_compile(text, event, use, &host, out, &mistake);
+
+	if (!err && expr_needs_symbols(*out))
+		mp_need_symbols(run->root);
+	if (err != -EINVAL)
+		return err;
+	expr_error_render(&caret, text, &mistake);
+	err = mp_usage_error("column %u: %s", mistake.column, mistake.message);
+	error_illustrate(buf_string(&caret));
+	return err;
+}
+
+void expression_release(void *expr)
+{
+	expr_free(expr);
+}

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/run/graph.h"
+#include "core/run/input.h"
+#include "core/output/flame.h"
+#include "core/run/run.h"
+
+struct graph {
+	struct flame *flame;
+	struct stack_set stacks;
+	bool is_weighted;
+	u64 slice_start_ns;
+};
+
+/* Weights can be summed only if all events have the same kind. */
+static const struct mp_field *common_weight(const struct mp_node *node)
+{
+	const struct mp_field *weight = node->outputs.nr ? node->outputs.items[0]->weight : NULL;
+
+	vec_for_each(event, &node->outputs) {
+		if (!weight || !(*event)->weight ||
+		    strcmp((*event)->weight->name, weight->name) != 0)
+			return NULL;
+	}
+	return weight;
+}
+
+/* A source may have said what its samples mean, such as that they are estimates. */
+static const char *title_of(const struct mp_node *node, const struct mp_event *event)
+{
+	const struct input *input = map_get(&node->inputs_by_event, (uintptr_t)event);
+
+	vec_for_each(child, &node->run->nodes) {
+		if (input && (*child)->graph_title &&
+		    map_get(&(*child)->parent_inputs, (uintptr_t)input->original) == input)
+			return (*child)->graph_title;
+	}
+	return event->name;
+}
+
+static void put_title(struct buf *out, const struct mp_node *node)
+{
+	const size_t shown = 3;
+
+	if (node->graph_title) {
+		buf_puts(out, node->graph_title);
+		return;
+	}
+	for (size_t i = 0; i < MIN(node->outputs.nr, shown); i++)
+		buf_printf(out, "%s%s", i ? ", " : "", title_of(node, node->outputs.items[i]));
+	if (node->outputs.nr > shown)
+		buf_printf(out, " and %zu more", node->outputs.nr - shown);
+}
+
+int graph_new(struct mp_node *node)
+{
+	const struct mp_field *weight = common_weight(node);
+	struct flame_options options = { .path = node->settings.flame_graph,
+					 .quantity = "samples",
+					 .unit = "count",
+					 .sliced = node->settings.interval_ms };
+	auto_buf struct buf title = {};
+
+	if (!options.path)
+		return 0;
+	node->graph = calloc(1, sizeof(*node->graph));
+	if (!node->graph)
+		return -ENOMEM;
+	node->graph->stacks.ignores_addresses = true;
+	node->graph->is_weighted = weight;
+	if (weight && ends_with(weight->name, "_ns")) {
+		options.quantity = "time";
+		options.unit = "nanoseconds";
+	} else if (weight) {
+		options.quantity = weight->name;
+		options.unit = ends_with(weight->name, "bytes") ? "bytes" : "count";
+	}
+	put_title(&title, node);
+	options.title = buf_string(&title);
+	return flame_new(&options, &node->graph->flame);
+}
+
+void graph_free(struct graph *graph)
+{
+	if (!graph)
+		return;
+	flame_free(graph->flame);
+	stack_set_clear(&graph->stacks);
+	free(graph);
+}
+
+int graph_open(struct mp_node *node)
+{
+	return node->graph ? flame_open(node->graph->flame) : 0;
+}
+
+void mp_set_graph_title(struct mp_node *node, const char *title)
+{
+	node->graph_title = title;
+}
+
+int mp_add_to_graph(struct mp_node *node, const struct mp_record *record)
+{
+	const struct mp_field *weight = record->event->weight;
+	struct graph *graph = node->graph;
+	struct kept_stack *kept;
+
+	if (!graph || !record->stack)
+		return 0;
+	kept = stack_set_add(&graph->stacks, record->stack, record->comm ?: "<...>");
+	if (!kept)
+		return -ENOMEM;
+	kept->weight += graph->is_weighted && weight ? mp_field_integer(weight, record) : 1;
+	return 0;
+}
+
+static int end_slice(struct mp_node *node, u64 end_ns)
+{
+	struct graph *graph = node->graph;
+	u64 start_ns = graph->slice_start_ns ?: node->run->start_ns;
+	struct mp_frames frames;
+	struct kept_stack *kept;
+	int err = 0;
+
+	map_for_each(kept, &graph->stacks.stacks) {
+		err = err ?: mp_stack_frames(node, &kept->stack, &frames);
+		err = err ?: flame_add(graph->flame, kept->label, &frames, kept->weight);
+	}
+	stack_set_clear(&graph->stacks);
+	graph->slice_start_ns = end_ns;
+	return err ?: flame_end_slice(graph->flame, wall_time_ns(start_ns), wall_time_ns(end_ns));
+}
+
+int graph_end_interval(struct mp_node *node, u64 end_ns)
+{
+	return node->graph && node->settings.interval_ms ? end_slice(node, end_ns) : 0;
+}
+
+int graph_close(struct mp_node *node, u64 end_ns)
+{
+	struct graph *graph = node->graph;
+	int err = 0;
+
+	if (!graph)
+		return 0;
+	if (graph->stacks.stacks.nr || !graph->slice_start_ns)
+		err = end_slice(node, end_ns);
+	return err ?: flame_close(graph->flame);
+}

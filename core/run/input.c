@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/escape.h"
+#include "core/run/expressions.h"
+#include "core/run/input.h"
+#include "core/recording/push.h"
+#include "core/run/run.h"
+
+int input_new(struct mp_node *node, const struct mp_event *event, const char *name,
+	      const struct attributes *attributes, struct input **out)
+{
+	auto_buf struct buf shown = {};
+	struct input *input;
+	int err;
+
+	name = attributes->alias ?: name;
+	escape_text(&shown, name, strlen(name));
+	input = calloc(1, sizeof(*input) + shown.size + 1);
+	if (!input || map_put(&node->inputs_by_event, (uintptr_t)&input->event, input)) {
+		free(input);
+		return -ENOMEM;
+	}
+	*input = (struct input){ *event, event, node, attributes };
+	input->event.name = memcpy(input->name, buf_string(&shown), shown.size + 1);
+	*out = input;
+
+	err = node_add_input(node, &input->event);
+	if (!err && attributes->exec)
+		err = expression_compile(node->run, attributes->exec, &input->event, EXPR_VALUE,
+					 &input->exec);
+	if (!err && attributes->push)
+		err = pushers_add(node->run, attributes->push, &input->event, &input->pusher);
+	return err;
+}
+
+void input_free(void *input)
+{
+	expr_free(((struct input *)input)->exec);
+	free(input);
+}
+
+int input_deliver(const struct input *input, const struct mp_record *record)
+{
+	struct mp_node *node = input->node;
+	u64 emitted = node->emitted;
+	int err;
+
+	if (unlikely(node->done))
+		return 0;
+	err = node_call(node, record, record);
+	if (unlikely(input->exec) && !err)
+		expr_evaluate(input->exec, record);
+	/* What trace's --filter drops is not sent either. */
+	if (unlikely(input->pusher) && !err &&
+	    (node->emitted > emitted || !(node->profiler->flags & MP_FORWARDS)))
+		err = pusher_send(input->pusher, node, record);
+	return err;
+}
+
+const char *mp_input_attribute(const struct mp_node *node, const struct mp_event *event,
+			       const char *name)
+{
+	const struct input *input = map_get(&node->inputs_by_event, (uintptr_t)event);
+
+	return input ? attributes_find(input->attributes, name) : NULL;
+}
+
+const struct perf_event_attr *mp_input_attr(const struct mp_node *node,
+					    const struct mp_event *event)
+{
+	vec_for_each(source, &node->run->capture.sources.list) {
+		if ((*source)->node == node && (*source)->event == event)
+			return &(*source)->attr;
+	}
+	return NULL;
+}

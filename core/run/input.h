@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One kind of record as a node receives it: under its alias, and with its attributes. */
+#ifndef MEMPROF_CORE_RUN_INPUT_H
+#define MEMPROF_CORE_RUN_INPUT_H
+
+#include "core/command/attributes.h"
+
+struct input {
+	/* A copy, so that an event that is selected twice has two identities. */
+	struct mp_event event;
+	const struct mp_event *original;
+	struct mp_node *node;
+	const struct attributes *attributes;
+	struct expr *exec;
+	struct pusher *pusher;
+	char name[];
+};
+
+/* The node owns it. @name is the one that it has unless there is an alias. */
+int input_new(struct mp_node *node, const struct mp_event *event, const char *name,
+	      const struct attributes *attributes, struct input **out);
+void input_free(void *input);
+
+/* Hands the node a record whose event is the input's, and then does what the attributes ask. */
+int input_deliver(const struct input *input, const struct mp_record *record);
+
+#endif

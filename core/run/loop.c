@@ -1,0 +1,294 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <sys/epoll.h>
+
+#include "core/base/error.h"
+#include "core/run/loop.h"
+#include "core/recording/pull.h"
+#include "core/recording/push.h"
+#include "core/recording/recorder.h"
+#include "core/run/signals.h"
+#include "core/run/timeline.h"
+
+/* Rings below their watermark are read, and the output is flushed, at least this often. */
+#define POLL_NS (50 * NS_PER_MS)
+
+/*
+ * How long a record may take from its timestamp to its ring. That is microseconds, unless the
+ * hypervisor takes the CPU away in between.
+ */
+#define ORDER_SLACK_NS (30 * NS_PER_MS)
+/* And from a peer, which has its own slack and polling. */
+#define REMOTE_SLACK_NS (250 * NS_PER_MS)
+
+/* Exact loss is read from each descriptor, and there may be very many. */
+#define LOSS_POLL_NS NS_PER_SEC
+
+/*
+ * In a burst that comes faster than it can be written, the rings are emptied into memory between
+ * slices of work. A terminal must show the present, so there the delay is limited too.
+ */
+#define SLICE_RECORDS 4096
+#define MAX_BACKLOG_NS (500 * NS_PER_MS)
+#define MAX_BACKLOG_BYTES (256 << 20)
+
+/* Epoll keys from here on are indices of run->watches. */
+enum {
+	KEY_BATCH,
+	KEY_SIGNAL,
+	KEY_FIRST_WATCH
+};
+
+struct loop {
+	struct record_feed feed;
+	struct run *run;
+	int epoll_fd;
+	u64 slack_ns, deadline_ns;
+	u64 target_checked_ns, loss_counted_ns;
+	bool loss_noted, stopped;
+};
+
+static int add_to_epoll(const struct loop *loop, int fd, u64 key)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.u64 = key };
+
+	return epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, fd, &event) ?
+		       mp_error(errno, "cannot wait for input: %m") :
+		       0;
+}
+
+static int watch_inputs(const struct loop *loop)
+{
+	const struct run *run = loop->run;
+	int err = add_to_epoll(loop, signals_fd(), KEY_SIGNAL);
+
+	vec_for_each(ring, &run->capture.rings) {
+		if (!ring->backward)
+			err = err ?: add_to_epoll(loop, ring->fd, KEY_BATCH);
+	}
+	vec_for_each(pusher, &run->pushers)
+		err = err ?: add_to_epoll(loop, pusher_fd(*pusher), KEY_BATCH);
+	vec_for_each(pull, &run->pulls)
+		err = err ?: add_to_epoll(loop, pull_fd(*pull), KEY_BATCH);
+	for (size_t i = 0; !err && i < run->watches.nr; i++)
+		err = add_to_epoll(loop, run->watches.items[i].fd, KEY_FIRST_WATCH + i);
+	return err;
+}
+
+static int start(struct loop *loop)
+{
+	struct run *run = loop->run;
+	u64 duration_ns = run->root->settings.duration_ns, start_ns = now_ns();
+	int err;
+
+	loop->deadline_ns = duration_ns ? start_ns + duration_ns : UINT64_MAX;
+	if (run->ordered && run->pulls.nr)
+		loop->slack_ns = REMOTE_SLACK_NS;
+	else if (run->ordered && run->capture.rings.nr)
+		loop->slack_ns = ORDER_SLACK_NS;
+	recorder_note_time(run->stream.recorder, FACT_START, start_ns);
+	/* In this order, nothing falls between what a node reads from /proc and its records. */
+	err = capture_start(&run->capture);
+	err = err ?: timeline_start(run, start_ns);
+	/* A header must precede whatever the program prints, and a full disk must stop it. */
+	err = err ?: sink_flush(&run->writer.sink);
+	err = err ?: recorder_flush(run->stream.recorder);
+	err = err ?: pushers_work(run);
+	return err || !run->target.program.pid ? err : program_release(&run->target.program);
+}
+
+/* One whose queue is full would wake the loop without end. */
+static void watch_pulls(const struct loop *loop)
+{
+	vec_for_each(pull, &loop->run->pulls) {
+		struct epoll_event event = { .events = pull_is_reading(*pull) ? EPOLLIN : 0 };
+
+		epoll_ctl(loop->epoll_fd, EPOLL_CTL_MOD, pull_fd(*pull), &event);
+	}
+}
+
+static int wait_for_input(const struct loop *loop)
+{
+	struct run *run = loop->run;
+	u64 now = now_ns(), wake_ns = MIN(now + POLL_NS, loop->deadline_ns);
+	struct epoll_event events[64];
+	int count, err = 0;
+
+	wake_ns = MIN(wake_ns, timeline_next_ns(run, loop->slack_ns));
+	watch_pulls(loop);
+	count = epoll_wait(loop->epoll_fd, events, ARRAY_SIZE(events),
+			   (int)howmany(wake_ns - MIN(now, wake_ns), NS_PER_MS));
+	if (count < 0 && errno != EINTR)
+		return mp_error(errno, "cannot wait for input: %m");
+	for (int i = 0; !err && i < count; i++) {
+		u64 key = events[i].data.u64;
+
+		if (key == KEY_SIGNAL) {
+			signals_acknowledge();
+		} else if (key >= KEY_FIRST_WATCH) {
+			const struct watch *watch = &run->watches.items[key - KEY_FIRST_WATCH];
+
+			if (watch->node->finished)
+				epoll_ctl(loop->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
+			else
+				err = watch->ready(watch->node);
+		}
+	}
+	return err;
+}
+
+static bool should_end(struct loop *loop, u64 now)
+{
+	const struct run *run = loop->run;
+
+	if (run->root->done || run_has_no_reader(run) || signals_want_stop() ||
+	    now >= loop->deadline_ns)
+		return true;
+	/* That takes a read of /proc, and the loop may turn thousands of times a second. */
+	if (!run->target.program.pid && now - loop->target_checked_ns < POLL_NS / 2)
+		return false;
+	loop->target_checked_ns = now;
+	return target_has_ended(&run->target);
+}
+
+static void count_lost(struct loop *loop, u64 now)
+{
+	struct run *run = loop->run;
+
+	run->stream.loss_reported = false;
+	loop->loss_counted_ns = now;
+	capture_count_lost(&run->capture, &run->stream);
+}
+
+static void count_reported_loss(struct record_feed *feed, u64 time_ns)
+{
+	struct loop *loop = (struct loop *)feed;
+
+	if (loop->run->stream.loss_reported)
+		count_lost(loop, time_ns);
+}
+
+/* The run ends when it is asked to, however long its backlog then takes to write. */
+static void stop_if_asked(struct loop *loop)
+{
+	if (!loop->stopped && (signals_want_stop() || now_ns() >= loop->deadline_ns)) {
+		capture_stop(&loop->run->capture, NULL);
+		loop->stopped = true;
+	}
+}
+
+static int deliver_records(struct record_feed *feed, u64 horizon_ns)
+{
+	struct loop *loop = (struct loop *)feed;
+	struct run *run = loop->run;
+	const struct order *order = &run->stream.order;
+	int more;
+
+	while ((more = stream_deliver(&run->stream, horizon_ns, SLICE_RECORDS)) > 0) {
+		/* An expression may print without any record being written. */
+		int err = run->effect_err ?: sink_flush_if_full(&run->writer.sink);
+
+		stop_if_asked(loop);
+		err = err ?: pushers_work(run);
+		if (!err && horizon_ns != UINT64_MAX && order->waiting_bytes < MAX_BACKLOG_BYTES &&
+		    (!run->writer.sink.is_terminal ||
+		     now_ns() - order->delivered_ns < MAX_BACKLOG_NS))
+			err = capture_drain(&run->capture, &run->stream);
+		if (err)
+			return err;
+	}
+	return more ?: run->effect_err;
+}
+
+static int dump_overwritten_rings(struct loop *loop)
+{
+	struct run *run = loop->run;
+	int err;
+
+	if (!run->root->settings.overwrite)
+		return 0;
+	/* The task events that went before were of no concern to the order of the samples. */
+	err = deliver_records(&loop->feed, UINT64_MAX);
+	run->stream.order.delivered_ns = 0;
+	err = err ?: capture_dump(&run->capture, &run->stream);
+	err = err ?: deliver_records(&loop->feed, UINT64_MAX);
+	run->stream.order.delivered_ns = 0;
+	return err;
+}
+
+static void watch_loss(struct loop *loop, u64 now)
+{
+	struct run *run = loop->run;
+
+	if (run->stream.loss_reported && now - loop->loss_counted_ns >= LOSS_POLL_NS)
+		count_lost(loop, now);
+	/* A short run says so only once, at its end. */
+	if (run->root->lost && !loop->loss_noted && now - run->start_ns >= 2 * NS_PER_SEC) {
+		mp_note("events are being lost; the count follows at the end");
+		loop->loss_noted = true;
+	}
+}
+
+/*
+ * @now was taken before the rings are read, so all records up to the horizon are in them. Even with
+ * no slack, a mapping is thus delivered before the samples that fall in it.
+ */
+static int run_batch(struct loop *loop, u64 now)
+{
+	struct run *run = loop->run;
+	u64 horizon_ns = MIN(now - loop->slack_ns, loop->deadline_ns);
+	int err = timeline_measure(run, now);
+
+	err = err ?: capture_drain(&run->capture, &run->stream);
+	err = err ?: pulls_read(run, now, &horizon_ns);
+	err = err ?: timeline_advance(run, &loop->feed, horizon_ns);
+	if (!err && signals_take_dump()) {
+		run->nr_dumps++;
+		err = dump_overwritten_rings(loop);
+	}
+	watch_loss(loop, now);
+	err = err ?: pushers_work(run);
+	err = err ?: recorder_flush(run->stream.recorder);
+	return err ?: sink_flush(&run->writer.sink);
+}
+
+static int finish(struct loop *loop)
+{
+	struct run *run = loop->run;
+	u64 unused_ns;
+	int err;
+
+	capture_stop(&run->capture, NULL);
+	run->end_ns = unused_ns = now_ns();
+	/* Exactly where a replay will end it. */
+	if (!timeline_reads_counters(run))
+		run->end_ns = MIN(run->end_ns, loop->deadline_ns);
+	/* What the kernel dropped after the last record that -N wanted is no loss. */
+	if (!run->root->done || run->stream.loss_reported)
+		count_lost(loop, run->end_ns);
+	err = capture_drain(&run->capture, &run->stream);
+	err = err ?: pulls_read(run, run->end_ns, &unused_ns);
+	err = err ?: dump_overwritten_rings(loop);
+	err = err ?: timeline_finish(run, &loop->feed);
+	recorder_note_time(run->stream.recorder, FACT_END, run->end_ns);
+	return err;
+}
+
+int loop_run(struct run *run)
+{
+	auto_close int epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	struct loop loop = { { deliver_records, count_reported_loss }, run, epoll_fd };
+	int err = epoll_fd < 0 ? mp_error(errno, "cannot create an epoll instance: %m") : 0;
+
+	err = err ?: watch_inputs(&loop);
+	err = err ?: start(&loop);
+	while (!err && !run->root->done && !run_has_no_reader(run)) {
+		u64 now;
+
+		err = wait_for_input(&loop);
+		now = now_ns();
+		if (err || should_end(&loop, now))
+			break;
+		err = run_batch(&loop, now);
+	}
+	return err ?: finish(&loop);
+}

@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <ctype.h>
+
+#include "core/base/error.h"
+#include "core/run/input.h"
+#include "core/run/nesting.h"
+#include "core/run/run.h"
+
+enum {
+	MAX_NESTING_DEPTH = 32
+};
+
+/* Reads a word as a shell would, but expands nothing. */
+static const char *read_word(const char *at, struct buf *word)
+{
+	for (char quote = 0; *at && (quote || !isspace((u8)*at)); at++) {
+		if (quote ? *at == quote : *at == '"' || *at == '\'')
+			quote = (char)(quote ? 0 : *at);
+		else if (*at == '\\' && at[1] &&
+			 (!quote || (quote == '"' && strchr("\"\\", at[1]))))
+			buf_putc(word, *++at);
+		else
+			buf_putc(word, *at);
+	}
+	return at;
+}
+
+static int split_words(string_vec *words, const char *text)
+{
+	int err = 0;
+
+	while (!err && *(text += strspn(text, " \t\r\n\f\v"))) {
+		auto_buf struct buf word = {};
+
+		text = read_word(text, &word);
+		err = strings_addf(words, "%s", buf_string(&word));
+	}
+	return err;
+}
+
+static int check_options(const struct mp_node *child)
+{
+	const struct mp_option *option = settings_find_run_option(&child->settings);
+	const char *name = child->profiler->name;
+
+	if (child->line.wants_help)
+		return mp_usage_error("for the options of %s, see 'memprof %s --help'", name, name);
+	if (child->line.program)
+		return mp_usage_error("%s runs on its parent's target; put '-- PROGRAM' at the end",
+				      name);
+	if (option)
+		return mp_usage_error("--%s concerns the whole run, so it goes outside %s/.../%s",
+				      option->name, name,
+				      option->letter == 'C' ? "; or use the attribute cpus=" : "");
+	return 0;
+}
+
+static int narrow_cpus(const struct mp_node *child, size_t first_source)
+{
+	const struct sources *sources = &child->run->capture.sources;
+	int err = 0;
+
+	if (child->profiler->flags & MP_LIVE_ONLY)
+		return mp_usage_error("%s cannot take cpus=; -C limits the whole run",
+				      child->profiler->name);
+	for (size_t i = first_source; !err && i < sources->list.nr; i++)
+		err = source_narrow_cpus(sources->list.items[i], child->selected->cpus);
+	return err;
+}
+
+static int check_nestable(const struct mp_node *parent, const struct mp_profiler *profiler)
+{
+	int depth = 0;
+
+	for (; parent; parent = parent->parent)
+		depth++;
+	if (depth == MAX_NESTING_DEPTH)
+		return mp_usage_error("profilers nest at most %d deep", MAX_NESTING_DEPTH);
+	if (profiler->flags & MP_STANDALONE)
+		return mp_usage_error("%s measures nothing, so it is no source of events",
+				      profiler->name);
+	return 0;
+}
+
+int nesting_open(struct mp_node *parent, const struct mp_profiler *profiler,
+		 const struct attributes *attributes)
+{
+	const char *first = attributes->filter ?: "";
+	/* As for any other event, unless it can be the profiler's own words. */
+	bool is_filter = *first && *first != '-' && !profiler->max_operands;
+	struct settings *outermost = &parent->run->root->settings;
+	size_t first_source = parent->run->capture.sources.list.nr;
+	auto_strings string_vec words = {};
+	struct mp_node *child = NULL;
+	int err = check_nestable(parent, profiler);
+
+	err = err ?: split_words(&words, is_filter ? "" : first);
+	err = err ?: vec_push(&words, NULL);
+	err = err ?: node_new(parent->run, parent, profiler, words.items, &child);
+	if (!child)
+		return err;
+	child->words = words;
+	words = (string_vec){};
+	child->selected = attributes;
+	if (is_filter)
+		child->settings.filter = first;
+	child->settings.call_graph |= attributes->stack || attributes->max_stack;
+	outermost->ring_pages = MAX(outermost->ring_pages, child->settings.ring_pages);
+
+	err = err ?: check_options(child);
+	err = err ?: node_setup(child);
+	return err || !attributes->cpus ? err : narrow_cpus(child, first_source);
+}
+
+int nesting_connect(struct mp_node *child, const struct mp_event *event)
+{
+	static const struct attributes none;
+	const struct mp_profiler *profiler = child->profiler;
+	struct input *input;
+	int err = input_new(child->parent, event,
+			    profiler->flags & MP_FORWARDS ? event->name : profiler->name,
+			    child->selected ?: &none, &input);
+
+	return err ?: map_put(&child->parent_inputs, (uintptr_t)event, input);
+}
+
+bool nesting_takes_late_events(const struct mp_node *node)
+{
+	for (; node; node = node->parent) {
+		if (!(node->profiler->flags & MP_FORWARDS) ||
+		    (node->selected && node->selected->push))
+			return false;
+		/* The columns stand in the first line. */
+		if (!node->parent && node->run->writer.format == FORMAT_CSV)
+			return false;
+	}
+	return true;
+}
+
+int nesting_declare_late(struct mp_node *node, const struct mp_event *event)
+{
+	for (;; node = node->parent) {
+		int err = mp_declare(node, event) ?: node_compile_filter(node, event);
+
+		if (err || !node->parent)
+			return err;
+		err = nesting_connect(node, event);
+		if (err)
+			return err;
+		event = &((struct input *)map_get(&node->parent_inputs, (uintptr_t)event))->event;
+	}
+}

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/error.h"
+#include "core/command/explain.h"
+#include "core/run/graph.h"
+#include "core/run/loop.h"
+#include "core/capture/stacks.h"
+#include "core/run/overlaps.h"
+#include "core/recording/pull.h"
+#include "core/recording/push.h"
+#include "core/recording/recorder.h"
+#include "core/recording/replay.h"
+#include "core/run/signals.h"
+#include "core/run/stats.h"
+#include "core/run/timeline.h"
+
+int run_init(struct run *run, const struct mp_profiler *profiler, char **argv)
+{
+	*run = (struct run){ .stream.target = &run->target };
+	writer_init(&run->writer);
+	run->tracepoints = tracepoints_new();
+	if (!run->tracepoints)
+		return -ENOMEM;
+	tracepoints_use_running_kernel(run->tracepoints);
+	run->catalog = catalog_new(run->tracepoints);
+	return run->catalog ? node_new(run, NULL, profiler, argv, &run->root) : -ENOMEM;
+}
+
+int run_claim_stdout(struct run *run, const char *option)
+{
+	if (run->stdout_user)
+		return mp_usage_error(
+			"%s and %s both need standard output; send one of them elsewhere",
+			run->stdout_user, option);
+	run->stdout_user = option;
+	return program_send_output_to_stderr(&run->target.program);
+}
+
+bool run_has_no_reader(const struct run *run)
+{
+	return run->writer.sink.reader_gone || recorder_has_no_reader(run->stream.recorder) ||
+	       pushers_have_no_reader(run);
+}
+
+static int choose_input(struct run *run)
+{
+	const struct mp_node *root = run->root;
+	const struct settings *settings = &root->settings;
+	int err = target_init(&run->target, settings, root->line.program);
+
+	if (!err && settings->record && strcmp(settings->record, "-") == 0)
+		err = run_claim_stdout(run, "--record -");
+	return err || !settings->input ? err : replay_open(run);
+}
+
+static int set_up(struct run *run)
+{
+	struct mp_node *root = run->root;
+	int err = writer_choose_format(&run->writer, root->settings.format ?: "text");
+
+	if (!err && !(root->profiler->flags & MP_STANDALONE))
+		err = choose_input(run);
+	/* Whether a record is the target's depends on the renames before it. */
+	run->ordered = run->target.comm[0];
+	err = err ?: node_setup(root);
+	/* Only now, since a profiler may choose a recording of its own. */
+	if (!err && root->settings.symfs && !run->replay)
+		return mp_usage_error("--symfs is for a recording; give --input too");
+	if (!err && run->is_offline &&
+	    (run->capture.sources.list.nr || run->watches.nr || run->pulls.nr))
+		return mp_usage_error("files of text and live events do not go in one run");
+	err = err ?: stacks_configure(run);
+	err = err ?: recorder_prepare(run);
+	err = err ?: timeline_check(run);
+	return err ?: overlaps_check(run);
+}
+
+/* Files are opened last, so that a mistake in the command does not empty an earlier result. */
+static int open_outputs(struct run *run, struct sink *stats)
+{
+	const struct mp_node *root = run->root;
+	const char *path = root->profiler->flags & MP_OUTPUT_FOLDER ? NULL : root->settings.output;
+	int err = root->settings.stats ? sink_open(stats, root->settings.stats, SINK_REPLACE) : 0;
+
+	vec_for_each(node, &run->nodes)
+		err = err ?: graph_open(*node);
+	if (!err && path)
+		err = sink_open(&run->writer.sink, path, SINK_REPLACE);
+	/* The files must keep pace even while the terminal is stopped. */
+	if (!path && root->settings.output)
+		sink_spool(&run->writer.sink);
+	err = err ?: recorder_open(run);
+	err = err ?: pushers_open(run);
+	if (err || (run->stdout_user && !path))
+		return err;
+	return writer_begin(&run->writer, root->outputs.items, root->outputs.nr,
+			    run->has_stacks || run->pulls.nr);
+}
+
+static int deliver_nothing(struct record_feed *feed, u64 horizon_ns)
+{
+	return 0;
+}
+
+static int offline_run(struct run *run)
+{
+	run->end_ns = now_ns();
+	return timeline_start(run, run->end_ns) ?:
+		       timeline_finish(run, &(struct record_feed){ deliver_nothing });
+}
+
+static int measure(struct run *run)
+{
+	bool is_live = !run->replay && !run->is_offline;
+	guarded(sink_fini) struct sink stats;
+	int err;
+
+	sink_init(&stats);
+	/* It may wait for a guest, and Ctrl-C must end that. */
+	err = shown_clock_new(&run->root->settings.clock, &run->writer.clock);
+	err = err ?: signals_catch();
+	if (!err && is_live)
+		err = capture_open(&run->capture, &run->stream, &run->root->settings,
+				   run->pulls.nr);
+	err = err ?: open_outputs(run, &stats);
+	if (!err && is_live) {
+		err = capture_learn_tasks(&run->capture, &run->stream);
+		target_note_if_empty(&run->target);
+	}
+	err = err ?: (is_live ? loop_run : run->replay ? replay_run : offline_run)(run);
+	err = err ?: sink_settle(&run->writer.sink);
+	err = err ?: recorder_close(run->stream.recorder);
+	err = err ?: pushers_close(run);
+	if (err)
+		return err;
+	stats_report_quality(run);
+	if (run->root->settings.stats)
+		stats_put_json(&stats.buf, run);
+	return sink_close(&stats);
+}
+
+int run_execute(struct run *run)
+{
+	int err = set_up(run);
+
+	if (err)
+		return err;
+	if (run->root->settings.explain)
+		return explain_run(run, &run->writer.sink.buf) ?: sink_close(&run->writer.sink);
+	/* Help on an event, say, is all done in setup(). */
+	if ((run->root->profiler->flags & MP_STANDALONE) || run->root->done)
+		return sink_close(&run->writer.sink);
+
+	err = measure(run) ?: sink_close(&run->writer.sink);
+	/* The program must not wait on our events, nor they run on while it ends. */
+	capture_stop(&run->capture, NULL);
+	return err ?: program_end(&run->target.program) ?: run->is_incomplete;
+}
+
+void run_fini(struct run *run)
+{
+	target_fini(&run->target);
+	capture_fini(&run->capture);
+	while (run->nodes.nr)
+		node_free(run->nodes.items[--run->nodes.nr]);
+	vec_fini(&run->nodes);
+	vec_fini(&run->watches);
+	stack_set_clear(&run->kept_stacks);
+	vec_fini(&run->frames);
+	recorder_free(run->stream.recorder);
+	stream_fini(&run->stream);
+	pushers_free(run);
+	pulls_free(run);
+	replay_free(run->replay);
+	writer_fini(&run->writer);
+	catalog_free(run->catalog);
+	tracepoints_free(run->tracepoints);
+}

@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <limits.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <memprof/error.h>
+
+#include "core/target/program.h"
+
+enum {
+	PATIENCE_MS = 2000,
+	POLL_MS = 5
+};
+
+/* What the held child is sent: a single byte to go, this word, or NAME=value. */
+#define USE_STDERR "stderr"
+
+static void __attribute__((noreturn)) await_release(int channel, char **argv)
+{
+	static char message[1 << 17];
+	ssize_t size;
+
+	while ((size = TEMP_FAILURE_RETRY(read(channel, message, sizeof(message) - 1))) > 1) {
+		message[size] = '\0';
+		if (strcmp(message, USE_STDERR) == 0)
+			dup2(STDERR_FILENO, STDOUT_FILENO);
+		else
+			putenv(strdup(message) ?: message);
+	}
+	/* If memprof fails or dies first, it reads nothing. */
+	if (size == 1) {
+		int errnum;
+
+		execvp(argv[0], argv);
+		errnum = errno;
+		send(channel, &errnum, sizeof(errnum), MSG_NOSIGNAL);
+	}
+	_exit(127);
+}
+
+static int exec_error(const char *name, int errnum)
+{
+	return mp_error(errnum, "cannot run '%s': %m; check its %s", name,
+			errnum == ENOENT ? "name and PATH" : "permissions and format");
+}
+
+/* Returns 0 or an errno. */
+static int check_executable(const char *path)
+{
+	struct stat status;
+
+	if (stat(path, &status) || access(path, X_OK))
+		return errno;
+	return S_ISREG(status.st_mode) ? 0 : EACCES;
+}
+
+/* A wrong name is the likeliest failure, and should come before any output is opened. */
+static int check_name(const char *name)
+{
+	const char *folders = getenv("PATH");
+
+	if (strchr(name, '/'))
+		return check_executable(name);
+	while (folders) {
+		int size = (int)strcspn(folders, ":");
+		char path[PATH_MAX];
+
+		snprintf(path, sizeof(path), "%.*s%s%s", size, folders, size ? "/" : "", name);
+		if (!check_executable(path))
+			break;
+		if (!folders[size])
+			return ENOENT;
+		folders += size + 1;
+	}
+	return 0;
+}
+
+int program_fork(struct program *program, char **argv)
+{
+	/* If it were ignored, the kernel would discard the exit status. */
+	sighandler_t inherited = signal(SIGCHLD, SIG_DFL);
+	int ends[2], pid, errnum = check_name(argv[0]);
+
+	if (errnum)
+		return exec_error(argv[0], errnum);
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+		return mp_error(errno, "cannot start %s: %m", argv[0]);
+	pid = fork();
+	errnum = errno;
+	if (pid == 0) {
+		signal(SIGCHLD, inherited);
+		close(ends[0]);
+		await_release(ends[1], argv);
+	}
+	close(ends[1]);
+	if (pid < 0) {
+		close(ends[0]);
+		return mp_error(errnum, "cannot start %s: %m", argv[0]);
+	}
+	*program = (struct program){ .name = argv[0], .pid = pid, .channel = ends[0] };
+	return 0;
+}
+
+int program_exec_failure(const struct program *program)
+{
+	int errnum = 0;
+
+	/* A successful exec closes the other end. */
+	if (TEMP_FAILURE_RETRY(read(program->channel, &errnum, sizeof(errnum))) < 0)
+		errnum = errno;
+	return errnum ? exec_error(program->name, errnum) : 0;
+}
+
+int program_release(struct program *program)
+{
+	int err;
+
+	if (program->is_loaded ? ptrace(PTRACE_DETACH, program->pid, 0, 0) < 0 :
+				 send(program->channel, "", 1, MSG_NOSIGNAL) < 0)
+		return exec_error(program->name, errno);
+	err = program_exec_failure(program);
+	if (!err)
+		close_fd(&program->channel);
+	return err;
+}
+
+static int instruct(const struct program *program, const char *message)
+{
+	if (!program_awaits_exec(program))
+		return mp_usage_error(
+			"%s has been started already, for a source that comes earlier in -e; put that source last",
+			program->name);
+	return send(program->channel, message, strlen(message), MSG_NOSIGNAL) < 0 ?
+		       exec_error(program->name, errno) :
+		       0;
+}
+
+int program_set_environment(struct program *program, const char *name, const char *value)
+{
+	auto_free char *message = NULL;
+
+	if (asprintf(&message, "%s=%s", name, value) >= 0)
+		return instruct(program, message);
+	message = NULL;
+	return -ENOMEM;
+}
+
+int program_send_output_to_stderr(struct program *program)
+{
+	return program->pid ? instruct(program, USE_STDERR) : 0;
+}
+
+bool program_has_exited(const struct program *program)
+{
+	siginfo_t info = {};
+
+	return waitid(P_PID, program->pid, &info, WEXITED | WNOHANG | WNOWAIT) || info.si_pid;
+}
+
+static void terminate(const struct program *program)
+{
+	kill(program->pid, SIGTERM);
+	kill(program->pid, SIGCONT);
+	for (int waited_ms = 0; !program_has_exited(program); waited_ms += POLL_MS) {
+		/* It may be saving its data, so it is never killed outright. */
+		if (waited_ms == PATIENCE_MS) {
+			mp_note("waiting for %s (%d) to end after SIGTERM", program->name,
+				program->pid);
+			return;
+		}
+		usleep(POLL_MS * 1000);
+	}
+}
+
+int exit_status_of(int wait_status)
+{
+	return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+int program_end(struct program *program)
+{
+	bool interrupted;
+	int status = 0;
+
+	if (!program->pid)
+		return 0;
+	interrupted = program->channel < 0 && !program_has_exited(program);
+	if (program->is_loaded && program->channel >= 0)
+		kill(program->pid, SIGKILL);
+	close_fd(&program->channel);
+	if (interrupted)
+		terminate(program);
+	TEMP_FAILURE_RETRY(waitpid(program->pid, &status, 0));
+	program->pid = 0;
+	return interrupted ? 0 : exit_status_of(status);
+}

@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The threads and processes that a run has seen, as of the record that is being delivered. */
+#ifndef MEMPROF_CORE_TARGET_TASKS_H
+#define MEMPROF_CORE_TARGET_TASKS_H
+
+#include "core/base/map.h"
+#include "core/symbols/address_space.h"
+
+struct process {
+	int pid;
+	char comm[MP_COMM_SIZE]; /* that of its main thread */
+	bool adopted;		 /* it descends from a process that --comm chose */
+	unsigned int nr_living, nr_references;
+	struct address_space space;
+	u64 maps_read_ns; /* when its mappings were last taken from /proc */
+};
+
+struct task {
+	int tid;
+	char comm[MP_COMM_SIZE]; /* empty if unknown */
+	bool followed; /* it has the run's events, and did not just wake a thread that has */
+	bool exited;
+	bool is_recorded; /* --record has written its name */
+	struct process *process;
+	struct map bindings; /* for duplicates.c */
+	struct task *next_exited;
+
+	/* The calls of an interpreter, from the outermost. */
+	VEC(struct site *) script;
+	bool script_is_whole; /* the thread, or its program, began during the run */
+};
+
+/* All zeros is an empty table. */
+struct tasks {
+	struct map threads, processes;
+	struct task *last_found;
+	/* A thread still causes events after its exit record, so the latest are kept for a while.
+	 */
+	struct task *oldest_exited, *newest_exited;
+	size_t nr_exited;
+	bool is_recorded; /* they are a recording's, of which /proc knows nothing */
+};
+
+void tasks_fini(struct tasks *tasks);
+
+struct task *tasks_add(struct tasks *tasks, int pid, int tid);
+
+/* Finds a thread, or adds it with what /proc knows. NULL means that memory has run out. */
+static inline struct task *tasks_get(struct tasks *tasks, int pid, int tid)
+{
+	struct task *task = tasks->last_found;
+
+	if (!task || task->tid != tid)
+		task = map_get(&tasks->threads, tid);
+	if (unlikely(!task || task->process->pid != pid))
+		task = tasks_add(tasks, pid, tid);
+	tasks->last_found = task;
+	return task;
+}
+
+/* Applies a fork, a rename or an exit, and gives the thread that any task event is about. */
+int tasks_apply(struct tasks *tasks, const struct mp_record *record, struct task **task);
+
+#endif
