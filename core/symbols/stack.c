@@ -20,6 +20,15 @@ static bool is_root(const struct stack_entry *entry, bool is_last)
 		(is_named(entry, "_start") || is_named(entry, "_dl_start_user")));
 }
 
+/* In a stripped C library, the function that calls main() has no name. */
+static bool is_startup(const struct stack_entry *entry)
+{
+	const struct stack_entry *caller = entry + 1;
+
+	return is_root(entry, false) || (is_named(caller, "__libc_start_main") && entry->site &&
+					 entry->site->module == caller->site->module);
+}
+
 /* How many of the entries before the interpreter's to show, and whether callers are missing. */
 static size_t native_end(const struct mp_stack *stack, bool *cut)
 {
@@ -45,7 +54,7 @@ static size_t native_end(const struct mp_stack *stack, bool *cut)
 			continue;
 		/* A stripped program's main() has no name, but its callers have. */
 		while (i > stack->nr_kernel && !is_named(&stack->entries[i], "main") &&
-		       is_root(&stack->entries[i - 1], false))
+		       is_startup(&stack->entries[i - 1]))
 			i--;
 		*cut = i >= stack->nr_sound;
 		return stack->ends_at_main ? i + 1 : end;
