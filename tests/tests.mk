@@ -27,6 +27,9 @@ $(UNITS): $(O)/%: $(O)/objects/tests/%.o $(O)/libmemprof.a $(LIBPERF)
 	@mkdir -p $(@D)
 	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(O)/libmemprof.a $(LINK_LIBRARIES) -lcmocka
 
+# It looks for its own copy of a library's variable, and with LTO there is none.
+$(O)/objects/tests/unit/variables.o: private override CFLAGS += -fno-lto
+
 $(O)/bench/%: $(O)/objects/tests/bench/%.o $(O)/libmemprof.a $(LIBPERF)
 	@mkdir -p $(@D)
 	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(O)/libmemprof.a $(LINK_LIBRARIES)

@@ -259,7 +259,7 @@ def test_the_scheduler_of_a_whole_machine(amd64):
         part latency; memprof multi-trace -e 'sched:sched_wakeup' \\
             -e 'sched:sched_switch//key=next_pid/' -k pid --order --duration 1.2
         kill $sleeper
-        part exact; attach memprof stat -e '{STEP},sched:sched_stat_runtime' {JSON}
+        part exact; attach memprof stat -e '{STEP}/fd>1000/,sched:sched_stat_runtime' {JSON}
         steps keys 30; interrupt""")
     counts = {row[0]: int(row[1].replace(",", "")) for row in table(result.part())[1:-1]}
     assert counts["sched:sched_switch"] >= counts["sched:sched_wakeup"] >= 3

@@ -80,8 +80,10 @@ static struct part expect_part(const char *path, const volatile void *address, s
 			       enum part_kind kind)
 {
 	struct part part = {};
+	int err = resolve(path, &part);
 
-	assert_int_equal(resolve(path, &part), 0);
+	if (err)
+		fail_msg("%s: %s", path, error_message(err));
 	assert_int_equal(part.offset, linked(address));
 	assert_int_equal(part.size, size);
 	assert_int_equal(part.kind, kind);
@@ -176,6 +178,12 @@ static void __attribute__((constructor)) open_own(void)
 {
 	own_image = image_open(open("/proc/self/exe", O_RDONLY | O_CLOEXEC), "variables", NULL);
 	own = variables_new(own_image);
+}
+
+static void __attribute__((destructor)) close_own(void)
+{
+	variables_free(own);
+	image_close(own_image);
 }
 
 RUN_TESTS(T(paths_lead_where_the_compiler_says), T(mistakes_are_explained),
