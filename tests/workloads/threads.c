@@ -219,5 +219,7 @@ int main(int argc, char **argv)
 		{},
 	};
 
+	/* A new stack can merge with a mapping not yet advised, and share a huge page with it. */
+	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 	return run_mode(modes, argc, argv);
 }
