@@ -32,7 +32,7 @@ def compare(report: Report, scratch: Path, name: str, events: List[str],
                    result.ratio("nested", "alone", "memprof_cpu_ns"), 1.1, "x")
 
 
-def faults(report: Report, scratch: Path) -> None:
+def page_faults(report: Report, scratch: Path) -> None:
     compare(report, scratch, "page-faults", ["-e", "minor-faults,major-faults", "-c", "1", "-d"],
             [WORKLOAD, "faults", str(COUNT)])
 
@@ -43,4 +43,4 @@ def states(report: Report, scratch: Path) -> None:
             ["taskset", "1", str(BUILD / "workloads" / "sources"), "volley", str(COUNT), "0"])
 
 
-BENCHMARKS = [faults, states]
+BENCHMARKS = [page_faults, states]
