@@ -138,9 +138,14 @@ loaded:
 	TRY_NEXT(CODE_REQUIRE_RANGE, require_range);
 	TRY_NEXT(CODE_MODULO, modulo);
 	TRY_NEXT(CODE_IN_RANGE, in_range);
+	TRY_NEXT(CODE_WRAP, wrap);
+	TRY_NEXT(CODE_SAVE, save);
+	TRY_NEXT(CODE_COMPARE, compare);
 	NEXT();
 save:
 	slots[at->slot] = value;
+	TRY_NEXT(CODE_LOAD_64, load_64);
+	TRY_NEXT(CODE_LOAD_S32, load_s32);
 	NEXT();
 unary:
 	value = value_unary(at->op, at->from, at->to, value);
