@@ -18,6 +18,8 @@
 
 #define EXACT_SLOTS 65536
 #define SAMPLED_SLOTS 8192
+/* Those that processes may not take: they are for callers, rings and symbols. */
+#define KEPT_DESCRIPTORS 24
 
 /* The upper half of an epoll key. */
 enum watched {
@@ -37,6 +39,7 @@ struct preload {
 	struct ticks ticks;
 	struct map callers; /* of the descriptors that have not said hello yet */
 	struct map feeds;   /* by pid */
+	unsigned int nr_turned_away;
 	bool has_met_program;
 	ino_t program_inode;	      /* of the executable with which PROGRAM last said hello */
 	char successor[MP_COMM_SIZE]; /* what it has become since, or empty */
@@ -123,6 +126,12 @@ static int add_feed(struct preload *preload, int socket_fd, int pid, const struc
 
 	if (pidfd < 0)
 		return errno == ESRCH ? 0 : mp_error(errno, "cannot follow process %d: %m", pid);
+	/* It goes on alone once its socket is closed. */
+	if (pidfd >= getdtablesize() - KEPT_DESCRIPTORS) {
+		preload->nr_turned_away++;
+		close(pidfd);
+		return 0;
+	}
 	feed = map_ensure(&preload->feeds, pid, sizeof(*feed));
 	if (!feed) {
 		close(pidfd);
@@ -239,6 +248,9 @@ static void note_what_was_hidden(const struct preload *preload)
 	const struct heap *heap = preload->heap;
 	const char *name = node_target(heap->node)->program.name;
 
+	if (preload->nr_turned_away)
+		mp_note("%u processes are left out, since memprof had no descriptor for them; raise 'ulimit -n'",
+			preload->nr_turned_away);
 	if (!preload->has_met_program)
 		mp_note("cannot see the heap of %s, which did not load the interposer: it is static, set-user-ID, sanitized or not for glibc; name its allocator's functions with --alloc and --free",
 			name);

@@ -290,6 +290,15 @@ def test_sqlite_agrees_with_heaptrack(anyone):
         float(re.search(r"peak heap memory consumption: ([\d.]+)M", theirs)[1]) * 1e6, rel=0.01)
 
 
+def test_processes_past_the_limit_on_descriptors_go_on_and_are_counted(anyone):
+    result = anyone.run(f"""ulimit -n 80; mkfifo gate
+        {HEAP} --summary -o rows -- sh -c '
+            for i in $(seq 100); do (echo >>ready; exec cat gate) & done
+            exec 3>gate; until [ $(wc -l <ready) = 100 ]; do sleep 0.1; done; sleep 1
+            exec 3>&-; wait; echo survived'""")
+    assert result.out == "survived\n" and "processes are left out" in result.err
+
+
 def test_attaching_sees_what_follows(sanitized):
     result = sanitized.run(f"""hold heaps gated 2000
         attach {HEAP} --leaks --rss -p $target; release; await_ready; interrupt""")
