@@ -1,23 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/section.h"
 #include "core/symbols/plt.h"
 
 enum {
 	STUB_SIZE = 16
 };
-
-static Elf_Scn *find_section(Elf *elf, const char *wanted, GElf_Shdr *header)
-{
-	Elf_Scn *section = NULL;
-	size_t names;
-
-	if (elf_getshdrstrndx(elf, &names))
-		return NULL;
-	while ((section = elf_nextscn(elf, section)) && gelf_getshdr(section, header)) {
-		if (strcmp(elf_strptr(elf, names, header->sh_name) ?: "", wanted) == 0)
-			return section;
-	}
-	return NULL;
-}
 
 /* Stubs come in the order of the slots that they jump through, and relocations need not. */
 static int compare_slots(const void *left, const void *right)
@@ -30,14 +17,14 @@ static int compare_slots(const void *left, const void *right)
 void plt_add_symbols(Elf *elf, symbol_table *table, string_vec *names)
 {
 	GElf_Shdr header = {}, stubs, symbols_header;
-	Elf_Data *relocations = elf_getdata(find_section(elf, ".rela.plt", &header), NULL);
+	Elf_Data *relocations = elf_getdata(section_by_name(elf, ".rela.plt", &header), NULL);
 	Elf_Scn *symbols = relocations ? elf_getscn(elf, header.sh_link) : NULL;
 	VEC(GElf_Rela) slots = {};
 	GElf_Rela relocation;
 	u64 at, first_size;
 
 	if (!gelf_getshdr(symbols, &symbols_header) ||
-	    !(find_section(elf, ".plt.sec", &stubs) || find_section(elf, ".plt", &stubs)))
+	    !(section_by_name(elf, ".plt.sec", &stubs) || section_by_name(elf, ".plt", &stubs)))
 		return;
 	for (int i = 0; gelf_getrela(relocations, i, &relocation); i++)
 		(void)vec_push(&slots, relocation);

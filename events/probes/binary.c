@@ -7,6 +7,7 @@
 
 #include "core/base/cursor.h"
 #include "core/base/error.h"
+#include "core/base/section.h"
 #include "events/probes/binary.h"
 
 #ifdef __aarch64__
@@ -156,24 +157,10 @@ const u8 *binary_code(const struct binary *binary, struct code_range range)
 	return (const u8 *)image + offset;
 }
 
-static Elf_Scn *find_section(const struct binary *binary, const char *name, GElf_Shdr *header)
-{
-	Elf_Scn *section = NULL;
-	size_t names;
-
-	if (elf_getshdrstrndx(binary->elf, &names))
-		return NULL;
-	while ((section = elf_nextscn(binary->elf, section)) && gelf_getshdr(section, header)) {
-		if (strcmp(elf_strptr(binary->elf, names, header->sh_name) ?: "", name) == 0)
-			return section;
-	}
-	return NULL;
-}
-
 Elf_Data *binary_section(const struct binary *binary, const char *name, u64 *address)
 {
 	GElf_Shdr header;
-	Elf_Scn *section = find_section(binary, name, &header);
+	Elf_Scn *section = section_by_name(binary->elf, name, &header);
 	Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
 
 	if (section && address)
@@ -184,7 +171,7 @@ Elf_Data *binary_section(const struct binary *binary, const char *name, u64 *add
 const char *binary_dynamic_string(const struct binary *binary, s64 tag, size_t index)
 {
 	GElf_Shdr header;
-	Elf_Scn *section = find_section(binary, ".dynamic", &header);
+	Elf_Scn *section = section_by_name(binary->elf, ".dynamic", &header);
 	GElf_Dyn entry;
 
 	for (int i = 0; section && gelf_getdyn(elf_getdata(section, NULL), i, &entry); i++) {
