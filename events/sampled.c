@@ -111,9 +111,14 @@ static void choose_best_precision(struct perf_event_attr *attr, int least)
 	attr->precise_ip = trial.precise_ip;
 }
 
+long sampled_max_hz(void)
+{
+	return file_read_number(INT32_MAX, "/proc/sys/kernel/perf_event_max_sample_rate");
+}
+
 static int choose_rate(struct perf_event_attr *attr)
 {
-	u64 limit = file_read_number(INT32_MAX, "/proc/sys/kernel/perf_event_max_sample_rate");
+	u64 limit = sampled_max_hz();
 	bool is_rare = (attr->type == PERF_TYPE_SOFTWARE && !is_clock(attr)) ||
 		       attr->type == PERF_TYPE_BREAKPOINT;
 

@@ -8,6 +8,9 @@
 /* Samples a second, of a clock or a hardware event. It is odd so as not to beat with timers. */
 #define SAMPLED_DEFAULT_HZ 999
 
+/* The kernel's limit, which it lowers when samples take too long. */
+long sampled_max_hz(void);
+
 struct sampled_event;
 
 struct sampled_events {

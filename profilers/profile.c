@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* profile: samples where the CPU's time goes. */
 #include "core/base/escape.h"
-#include "core/base/file.h"
 #include "core/base/hash.h"
 #include "core/run/consumer.h"
 #include "core/run/modes.h"
@@ -80,7 +79,7 @@ static struct perf_event_attr attr_for(const struct profile *profile, const stru
 
 static int choose_rate(struct profile *profile)
 {
-	u64 limit = file_read_number(INT32_MAX, "/proc/sys/kernel/perf_event_max_sample_rate");
+	u64 limit = sampled_max_hz();
 
 	profile->hz = profile->hz ?: MIN(SAMPLED_DEFAULT_HZ, limit);
 	if (profile->hz <= limit)

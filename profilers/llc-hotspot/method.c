@@ -9,6 +9,7 @@
 #include "events/pmu.h"
 #include "events/pmu_terms.h"
 #include "events/selector.h"
+#include "events/sampled.h"
 #include "profilers/llc-hotspot/method.h"
 
 enum {
@@ -52,11 +53,6 @@ enum method method_of(const struct perf_event_attr *attr)
 	return attr->sample_type & PERF_SAMPLE_DATA_SRC ? METHOD_PRECISE : METHOD_COUNTER;
 }
 
-static long highest_frequency(void)
-{
-	return file_read_number(INT32_MAX, "/proc/sys/kernel/perf_event_max_sample_rate");
-}
-
 static void complete(const struct method_request *request, struct perf_event_attr *attr)
 {
 	enum method method = method_of(attr);
@@ -65,9 +61,9 @@ static void complete(const struct method_request *request, struct perf_event_att
 		attr->freq = 1;
 		attr->sample_freq = request->frequency;
 		if (!request->frequency)
-			attr->sample_freq = MIN(highest_frequency(), method == METHOD_PRECISE ?
-									     PRECISE_DEFAULT_HZ :
-									     SAMPLED_DEFAULT_HZ);
+			attr->sample_freq = MIN(sampled_max_hz(), method == METHOD_PRECISE ?
+									  PRECISE_DEFAULT_HZ :
+									  SAMPLED_DEFAULT_HZ);
 	}
 	attr->sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_REGS_USER;
 	attr->sample_type |= attr->freq ? PERF_SAMPLE_PERIOD : 0;
@@ -326,10 +322,10 @@ int plan_make(struct plan *plan, const struct method_request *request)
 	bool is_forced = request->method != METHOD_BEST;
 	struct planner planner = { plan, request };
 
-	if (request->frequency > (u64)highest_frequency())
+	if (request->frequency > (u64)sampled_max_hz())
 		return mp_usage_error(
 			"-F is at most %ld here; lower it, or raise sysctl kernel.perf_event_max_sample_rate",
-			highest_frequency());
+			sampled_max_hz());
 	if (request->event)
 		return plan_chosen(&planner);
 	for (plan->method = is_forced ? request->method : METHOD_PRECISE;; plan->method++) {
