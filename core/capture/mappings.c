@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The part of the stream that follows address spaces, and turns addresses into stacks. */
 #include <sys/mman.h>
+#include <sys/utsname.h>
 
 #include "core/time/wall_clock.h"
 #include "core/capture/stream.h"
+#include "core/facts.h"
 #include "events/perf_data/format.h"
 
 /* A peer could otherwise fill memory with names. Frames beyond that stay unnamed. */
@@ -86,6 +88,21 @@ void stream_open_early(struct stream *stream, const struct layout *layout,
 
 		modules_for_mapping(&stream->unwinder.modules, &decoded.mapping, &origin);
 	}
+}
+
+void stream_use_recording(struct stream *stream, const struct recording *recording,
+			  const char *symfs)
+{
+	struct modules *modules = &stream->unwinder.modules;
+	struct utsname ours;
+
+	uname(&ours);
+	stream->recording = recording;
+	modules->symfs = symfs;
+	modules->has_other_vdso = strcmp(recording->release ?: "", ours.release) != 0;
+	/* Its mapping of the kernel may yet show that it is this one. */
+	modules->is_foreign_kernel = !recording_is_of_this_boot(recording);
+	stream->unwinder.has_other_registers = strcmp(recording->arch ?: "", ours.machine) != 0;
 }
 
 int stream_map_kernel(struct stream *stream, const struct mapping *mapping)

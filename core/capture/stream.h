@@ -78,6 +78,10 @@ void stream_add_lost(struct stream *stream, const struct source *source, u64 cou
 int stream_map(struct stream *stream, const struct mp_record *record, struct address_space *space,
 	       bool is_new);
 
+/* Addresses are then those of the machine that made it, whose files may be under @symfs. */
+void stream_use_recording(struct stream *stream, const struct recording *recording,
+			  const char *symfs);
+
 /* A recording's mapping of the kernel or of one of its modules. */
 int stream_map_kernel(struct stream *stream, const struct mapping *mapping);
 

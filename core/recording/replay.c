@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
 
 #include "core/base/error.h"
 #include "core/facts.h"
@@ -35,19 +34,11 @@ static void describe_machine(struct replay *replay)
 {
 	const struct recording *recording = replay->recording;
 	struct stream *stream = &replay->run->stream;
-	struct modules *modules = &stream->unwinder.modules;
-	struct utsname ours;
 
-	uname(&ours);
-	stream->recording = recording;
+	stream_use_recording(stream, recording, replay->run->root->settings.symfs);
 	stream->is_in_order = recording_fact(recording, FACT_DELIVERED);
 	stream->tasks.is_recorded = true;
-	modules->symfs = replay->run->root->settings.symfs;
-	modules->has_other_vdso = strcmp(recording->release ?: "", ours.release) != 0;
-	/* Its mapping of the kernel may yet show that it is this one. */
-	modules->is_foreign_kernel = !recording_is_of_this_boot(recording);
-	stream->unwinder.has_other_registers = strcmp(recording->arch ?: "", ours.machine) != 0;
-	if (!modules->is_foreign_kernel && recording->tracepoints)
+	if (!stream->unwinder.modules.is_foreign_kernel && recording->tracepoints)
 		tracepoints_use_running_kernel(recording->tracepoints);
 	wall_clock_fix(recording_wall_offset_ns(recording));
 }

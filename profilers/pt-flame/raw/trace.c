@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <sys/stat.h>
-#include <sys/utsname.h>
 
 #include "core/base/error.h"
 #include "core/facts.h"
@@ -272,17 +271,10 @@ static int check_setup(struct trace *trace)
 static void describe_machine(struct trace *trace, const struct trace_place *place)
 {
 	struct stream *stream = &trace->sideband.stream;
-	struct modules *modules = &stream->unwinder.modules;
-	struct utsname ours;
 
 	stream->names_addresses = true;
-	if (place->is_live)
-		return;
-	uname(&ours);
-	stream->recording = trace->recording;
-	modules->symfs = place->symfs;
-	modules->has_other_vdso = strcmp(trace->recording->release ?: "", ours.release) != 0;
-	modules->is_foreign_kernel = !recording_is_of_this_boot(trace->recording);
+	if (!place->is_live)
+		stream_use_recording(stream, trace->recording, place->symfs);
 }
 
 int trace_init(struct trace *trace, const struct trace_place *place)
