@@ -41,7 +41,8 @@ demo:
 clean:
 	rm -rf build
 
-LIBRARIES := libtraceevent libtracefs libbpf libdw libelf uuid zlib libzstd libprotobuf-c capstone
+LIBRARIES := libtraceevent libtracefs libbpf libdw libelf uuid zlib libzstd libprotobuf-c capstone \
+	json-c
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wundef -Wvla \
 	-Wstrict-prototypes -Wmissing-prototypes -Wno-unused-parameter \
 	-Wno-missing-field-initializers $(if $(WERROR),-Werror)
@@ -51,7 +52,7 @@ system_includes = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1) 
 COMPILE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DMEMPROF_BUILT_IN -DMEMPROF_VERSION='"$(VERSION)"' -iquote . -Iinclude \
 	-isystem $(O)/generated $(LIBPERF_INCLUDE) $(call system_includes,$(LIBRARIES)) \
 	$(if $(LIBIPT),-DHAVE_LIBIPT) -pthread -fvisibility=hidden $(WARNINGS) $(CPPFLAGS)
-LINK_LIBRARIES = $(LIBPERF_LIBS) $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -liberty -lunistring \
+LINK_LIBRARIES = $(LIBPERF_LIBS) $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -liberty -lunistring -lcsv \
 	$(LIBIPT) -lm -pthread
 
 BPF_SOURCES := $(shell find profilers -name '*.bpf.c')

@@ -20,4 +20,8 @@ void escape_json(struct buf *out, const char *text, size_t size);
 /* An RFC 4180 cell. An apostrophe goes before what a spreadsheet would take as a formula. */
 void escape_csv(struct buf *out, const char *text, size_t size);
 
+/* What escape_text() gives, with nothing left that HTML, XML or Markdown would act on. */
+void escape_html(struct buf *out, const char *text, size_t size);
+void escape_markdown(struct buf *out, const char *text, size_t size);
+
 #endif

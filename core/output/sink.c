@@ -111,3 +111,23 @@ void sink_fini(struct sink *sink)
 	free(take(sink->path));
 	buf_fini(&sink->buf);
 }
+
+int sink_save(struct buf *text, const char *path_format, ...)
+{
+	guarded(sink_fini) struct sink sink;
+	auto_buf struct buf path = {};
+	va_list args;
+	int err;
+
+	sink_init(&sink);
+	va_start(args, path_format);
+	buf_vprintf(&path, path_format, args);
+	va_end(args);
+	buf_string(&path);
+	err = path.failed || text->failed ? -ENOMEM : sink_open(&sink, path.data, SINK_REPLACE);
+	if (err)
+		return err;
+	sink.buf = *text;
+	*text = (struct buf){};
+	return sink_close(&sink);
+}

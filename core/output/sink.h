@@ -45,4 +45,7 @@ int sink_close(struct sink *sink);
 /* Discards what has not been written. */
 void sink_fini(struct sink *sink);
 
+/* Replaces a file with @text, which it empties. */
+int sink_save(struct buf *text, const char *path_format, ...) __attribute__((format(printf, 2, 3)));
+
 #endif
