@@ -142,7 +142,7 @@ $(O)/generated/%.skel.h: $(O)/objects/%.bpf.o
 	@mkdir -p $(@D)
 	@$(BPFTOOL) gen skeleton $< name $(notdir $*)_bpf > $@
 
-include $(wildcard plugins/*/*.mk profilers/*/*.mk)
+include $(wildcard core/*/*.mk plugins/*/*.mk profilers/*/*.mk)
 include tests/tests.mk
 include tests/fuzz/fuzz.mk
 
