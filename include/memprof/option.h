@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Option tables. The parser, the help text and "did you mean" all work from them. */
+/*
+ * Option tables. The parser, the help text, the man pages, the shells' completion and "did you
+ * mean" all work from them.
+ */
 #ifndef MEMPROF_OPTION_H
 #define MEMPROF_OPTION_H
 
@@ -26,11 +29,18 @@ struct mp_option {
 	const char *name; /* without the dashes */
 	char letter;	  /* or 0 */
 	enum mp_option_type type;
-	size_t offset;	      /* of the value in the profiler's state */
-	const char *argument; /* its name in the help */
+	size_t offset; /* of the value in the profiler's state */
+	/*
+	 * The value's name in the help. The shells complete one that contains FILE, PATH, FOLDER,
+	 * DIR, PID, TID or EVENT as such, and a list of them if it ends in ",...".
+	 */
+	const char *argument;
 	const char *help;
 	uint64_t min, max;
 	const char *alias; /* a second long name, or NULL */
+	/* Values to complete, such as "text json csv", or NULL. It is for setup() to check them. */
+	const char *choices;
+	void *reserved[4]; /* zeros, so that a later version can add members */
 };
 
 #endif

@@ -40,6 +40,21 @@ enum mp_profiler_flags {
 	MP_EXTENDS_SAMPLES = 1 << 6,
 };
 
+/* What a command's first operand may be, for its help and completion. setup() acts on it. */
+struct mp_verb {
+	const char *name;
+	const char *summary; /* one line */
+	const char *usage;   /* what follows the verb on the command line, or NULL */
+	/* The long names of the command's options that go with it, as "top seed"; NULL for all. */
+	const char *options;
+	void *reserved[4];
+};
+
+/* For the descriptor's @refuses. */
+#define MP_STACK_OPTIONS                                                                    \
+	"call-graph user-callchain no-user-callchain kernel-callchain no-kernel-callchain " \
+	"python-callchain flame-graph"
+
 struct mp_profiler {
 	uint32_t version; /* MP_INTERFACE_VERSION */
 	uint32_t flags;	  /* enum mp_profiler_flags */
@@ -73,6 +88,12 @@ struct mp_profiler {
 
 	/* The names of the attributes that its selectors may have, up to a NULL; or NULL. */
 	const char *const *attributes;
+	const struct mp_verb *verbs; /* up to one that has no name; or NULL */
+	/*
+	 * The long names of the common options that it has no use for, as "interval overwrite"; or
+	 * NULL. Help and completion leave them out; it is for setup() to refuse them with a reason.
+	 */
+	const char *refuses;
 	void *reserved[8]; /* zeros, so that a later version can add members */
 };
 
