@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <ctype.h>
 #include <unictype.h>
 #include <unistr.h>
 #include <uniwidth.h>
@@ -107,4 +108,42 @@ void escape_csv(struct buf *out, const char *text, size_t size)
 	escape_text(out, text + start, size - start);
 	if (quoted)
 		buf_putc(out, '"');
+}
+
+void escape_html(struct buf *out, const char *text, size_t size)
+{
+	auto_buf struct buf visible = {};
+
+	escape_text(&visible, text, size);
+	for (const char *at = buf_string(&visible); *at; at++) {
+		if (strchr("&<>\"'", *at))
+			buf_printf(out, "&#%d;", *at);
+		else
+			buf_putc(out, *at);
+	}
+	out->failed |= visible.failed;
+}
+
+static bool is_markdown(const char *text, const char *at)
+{
+	/* Within a word an underscore is plain, and names are full of them. */
+	if (*at == '_')
+		return at == text || !isalnum((u8)at[-1]) || !isalnum((u8)at[1]);
+	/* A bare address would become a link. */
+	if (*at == ':' || *at == '.')
+		return starts_with(at, "://") || (at - text >= 3 && starts_with(at - 3, "www."));
+	return strchr("\\`*[]<>|&~$#@", *at);
+}
+
+void escape_markdown(struct buf *out, const char *text, size_t size)
+{
+	auto_buf struct buf visible = {};
+
+	escape_text(&visible, text, size);
+	for (const char *at = buf_string(&visible); *at; at++) {
+		if (is_markdown(visible.data, at))
+			buf_putc(out, '\\');
+		buf_putc(out, *at);
+	}
+	out->failed |= visible.failed;
 }

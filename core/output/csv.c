@@ -93,7 +93,7 @@ void csv_record(const struct csv_table *table, struct buf *out, const struct mp_
 	buf_putc(out, '\n');
 }
 
-void csv_fini(struct csv_table *table)
+void csv_table_fini(struct csv_table *table)
 {
 	vec_fini(&table->columns);
 	map_fini(&table->layouts, free);

@@ -21,6 +21,6 @@ int csv_begin(struct csv_table *table, struct buf *out, const struct mp_event *c
 	      size_t nr_events);
 void csv_record(const struct csv_table *table, struct buf *out, const struct mp_record *record,
 		u64 shown_time, const struct mp_frames *frames);
-void csv_fini(struct csv_table *table);
+void csv_table_fini(struct csv_table *table);
 
 #endif

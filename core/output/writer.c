@@ -14,7 +14,7 @@ void writer_fini(struct writer *writer)
 {
 	sink_fini(&writer->sink);
 	text_fini(&writer->text);
-	csv_fini(&writer->csv);
+	csv_table_fini(&writer->csv);
 	shown_clock_free(writer->clock);
 }
 

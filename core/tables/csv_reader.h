@@ -11,7 +11,6 @@ struct csv_file {
 	const char *path;   /* borrowed */
 	struct table table; /* each cell is trimmed text, or missing if it is empty */
 	VEC(size_t) lines;  /* on which each row begins */
-	char separator;
 };
 
 #define auto_csv_file guarded(csv_file_fini)

@@ -13,10 +13,10 @@ struct jsonl_line {
 };
 
 /*
- * Calls @take for each line, until it fails. Blank lines are skipped. So is a line that was cut
+ * Calls @visit for each line, until it fails. Blank lines are skipped. So is a line that was cut
  * short, as by a kill, with a note. Any other fault is an error that names the line.
  */
-int jsonl_read(const char *path, int (*take)(void *context, const struct jsonl_line *line),
+int jsonl_read(const char *path, int (*visit)(void *context, const struct jsonl_line *line),
 	       void *context);
 
 /*

@@ -8,12 +8,17 @@
 #include "core/base/intern.h"
 #include "core/windows/metrics.h"
 
+#define RUN_METADATA_FILE "run_metadata.jsonl"
+#define RUN_WINDOWS_FILE "window_metrics.jsonl"
+#define RUN_FORMAT_VERSION 1
+
 /* A line of window_metrics.jsonl. Whatever it lacks is MP_MISSING. */
 struct run_row {
 	u64 window_id, start_ns, end_ns;
 	u64 pid, tid;
 	const char *comm; /* "" if it has none; equal ones in a list have equal addresses */
 	u64 values[NR_METRICS];
+	size_t line; /* of the file */
 };
 
 /* A window that has rows. One in which all were idle has none, and is not listed. */
@@ -35,7 +40,7 @@ struct recorded_run {
 	bool is_ours;	/* from memprof, whose metadata has a format_version */
 	bool has_ended; /* in good order */
 
-	VEC(struct run_row) rows;	/* by window, and then as in the file */
+	VEC(struct run_row) rows;	/* by window, and then by process */
 	VEC(struct run_window) windows; /* by id */
 
 	/* A bit for each metric: some row has it; some row's counter ran only a part of the time.
@@ -58,6 +63,9 @@ int run_list_add_folder(struct run_list *list, const char *folder, const char *l
 
 /* Adds each folder at or below @root that has a window_metrics.jsonl, by name. None is an error. */
 int run_list_add_tree(struct run_list *list, const char *root);
+
+/* Sorts the rows, and sets @windows and @measured from them. */
+int run_index_windows(struct recorded_run *run);
 
 /* Drops the rows of other processes, and the windows that are left without rows. */
 int run_keep_process(struct recorded_run *run, u64 pid);
