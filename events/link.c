@@ -9,6 +9,7 @@
 
 #include <memprof/error.h>
 
+#include "core/base/destination.h"
 #include "events/link.h"
 #include "events/link_address.h"
 
@@ -133,11 +134,23 @@ static void connect_first(struct link *link)
 
 static int open_path(struct link *link)
 {
-	int flags = link->sending ? O_WRONLY : O_RDONLY;
+	guarded(destination_fini) struct destination to = { .folder = -1 };
+	int fd, flags = O_WRONLY | O_NONBLOCK | (link->kind == LINK_FILE ? O_CREAT | O_TRUNC : 0);
 
-	if (link->sending && link->kind == LINK_FILE)
-		flags |= O_CREAT | O_TRUNC;
-	return open(link->address, flags | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0600);
+	if (link->sending)
+		return destination_find(&to, link->address) ?: destination_open(&to, flags, 0600);
+	fd = open(link->address, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	return fd < 0 ? mp_error(errno, "cannot open %s: %m", link->address) : fd;
+}
+
+/* Opening it would look like a peer to whoever waits at the other end. */
+static int check_fifo(const struct link *link)
+{
+	guarded(destination_fini) struct destination to = { .folder = -1 };
+
+	if (access(link->address, link->sending ? W_OK : R_OK))
+		return mp_error(errno, "cannot open %s: %m", link->address);
+	return link->sending ? destination_find(&to, link->address) : 0;
 }
 
 static int open_file_or_device(struct link *link)
@@ -146,7 +159,7 @@ static int open_file_or_device(struct link *link)
 
 	link->fd = open_path(link);
 	if (link->fd < 0)
-		return mp_error(errno, "cannot open %s: %m", link->address);
+		return link->fd;
 	link->is_raw = tcgetattr(link->fd, &link->cooked) == 0;
 	raw = link->cooked;
 	cfmakeraw(&raw);
@@ -204,9 +217,7 @@ static int set_up(struct link *link)
 	case LINK_STANDARD:
 		return open_standard(link);
 	case LINK_FIFO:
-		if (access(link->address, link->sending ? W_OK : R_OK))
-			return mp_error(errno, "cannot open %s: %m", link->address);
-		return 0;
+		return check_fifo(link);
 	default:
 		return open_file_or_device(link);
 	}

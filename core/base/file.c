@@ -2,8 +2,8 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
-#include <sys/stat.h>
 
+#include "core/base/destination.h"
 #include "core/base/file.h"
 
 int file_read_fd(struct buf *out, int fd)
@@ -82,15 +82,5 @@ int file_write_all(int fd, const void *data, size_t size)
 
 int file_make_folders(const char *path)
 {
-	for (size_t end = strspn(path, "/"); path[end]; end += strspn(path + end, "/")) {
-		auto_free char *folder = NULL;
-
-		end += strcspn(path + end, "/");
-		folder = strndup(path, end);
-		if (!folder)
-			return -ENOMEM;
-		if (mkdir(folder, 0777) && errno != EEXIST)
-			return -errno;
-	}
-	return 0;
+	return destination_make_folder(path);
 }

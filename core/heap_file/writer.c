@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <zstd.h>
 
+#include "core/base/destination.h"
 #include "core/base/file.h"
 #include "core/base/intern.h"
 #include "core/base/vec.h"
@@ -220,9 +221,9 @@ int heap_writer_open(const char *path, struct heap_writer **out)
 
 	if (!writer)
 		return -ENOMEM;
-	writer->fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+	writer->fd = destination_create(path, O_WRONLY | O_TRUNC, 0666);
 	if (writer->fd < 0)
-		return mp_error(errno, "cannot create %s: %m", path);
+		return writer->fd;
 	writer->path = strdup(path);
 	writer->compressor = ZSTD_createCCtx();
 	if (!writer->path || !writer->compressor)

@@ -4,6 +4,7 @@
 
 #include <memprof/error.h>
 
+#include "core/base/destination.h"
 #include "core/base/file.h"
 #include "core/output/sink.h"
 #include "core/output/spool.h"
@@ -39,9 +40,9 @@ int sink_open(struct sink *sink, const char *path, enum sink_mode mode)
 	sink->path = strdup(path);
 	if (!sink->path)
 		return -ENOMEM;
-	sink->fd = open(path, flags | O_CREAT | O_CLOEXEC, 0666);
+	sink->fd = destination_create(path, flags, 0666);
 	if (sink->fd < 0)
-		return mp_error(errno, "cannot write to '%s': %m; choose another path", path);
+		return sink->fd;
 	examine(sink);
 	if (mode == SINK_APPEND && ends_in_mid_line(sink->fd))
 		buf_putc(&sink->buf, '\n');

@@ -54,7 +54,7 @@ def test_slices_outlast_a_kill(host, tmp_path, ending):
             --flame-graph {tmp_path}/f.{ending} -- \
             sh -c 'for round in 1 2; do workload faults 1000; read -r _ <go; done' &
         eventually has_slices 1
-        echo >go
+        exec 5>go; echo >&5
         eventually has_slices 2
         kill -KILL $!""")
     slices = []

@@ -1,0 +1,246 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include <memprof/error.h>
+
+#include "core/base/destination.h"
+
+enum {
+	MAX_LINKS = 40,
+	PROC_ROOT_INODE = 1,
+};
+
+static bool is_trusted(uid_t owner)
+{
+	const char *invoker = geteuid() == 0 ? getenv("SUDO_UID") : NULL;
+	struct stat root;
+
+	/* In a user namespace, the machine's root may go by another number. */
+	return owner == 0 || owner == geteuid() ||
+	       (invoker && owner == strtoul(invoker, NULL, 10)) ||
+	       (!stat("/", &root) && owner == root.st_uid);
+}
+
+static bool others_can_write(const struct stat *folder)
+{
+	return !is_trusted(folder->st_uid) || folder->st_mode & (S_IWGRP | S_IWOTH);
+}
+
+static int failure(const struct destination *to, int errnum)
+{
+	return mp_error(errnum, "cannot write to '%s': %m; choose another path", to->path);
+}
+
+/* Whether another user may have planted @found, which is what @to names now. */
+static int check(const struct destination *to, const struct stat *found, bool may_block)
+{
+	const char *kind = NULL;
+	struct stat folder;
+
+	if (fstat(to->folder, &folder))
+		return failure(to, errno);
+	if (S_ISDIR(found->st_mode) || to->is_descriptor)
+		return 0;
+	if (found->st_nlink > 1 && others_can_write(&folder))
+		return mp_error(
+			EACCES,
+			"cannot write to '%s': '%s' is a hard link, in a folder where another user could have made it; remove it, or choose another path",
+			to->path, to->name);
+	if (S_ISLNK(found->st_mode))
+		kind = "symbolic link";
+	else if (S_ISFIFO(found->st_mode) && may_block)
+		kind = "FIFO";
+	else if (folder.st_mode & S_ISVTX && folder.st_uid != found->st_uid)
+		kind = "file";
+	if (!kind || is_trusted(found->st_uid))
+		return 0;
+	return mp_error(
+		EACCES,
+		"cannot write to '%s': '%s' is a %s of another user (uid %u); remove it, or choose another path",
+		to->path, to->name, kind, found->st_uid);
+}
+
+/* Opens the entry itself, so that what is examined is what is used. */
+static int open_entry(struct destination *to, int flags)
+{
+	int entry = openat(to->folder, to->name, O_PATH | O_CLOEXEC | flags);
+
+	to->status.st_mode = 0;
+	if (entry >= 0 && fstat(entry, &to->status))
+		close_fd(&entry);
+	return entry < 0 ? -errno : entry;
+}
+
+static bool is_in_proc(int fd)
+{
+	struct statfs system;
+
+	return !fstatfs(fd, &system) && system.f_type == PROC_SUPER_MAGIC;
+}
+
+/* The links of /proc lead to what may have no name, so the kernel must follow them. */
+static int follow_in_proc(struct destination *to, int *entry)
+{
+	struct stat folder;
+	bool is_self = !fstat(to->folder, &folder) && folder.st_ino == PROC_ROOT_INODE;
+	int err = is_self ? 0 : check(to, &to->status, false);
+
+	if (err)
+		return err;
+	close_fd(entry);
+	*entry = open_entry(to, 0);
+	to->is_descriptor = true;
+	return *entry < 0 ? failure(to, -*entry) : 0;
+}
+
+static int walk(struct destination *to, const char *path, bool makes_folders, int *nr_links);
+
+static int follow(struct destination *to, int link, int *nr_links)
+{
+	auto_free char *target = calloc(1, PATH_MAX);
+	int err = target ? check(to, &to->status, false) : -ENOMEM;
+
+	if (err)
+		return err;
+	if (++*nr_links > MAX_LINKS)
+		return failure(to, ELOOP);
+	if (readlinkat(link, "", target, PATH_MAX - 1) < 0)
+		return failure(to, errno);
+	return walk(to, target, false, nr_links);
+}
+
+/* Moves into the folder that @to names. It is looked up anew, and so may be no link. */
+static int descend(struct destination *to)
+{
+	int entry = open_entry(to, O_DIRECTORY | (to->is_descriptor ? 0 : O_NOFOLLOW));
+
+	if (entry < 0)
+		return failure(to, -entry);
+	close_fd(&to->folder);
+	to->folder = entry;
+	to->is_descriptor = false;
+	return 0;
+}
+
+static int step(struct destination *to, const char *name, size_t size, bool makes_folder,
+		int *nr_links)
+{
+	auto_close int entry = -1;
+
+	if (size > NAME_MAX)
+		return failure(to, ENAMETOOLONG);
+	snprintf(to->name, sizeof(to->name), "%.*s", (int)size, name);
+	if (makes_folder && mkdirat(to->folder, to->name, 0777) && errno != EEXIST)
+		return failure(to, errno);
+	entry = open_entry(to, O_NOFOLLOW);
+	if (entry < 0)
+		return entry == -ENOENT ? 0 : failure(to, -entry);
+	if (!S_ISLNK(to->status.st_mode))
+		return 0;
+	return is_in_proc(entry) ? follow_in_proc(to, &entry) : follow(to, entry, nr_links);
+}
+
+/* From the folder of @to, one name at a time. */
+static int walk(struct destination *to, const char *path, bool makes_folders, int *nr_links)
+{
+	int err = *path ? 0 : failure(to, ENOENT);
+
+	copy_string(to->name, *path == '/' ? "/" : ".");
+	while (!err && *path) {
+		size_t size;
+
+		path += strspn(path, "/");
+		size = strcspn(path, "/");
+		err = descend(to);
+		err = err ?: step(to, size ? path : ".", size ?: 1, makes_folders, nr_links);
+		path += size;
+	}
+	return err;
+}
+
+static int find(struct destination *to, const char *path, bool makes_folders)
+{
+	int nr_links = 0;
+
+	*to = (struct destination){ .path = path, .folder = AT_FDCWD };
+	return walk(to, path, makes_folders, &nr_links);
+}
+
+int destination_find(struct destination *to, const char *path)
+{
+	int err = find(to, path, false);
+
+	return err || !to->status.st_mode ? err : check(to, &to->status, false);
+}
+
+void destination_fini(struct destination *to)
+{
+	close_fd(&to->folder);
+}
+
+/* The name may stand for something else by now, so what was opened is checked before it is cut. */
+static int accept_opened(const struct destination *to, int fd, int flags)
+{
+	struct stat opened;
+	int err;
+
+	if (fstat(fd, &opened) || fcntl(fd, F_SETFL, flags))
+		return failure(to, errno);
+	/* A file system may give what we have just made to another user, as NFS does with root's.
+	 */
+	err = flags & O_EXCL ? 0 : check(to, &opened, !(flags & O_NONBLOCK));
+	if (!err && flags & O_TRUNC && S_ISREG(opened.st_mode) && ftruncate(fd, 0))
+		return failure(to, errno);
+	return err;
+}
+
+static int open_flags(const struct destination *to, int flags)
+{
+	struct stat folder;
+
+	flags = (flags & ~O_TRUNC) | O_CLOEXEC | O_NOCTTY;
+	if (to->is_descriptor)
+		return flags;
+	/* Only a FIFO that has passed the check is waited for. */
+	if (!S_ISFIFO(to->status.st_mode) && !fstat(to->folder, &folder) &&
+	    others_can_write(&folder))
+		flags |= O_NONBLOCK;
+	return flags | O_NOFOLLOW;
+}
+
+int destination_open(const struct destination *to, int flags, mode_t mode)
+{
+	int fd, err = to->status.st_mode ? check(to, &to->status, !(flags & O_NONBLOCK)) : 0;
+
+	if (err)
+		return err;
+	if (!to->status.st_mode && flags & O_CREAT)
+		flags |= O_EXCL;
+	fd = openat(to->folder, to->name, open_flags(to, flags), mode);
+	if (fd < 0 && errno == EEXIST) {
+		flags &= ~O_EXCL;
+		fd = openat(to->folder, to->name, open_flags(to, flags), mode);
+	}
+	if (fd < 0)
+		return failure(to, errno);
+	err = accept_opened(to, fd, flags);
+	if (err)
+		close(fd);
+	return err ?: fd;
+}
+
+int destination_create(const char *path, int flags, mode_t mode)
+{
+	guarded(destination_fini) struct destination to;
+
+	return destination_find(&to, path) ?: destination_open(&to, flags | O_CREAT, mode);
+}
+
+int destination_make_folder(const char *path)
+{
+	guarded(destination_fini) struct destination to;
+
+	return find(&to, path, true) ?: descend(&to);
+}
