@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -9,6 +8,7 @@
 #include <sys/un.h>
 
 #include "plugins/heap/channel.h"
+#include "plugins/heap/invitation.h"
 
 #define NAP_NS 100000000
 #define ABANDON_NS (UINT64_C(20) * NAP_NS)
@@ -18,11 +18,6 @@ struct session session;
 __thread struct thread thread __attribute__((tls_model("initial-exec")));
 uint64_t sample_bytes;
 bool filters_frees;
-
-/* A child keeps these, so that it needs no environment. */
-static struct {
-	uint64_t version, name, secret, uid, sample_bytes;
-} invitation;
 
 static struct heap_bell *bell;
 static struct heap_ring *ring;
@@ -34,37 +29,20 @@ static uint32_t session_number;
 extern const char __ehdr_start[] __attribute__((visibility("hidden"))),
 	_end[] __attribute__((visibility("hidden")));
 
-/* Not getenv(), which a program may replace, as bash does. */
-static bool read_invitation(void)
+static bool greet(int fd, const struct invitation *invitation)
 {
-	uint64_t *fields[] = { &invitation.version, &invitation.name, &invitation.secret,
-			       &invitation.uid, &invitation.sample_bytes };
-
-	for (char **entry = environ; !invitation.version && entry && *entry; entry++) {
-		char *at = *entry + strlen(HEAP_VARIABLE);
-
-		if (strncmp(*entry, HEAP_VARIABLE "=", sizeof(HEAP_VARIABLE)) != 0)
-			continue;
-		for (size_t i = 0; *at && i < sizeof(fields) / sizeof(*fields); i++)
-			*fields[i] = strtoull(at + 1, &at, 16);
-	}
-	return invitation.version == HEAP_PROTOCOL_VERSION;
-}
-
-static bool greet(int fd)
-{
-	struct heap_hello hello = { invitation.secret, (uintptr_t)__ehdr_start, (uintptr_t)_end,
+	struct heap_hello hello = { invitation->secret, (uintptr_t)__ehdr_start, (uintptr_t)_end,
 				    session_number > 1 };
 	struct sockaddr_un address = { AF_UNIX, "\0" HEAP_SOCKET_PREFIX };
 	char *name = address.sun_path + sizeof(HEAP_SOCKET_PREFIX);
 	socklen_t size = sizeof(struct ucred);
 	struct ucred peer;
 
-	memcpy(name, &invitation.name, sizeof(invitation.name));
+	memcpy(name, &invitation->name, sizeof(invitation->name));
 	/* Once memprof has gone, another user could take its name. */
 	return !TEMP_FAILURE_RETRY(syscall(SYS_connect, fd, &address, sizeof(address))) &&
 	       !syscall(SYS_getsockopt, fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) &&
-	       peer.uid == invitation.uid &&
+	       peer.uid == invitation->uid &&
 	       TEMP_FAILURE_RETRY(
 		       syscall(SYS_sendto, fd, &hello, sizeof(hello), MSG_NOSIGNAL, NULL, 0)) > 0;
 }
@@ -90,8 +68,13 @@ static void *receive_mapping(int socket_fd, size_t *size)
 
 static bool connect_to_memprof(void)
 {
+	const struct invitation *invitation = invitation_get();
 	size_t bell_size;
 	int fd;
+
+	session_number++;
+	if (!invitation)
+		return false;
 
 	/* They are the parent's. */
 	if (ring)
@@ -100,19 +83,18 @@ static bool connect_to_memprof(void)
 		syscall(SYS_munmap, bell, sizeof(*bell));
 	ring = NULL;
 	bell = NULL;
-	session_number++;
-	if (madvise(&session, sizeof(session), MADV_WIPEONFORK) || !read_invitation())
+	if (madvise(&session, sizeof(session), MADV_WIPEONFORK))
 		return false;
 	fd = (int)syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 	if (fd < 0)
 		return false;
-	bell = greet(fd) ? receive_mapping(fd, &bell_size) : NULL;
+	bell = greet(fd, invitation) ? receive_mapping(fd, &bell_size) : NULL;
 	ring = bell ? receive_mapping(fd, &ring_size) : NULL;
 	syscall(SYS_close, fd);
 	if (!ring)
 		return false;
 	mask = ring->nr_slots - 1;
-	sample_bytes = invitation.sample_bytes;
+	sample_bytes = invitation->sample_bytes;
 	filters_frees = sample_bytes;
 	return true;
 }
@@ -138,9 +120,10 @@ static __attribute__((noinline)) bool join_session(void)
 	}
 	while (session.state == SESSION_OPENING)
 		syscall(SYS_sched_yield);
-	thread.tid = gettid();
 	thread.session_number = session_number;
-	if (session.state == SESSION_CLOSED)
+	if (session.state == SESSION_OPEN)
+		thread.tid = gettid();
+	else
 		thread.bytes_to_sample = UINT64_MAX;
 	errno = saved_errno;
 	return session.state == SESSION_OPEN;
@@ -154,7 +137,7 @@ bool channel_open(void)
 
 static __attribute__((noinline)) bool ring_bell(void)
 {
-	if (!(bell->listener & FUTEX_TID_MASK)) {
+	if (!(bell->listener & FUTEX_TID_MASK) || session.state == SESSION_CLOSED) {
 		close_session();
 		return false;
 	}
@@ -254,4 +237,21 @@ void channel_count_lost(void)
 void channel_mark_shadowed(void)
 {
 	ring->is_shadowed = true;
+}
+
+void channel_enter_sandbox(enum heap_sandbox sandbox)
+{
+	int saved_errno = errno;
+
+	if (sandbox == SANDBOX_NO_RECORDING) {
+		channel_ask(SLOT_EXITING, 0, 0);
+		close_session();
+		/* The filter may be for all threads, so those within a call get time to leave it.
+		 */
+		if (!__libc_single_threaded)
+			futex(&(_Atomic uint32_t){ 0 }, FUTEX_WAIT, 0,
+			      &(struct timespec){ 0, NAP_NS });
+	}
+	ring->sandbox = sandbox;
+	errno = saved_errno;
 }

@@ -22,4 +22,7 @@ void channel_ask(enum slot_type type, uint64_t address, uint64_t size);
 void channel_count_lost(void);
 void channel_mark_shadowed(void);
 
+/* Before a filter goes in. After SANDBOX_NO_RECORDING, the interposer makes no more calls. */
+void channel_enter_sandbox(enum heap_sandbox sandbox);
+
 #endif

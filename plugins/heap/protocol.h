@@ -6,6 +6,7 @@
 #ifndef MEMPROF_PLUGINS_HEAP_PROTOCOL_H
 #define MEMPROF_PLUGINS_HEAP_PROTOCOL_H
 
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -14,9 +15,9 @@
 #include <time.h>
 #include <unistd.h>
 
-/* "VERSION,NAME,SECRET,UID,SAMPLE_BYTES", in hexadecimal. */
+/* "VERSION,NAME,SECRET,UID,SAMPLE_BYTES,FILTERS", in hexadecimal. The last has a fixed width. */
 #define HEAP_VARIABLE "MEMPROF_HEAP"
-#define HEAP_PROTOCOL_VERSION 1
+#define HEAP_PROTOCOL_VERSION 2
 #define HEAP_SOCKET_PREFIX "memprof-heap-" /* abstract, and followed by the bytes of NAME */
 
 #define HEAP_MAX_DEPTH 256
@@ -47,6 +48,13 @@ enum slot_type {
 	SLOT_EXITING,
 };
 
+/* What a process's seccomp filters leave the interposer. */
+enum heap_sandbox {
+	SANDBOX_HARMLESS,
+	SANDBOX_NO_CHILDREN,
+	SANDBOX_NO_RECORDING,
+};
+
 #define FRAMES_PER_SLOT 4
 
 struct slot {
@@ -73,7 +81,8 @@ struct heap_ring {
 	_Atomic uint64_t lost;
 	uint64_t nr_slots; /* a power of two */
 	bool counts_cycles;
-	bool is_shadowed; /* another malloc() comes before the interposer's */
+	bool is_shadowed;	 /* another malloc() comes before the interposer's */
+	_Atomic uint8_t sandbox; /* enum heap_sandbox */
 	struct slot slots[] __attribute__((aligned(128)));
 };
 
@@ -98,6 +107,30 @@ static inline long futex(_Atomic uint32_t *word, int operation, uint32_t value,
 			 const struct timespec *timeout)
 {
 	return syscall(SYS_futex, word, operation, value, timeout);
+}
+
+/* With no call but those that the dynamic linker has just made. 0 if /proc does not say. */
+static inline uint64_t count_seccomp_filters(void)
+{
+	static const char key[] = "\nSeccomp_filters:\t";
+	long size, fd = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/status",
+				O_RDONLY | O_CLOEXEC);
+	uint64_t count = 0;
+	size_t matched = 0;
+	char text[512];
+
+	if (fd < 0)
+		return 0;
+	while ((size = syscall(SYS_read, fd, text, sizeof(text))) > 0) {
+		for (const char *at = text; at < text + size; at++) {
+			if (!key[matched] && *at != '\n')
+				count = count * 10 + *at - '0';
+			else
+				matched = *at == key[matched] ? matched + 1 : *at == '\n';
+		}
+	}
+	syscall(SYS_close, fd);
+	return count;
 }
 
 #endif

@@ -16,7 +16,7 @@
 	X(calloc)         \
 	X(realloc)        \
 	X(posix_memalign) \
-	X(aligned_alloc) X(memalign) X(valloc) X(pvalloc) X(mmap) X(munmap) X(mremap)
+	X(aligned_alloc) X(memalign) X(valloc) X(pvalloc) X(mmap) X(munmap) X(mremap) X(syscall)
 
 /* The functions that the program would have called. */
 struct next {

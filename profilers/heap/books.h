@@ -45,6 +45,7 @@ struct books {
 	char *command;
 	u64 sample_bytes;
 	bool has_older_blocks;		/* from before a fork, or before attaching */
+	bool is_hidden;			/* it has a malloc() of its own */
 	u64 own_start, own_end;		/* of the interposer */
 	u64 start_ns, time_ns, mark_ns; /* the last is the next end of --growth's span */
 	u64 lost;

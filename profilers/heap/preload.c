@@ -45,6 +45,7 @@ struct preload {
 	char successor[MP_COMM_SIZE]; /* what it has become since, or empty */
 	char shadowed[MP_COMM_SIZE];  /* the first process whose malloc() is not the interposer's */
 	u64 nr_shadowed;
+	u32 noted_sandboxes; /* a bit for each enum heap_sandbox */
 };
 
 static int watch(const struct preload *preload, int fd, enum watched kind, int detail)
@@ -81,20 +82,38 @@ void preload_check_program(struct preload *preload)
 		copy_string(preload->successor, stat.comm);
 }
 
+static void note_sandbox(struct preload *preload, const struct feed *feed)
+{
+	enum heap_sandbox sandbox = MIN(feed->ring->sandbox, SANDBOX_NO_RECORDING);
+
+	if (sandbox == SANDBOX_HARMLESS || preload->noted_sandboxes >> sandbox & 1)
+		return;
+	preload->noted_sandboxes |= 1 << sandbox;
+	mp_note("%s entered a seccomp sandbox that forbids the interposer's calls, so %s; turn the sandbox off, or attach with -p",
+		feed->books->comm,
+		sandbox == SANDBOX_NO_CHILDREN ? "what it started from then on is not seen" :
+						 "its books end there");
+}
+
 static int end_feed(struct preload *preload, struct feed *feed, enum heap_ending ending)
 {
 	int err = heap_feed_read(feed, ending != HEAP_DETACHED);
 
+	note_sandbox(preload, feed);
+
 	map_remove(&preload->feeds, feed->books->pid);
 	/* One that only wraps the next malloc() hides nothing. */
-	if (feed->ring->is_shadowed && !feed->books->pools[HEAP_BLOCKS].allocated.count &&
-	    !preload->nr_shadowed++)
+	feed->books->is_hidden =
+		feed->ring->is_shadowed && !feed->books->pools[HEAP_BLOCKS].allocated.count;
+	if (feed->books->is_hidden && !preload->nr_shadowed++)
 		copy_string(preload->shadowed, feed->books->comm);
 	if (*preload->successor &&
 	    feed->books->pid == node_target(preload->heap->node)->program.pid)
 		ending = HEAP_EXECUTED;
-	if (!err && ending == HEAP_DETACHED)
+	if (!err && ending == HEAP_DETACHED && feed->ring->sandbox != SANDBOX_NO_RECORDING)
 		err = heap_measure_rss(feed->books, now_ns());
+	if (feed->ring->sandbox == SANDBOX_NO_RECORDING)
+		ending = HEAP_DETACHED;
 	err = err ?: heap_end_books(feed->books, now_ns(), ending);
 	heap_feed_free(feed);
 	return err;
@@ -216,13 +235,16 @@ int preload_poll(struct preload *preload)
 {
 	struct epoll_event events[64];
 	int err = 0, count = epoll_wait(preload->epoll_fd, events, ARRAY_SIZE(events), 0);
-	struct feed *feed;
+	struct feed *feed, *shut_in = NULL;
 
 	for (int i = 0; !err && i < count; i++)
 		err = serve_event(preload, events[i].data.u64 >> 32, (int)events[i].data.u64);
-	map_for_each(feed, &preload->feeds)
+	map_for_each(feed, &preload->feeds) {
 		err = err ?: heap_feed_read(feed, false);
-	return err;
+		if (feed->ring->sandbox == SANDBOX_NO_RECORDING)
+			shut_in = feed;
+	}
+	return err || !shut_in ? err : end_feed(preload, shut_in, HEAP_DETACHED);
 }
 
 static int on_ready(struct mp_node *node)
@@ -255,7 +277,7 @@ static void note_what_was_hidden(const struct preload *preload)
 		mp_note("cannot see the heap of %s, which did not load the interposer: it is static, set-user-ID, sanitized or not for glibc; name its allocator's functions with --alloc and --free",
 			name);
 	else if (*preload->successor)
-		mp_note("cannot see the heap of %s, which %s became: it is static or set-user-ID, or its LD_PRELOAD was replaced; run it directly, and set LD_PRELOAD for memprof itself",
+		mp_note("cannot see the heap of %s, which %s became: it is static, set-user-ID or sandboxed, or its LD_PRELOAD was replaced; run it directly, and set LD_PRELOAD for memprof itself",
 			preload->successor, name);
 	else if (preload->nr_shadowed)
 		mp_note("cannot see the heap of %s%s: an allocator of its own comes before the interposer; name its functions with --alloc and --free",
@@ -319,9 +341,9 @@ static int invite_program(const struct preload *preload)
 	if (err)
 		return err;
 	buf_printf(&libraries, "%s%s%s", path, others ? ":" : "", others ?: "");
-	buf_printf(&invitation, "%x,%" PRIx64 ",%" PRIx64 ",%x,%" PRIx64, HEAP_PROTOCOL_VERSION,
-		   preload->keys.name, preload->keys.secret, geteuid(),
-		   preload->heap->sample_bytes);
+	buf_printf(&invitation, "%x,%" PRIx64 ",%" PRIx64 ",%x,%" PRIx64 ",%04" PRIx64,
+		   HEAP_PROTOCOL_VERSION, preload->keys.name, preload->keys.secret, geteuid(),
+		   preload->heap->sample_bytes, count_seccomp_filters());
 	return program_set_environment(program, "LD_PRELOAD", buf_string(&libraries)) ?:
 		       program_set_environment(program, HEAP_VARIABLE, buf_string(&invitation));
 }

@@ -243,6 +243,9 @@ int report_books(struct books *books, unsigned int ending)
 	struct buf *text = NULL;
 	int err = 0;
 
+	/* Its figures would be zeros that were not measured. */
+	if (books->is_hidden)
+		return 0;
 	if (mp_prints_text(heap->node) && memchr(heap->wants, true, sizeof(heap->wants)))
 		err = find_place(heap, books, &text);
 	if (text)

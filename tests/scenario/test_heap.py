@@ -240,6 +240,7 @@ def test_a_wrapper_does_not_pass_for_the_program_that_it_starts(anyone):
         part cleared; {HEAP} --summary -- env -i /bin/sleep 0.3""")
     own, cleared = result.notes
     assert "heap of own: an allocator of its own" in own
+    assert "./own" not in [row["command"] for row in result.records()]
     assert "heap of sleep, which env became" in cleared
     assert only(result.records("cleared"), "heap-summary")["ending"] == "exec"
 
@@ -336,3 +337,20 @@ def test_the_kernels_heap(amd64):
     ("--load x -- true", "takes no target")])
 def test_mistakes_are_explained(anyone, arguments, message):
     assert message in anyone.run(f"memprof heap {arguments}", status=2).err
+
+
+@pytest.mark.parametrize("forbidden, leaked, ending, note", [
+    ("nothing", [1100, 10000], "exit", ""),
+    ("nothing sandboxed nothing", [0, 1100, 1100, 10000], "exit", ""),
+    ("socket", [1100], "exit", "what it started"),
+    ("socket sandboxed nothing", [1100], "exit", "what it started"),
+    ("futex", [100], "detach", "its books end there"),
+    ("sigprocmask sandboxed nothing", [100], "detach", "its books end there"),
+    ("strict", [100], "detach", "its books end there"),
+])
+def test_a_sandbox_does_not_kill_for_the_interposer(anyone, forbidden, leaked, ending, note):
+    result = anyone.run(f"{HEAP} --summary -- sandboxed {forbidden}")
+    rows = result.records()
+    assert sorted(row["live_bytes"] for row in rows) == leaked
+    assert max(rows, key=lambda row: row["time_ns"])["ending"] == ending
+    assert note in result.err if note else not result.notes

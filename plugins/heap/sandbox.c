@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A seccomp filter may kill for a call that only the interposer makes. So each filter is tried on
+ * those calls before it goes in, and the interposer gives up what it would forbid.
+ */
+#include <linux/audit.h>
+#include <linux/prctl.h>
+#include <sys/socket.h>
+
+#include "plugins/heap/invitation.h"
+#include "plugins/heap/record.h"
+#include "plugins/heap/seccomp_filter.h"
+
+#ifdef __x86_64__
+#define ARCH AUDIT_ARCH_X86_64
+#else
+#define ARCH AUDIT_ARCH_AARCH64
+#endif
+
+#define ANY UINT64_C(0x7f0012345000) /* an address */
+#define FD 3
+
+struct own_call {
+	enum heap_sandbox needed_by;
+	int number;
+	uint64_t arguments[6];
+	bool only_to_sample;
+};
+
+static const struct own_call own_calls[] = {
+	{ SANDBOX_NO_RECORDING, SYS_futex, { ANY, FUTEX_WAIT, 1, ANY } },
+	{ SANDBOX_NO_RECORDING, SYS_futex, { ANY, FUTEX_WAKE, 1 } },
+	{ SANDBOX_NO_RECORDING, SYS_rt_sigprocmask, { UINT32_MAX, ANY, 0, 8 } },
+	{ SANDBOX_NO_RECORDING, SYS_gettid },
+	{ SANDBOX_NO_RECORDING, SYS_clock_gettime, { CLOCK_MONOTONIC, ANY } },
+	{ SANDBOX_NO_RECORDING,
+	  SYS_mmap,
+	  { 0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX },
+	  true },
+	{ SANDBOX_NO_RECORDING, SYS_madvise, { ANY, 4096, MADV_DONTFORK }, true },
+	{ SANDBOX_NO_RECORDING, SYS_munmap, { ANY, 4096 }, true },
+	{ SANDBOX_NO_CHILDREN, SYS_madvise, { ANY, 4096, MADV_WIPEONFORK } },
+	{ SANDBOX_NO_CHILDREN, SYS_socket, { AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC } },
+	{ SANDBOX_NO_CHILDREN, SYS_connect, { FD, ANY, 110 } },
+	{ SANDBOX_NO_CHILDREN, SYS_getsockopt, { FD, SOL_SOCKET, SO_PEERCRED, ANY, ANY } },
+	{ SANDBOX_NO_CHILDREN, SYS_sendto, { FD, ANY, sizeof(struct heap_hello), MSG_NOSIGNAL } },
+	{ SANDBOX_NO_CHILDREN, SYS_recvmsg, { FD, ANY, MSG_CMSG_CLOEXEC } },
+	{ SANDBOX_NO_CHILDREN, SYS_mmap, { 0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, FD } },
+	{ SANDBOX_NO_CHILDREN, SYS_munmap, { ANY, 4096 } },
+	{ SANDBOX_NO_CHILDREN, SYS_close, { FD } },
+	{ SANDBOX_NO_CHILDREN, SYS_sched_yield },
+};
+
+static enum heap_sandbox judge(const struct sock_fprog *filter)
+{
+	for (size_t i = 0; i < sizeof(own_calls) / sizeof(*own_calls); i++) {
+		const struct own_call *own = &own_calls[i];
+		struct seccomp_data call = { own->number, ARCH, (uintptr_t)next.syscall };
+
+		__builtin_memcpy(call.args, own->arguments, sizeof(call.args));
+		if ((sample_bytes || !own->only_to_sample) && !filter_allows(filter, &call))
+			return own->needed_by;
+	}
+	return SANDBOX_HARMLESS;
+}
+
+/* @filter is NULL for strict mode. */
+static __attribute__((noinline)) long shut_in(const struct sock_fprog *filter, long number, long a,
+					      long b, long c)
+{
+	enum heap_sandbox sandbox = filter ? judge(filter) : SANDBOX_NO_RECORDING;
+	long result;
+
+	if (sandbox != SANDBOX_HARMLESS) {
+		if (enter()) {
+			channel_enter_sandbox(sandbox);
+			leave();
+		}
+		invitation_withdraw();
+	}
+	result = next.syscall(number, a, b, c, 0L, 0L, 0L);
+	if (sandbox == SANDBOX_HARMLESS && result != -1)
+		invitation_trust_filter();
+	return result;
+}
+
+/*
+ * Not variadic, so that other calls are passed on by a jump, and leave no frame behind for a
+ * vfork() or a clone() to return through.
+ */
+EXPORT long own_syscall(long number, long a, long b, long c, long d, long e,
+			long f) __asm__("syscall");
+EXPORT int own_prctl(int option, long a, long b, long c, long d) __asm__("prctl");
+
+/* Libraries ask what the kernel has with calls that are bound to fail: no filter, or bad flags. */
+long own_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+	bool is_prctl = number == SYS_prctl && (int)a == PR_SET_SECCOMP;
+
+	if (unlikely(!next.is_found))
+		find_next();
+	if ((is_prctl && b == SECCOMP_MODE_STRICT) ||
+	    (number == SYS_seccomp && (int)a == SECCOMP_SET_MODE_STRICT && !(int)b && !c))
+		return shut_in(NULL, number, a, b, c);
+	if (c && ((is_prctl && b == SECCOMP_MODE_FILTER) ||
+		  (number == SYS_seccomp && (int)a == SECCOMP_SET_MODE_FILTER)))
+		return shut_in((const struct sock_fprog *)c, number, a, b, c);
+	return next.syscall(number, a, b, c, d, e, f);
+}
+
+int own_prctl(int option, long a, long b, long c, long d)
+{
+	return (int)own_syscall(SYS_prctl, option, a, b, c, d, 0);
+}
