@@ -37,7 +37,10 @@ static int add_run(struct folder *folder, const char *id)
 		.id = id,
 		.target_comm = "",
 		.start_ts_iso = "",
+		.target_program = "",
 		.window_sec = NAN,
+		.target_pid = MP_MISSING,
+		.sample_rate = MP_MISSING,
 		.lost = MP_MISSING,
 	};
 
@@ -90,6 +93,9 @@ static int take_metadata(void *context, const struct jsonl_line *line)
 				   version);
 	err = err ?: get_text(folder, line, "target_comm", &run->target_comm);
 	err = err ?: get_text(folder, line, "start_ts_iso", &run->start_ts_iso);
+	err = err ?: get_text(folder, line, "target_program", &run->target_program);
+	err = err ?: jsonl_get_count(line, "target_pid", &run->target_pid);
+	err = err ?: jsonl_get_count(line, "sample_rate", &run->sample_rate);
 	return err ?: jsonl_get_real(line, "window_sec", &run->window_sec);
 }
 

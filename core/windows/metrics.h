@@ -9,7 +9,8 @@
 #define WINDOW_METRICS(X)                                                                              \
 	X(LLC_LOADS, llc_loads)                                                                        \
 	X(LLC_LOAD_MISSES, llc_load_misses)                                                            \
-	X(LLC_STORES, llc_stores) X(LLC_STORE_MISSES, llc_store_misses) X(DTLB_LOADS, dtlb_loads) X(   \
+	X(LLC_STORES, llc_stores)                                                                      \
+	X(LLC_STORE_MISSES, llc_store_misses) X(DTLB_LOADS, dtlb_loads) X(                             \
 		DTLB_LOAD_MISSES,                                                                      \
 		dtlb_load_misses) X(DTLB_STORES,                                                       \
 				    dtlb_stores) X(DTLB_STORE_MISSES,                                  \

@@ -34,8 +34,9 @@ struct recorded_run {
 	 * run. */
 	const char *label;
 	const char *id, *target_comm, *start_ts_iso; /* "" where they are unknown */
+	const char *target_program;		     /* "" unless memprof started it */
 	double window_sec;			     /* or NAN */
-	u64 lost;				     /* or MP_MISSING */
+	u64 target_pid, sample_rate, lost;	     /* or MP_MISSING */
 	bool has_metadata;
 	bool is_ours;	/* from memprof, whose metadata has a format_version */
 	bool has_ended; /* in good order */
