@@ -36,39 +36,34 @@ static bool is_wildcard(const struct sockaddr *address)
 						v4->sin_addr.s_addr == htonl(INADDR_ANY);
 }
 
+/* The port that ends the address, or -1. */
+static long port_of(const char *address)
+{
+	const char *colon = strrchr(address, ':'), *port = colon ? colon + 1 : address;
+	unsigned long number = strtoul(port, NULL, 10);
+
+	return is_number(port) && number <= UINT16_MAX ? (long)number : -1;
+}
+
 static int resolve(const char *host, const char *port, struct addrinfo **found)
 {
 	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
-	unsigned long number = is_number(port) ? strtoul(port, NULL, 10) : 0;
-	int err;
+	int err = getaddrinfo(host, port, &hints, found);
 
-	if (!number || number > UINT16_MAX)
-		return mp_usage_error(
-			"'%s' is not a port from 1 to 65535; give [HOST:]PORT, or start a file's name with ./",
-			port);
-	err = getaddrinfo(host, port, &hints, found);
-	if (err)
-		return mp_error(ENXIO, "cannot find the host '%s': %s", host, gai_strerror(err));
-	return is_wildcard((*found)->ai_addr) ? LINK_LISTEN : LINK_CONNECT;
+	return err ? mp_error(ENXIO, "cannot find the host '%s': %s", host, gai_strerror(err)) : 0;
 }
 
-int link_address_parse(const char *address, bool sending, struct addrinfo **found)
+int link_address_resolve(const char *address, struct addrinfo **found)
 {
 	const char *colon = strrchr(address, ':');
 	auto_free char *host = NULL;
 	size_t size;
-	int kind;
 
-	if (!*address)
-		return mp_usage_error("an address is missing; give [HOST:]PORT, a path, or -");
-	if (strcmp(address, "-") == 0)
-		return LINK_STANDARD;
-	if (is_number(address)) {
-		kind = resolve("127.0.0.1", address, found);
-		return kind >= 0 && sending ? LINK_LISTEN : kind;
-	}
-	if (!colon || strchr(address, '/'))
-		return parse_path(address, sending);
+	if (port_of(address) < 0)
+		return mp_usage_error("'%s' does not end in a port up to 65535; give [HOST:]PORT",
+				      address);
+	if (!colon)
+		return resolve("127.0.0.1", address, found);
 	size = colon - address;
 	if (!size || starts_with(address, "*:"))
 		return resolve("0.0.0.0", colon + 1, found);
@@ -80,4 +75,25 @@ int link_address_parse(const char *address, bool sending, struct addrinfo **foun
 	else
 		host = strndup(address, size);
 	return host ? resolve(host, colon + 1, found) : -ENOMEM;
+}
+
+int link_address_parse(const char *address, bool sending, struct addrinfo **found)
+{
+	const char *colon = strrchr(address, ':');
+	int err;
+
+	if (!*address)
+		return mp_usage_error("an address is missing; give [HOST:]PORT, a path, or -");
+	if (strcmp(address, "-") == 0)
+		return LINK_STANDARD;
+	if (!is_number(address) && (!colon || strchr(address, '/')))
+		return parse_path(address, sending);
+	if (port_of(address) <= 0)
+		return mp_usage_error(
+			"'%s' is not a port from 1 to 65535; give [HOST:]PORT, or start a file's name with ./",
+			colon ? colon + 1 : address);
+	err = link_address_resolve(address, found);
+	if (err)
+		return err;
+	return (colon ? is_wildcard((*found)->ai_addr) : sending) ? LINK_LISTEN : LINK_CONNECT;
 }

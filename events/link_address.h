@@ -22,4 +22,7 @@ enum link_kind {
  */
 int link_address_parse(const char *address, bool sending, struct addrinfo **found);
 
+/* The same for [HOST:]PORT alone, which is on loopback without a host. Returns 0 or an error. */
+int link_address_resolve(const char *address, struct addrinfo **found);
+
 #endif
