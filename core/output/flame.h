@@ -11,9 +11,10 @@
 struct flame_options {
 	const char *path; /* its ending chooses the format; "" and "-" are standard output */
 	const char *title;
-	const char *quantity; /* what a weight measures, such as "samples" or "time" */
-	const char *unit;     /* "count", "nanoseconds" or "bytes" */
-	bool sliced;	      /* -i: the run has several slices */
+	const char *quantity;	   /* what a weight measures, such as "samples" or "time" */
+	const char *unit;	   /* "count", "nanoseconds" or "bytes" */
+	bool sliced;		   /* -i: the run has several slices */
+	const char *host, *target; /* the labels of each slice in pprof; either may be NULL */
 };
 
 struct flame;

@@ -28,7 +28,7 @@ static const struct format {
 struct flame {
 	struct graph graph;
 	const struct format *format;
-	struct buf path, title, quantity, unit;
+	struct buf path, title, quantity, unit, host, target;
 	struct draft draft;
 	u64 last_file_ms;
 	bool has_stacks;
@@ -90,9 +90,11 @@ static int flame_init(struct flame *flame, const struct flame_options *options)
 		.quantity = keep_text(&flame->quantity, options->quantity),
 		.unit = keep_text(&flame->unit, options->unit),
 		.sliced = options->sliced,
+		.host = keep_text(&flame->host, options->host ?: ""),
+		.target = keep_text(&flame->target, options->target ?: ""),
 	};
 	if (flame->path.failed || flame->title.failed || flame->quantity.failed ||
-	    flame->unit.failed)
+	    flame->unit.failed || flame->host.failed || flame->target.failed)
 		return -ENOMEM;
 	return err ?: tree_init(&flame->graph.tree, flame->format->detail);
 }
@@ -123,6 +125,8 @@ void flame_free(struct flame *flame)
 	buf_fini(&flame->title);
 	buf_fini(&flame->quantity);
 	buf_fini(&flame->unit);
+	buf_fini(&flame->host);
+	buf_fini(&flame->target);
 	free(flame);
 }
 

@@ -22,6 +22,8 @@ struct pprof {
 	u32 *location_of; /* by node; 0 until it is known */
 	VEC(u64) stack;
 	VEC(u32) frames;
+	Pprof__Label labels[2], *label_list[2]; /* of every sample */
+	size_t nr_labels;
 	int err; /* the first failure, after which nothing is written */
 };
 
@@ -194,6 +196,8 @@ static void put_sample(struct pprof *pprof, const struct tree_node *node)
 	sample.locations = pprof->stack.items;
 	sample.n_weights = 1;
 	sample.weights = &weight;
+	sample.n_labels = pprof->nr_labels;
+	sample.labels = pprof->label_list;
 	put_item(pprof, samples, &sample);
 }
 
@@ -215,6 +219,19 @@ static void put_main_mapping(struct pprof *pprof)
 	mapping_id(pprof, module);
 }
 
+/* A profile has no labels of its own. Pyroscope and Parca take them from its samples. */
+static void add_label(struct pprof *pprof, const char *name, const char *text)
+{
+	Pprof__Label *label = &pprof->labels[pprof->nr_labels];
+
+	if (!*text)
+		return;
+	pprof__label__init(label);
+	label->name = string_index(pprof, name);
+	label->text = string_index(pprof, text);
+	pprof->label_list[pprof->nr_labels++] = label;
+}
+
 static void put_header(struct pprof *pprof, const struct graph *graph)
 {
 	Pprof__Quantity quantity = PPROF__QUANTITY__INIT;
@@ -227,7 +244,14 @@ static void put_header(struct pprof *pprof, const struct graph *graph)
 	put_item(pprof, comments, string_index(pprof, graph->options.title));
 	times.time_nanos = graph->start_ns;
 	times.duration_nanos = graph->end_ns - graph->start_ns;
+	/* The format does without a period, but Pyroscope's merging does not. */
+	times.period_quantity = &quantity;
+	times.period = 1;
 	put_profile(pprof, &times);
+	if (graph->options.sliced) {
+		add_label(pprof, "host", graph->options.host);
+		add_label(pprof, "target", graph->options.target);
+	}
 	put_main_mapping(pprof);
 }
 
