@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <sys/utsname.h>
+
+#include "core/recording/replay.h"
 #include "core/run/graph.h"
 #include "core/run/input.h"
 #include "core/output/flame.h"
@@ -51,6 +54,22 @@ static void put_title(struct buf *out, const struct mp_node *node)
 		buf_printf(out, " and %zu more", node->outputs.nr - shown);
 }
 
+static void put_target(struct buf *out, const struct target *target)
+{
+	if (target->program.name || target->comm[0]) {
+		buf_puts(out, target->program.name ? basename(target->program.name) : target->comm);
+	} else if (target_is_tasks(target)) {
+		buf_puts(out, target_is_threads(target) ? "tid" : "pid");
+		vec_for_each(task, &target->tasks)
+			buf_printf(out, "%c%d", task == target->tasks.items ? ' ' : ',',
+				   task->id.tid ?: task->id.pid);
+	} else {
+		vec_for_each(cgroup, &target->cgroups)
+			buf_printf(out, "%s%s", out->size ? "," : "", cgroup->path);
+		buf_puts(out, out->size ? "" : "all");
+	}
+}
+
 int graph_new(struct mp_node *node)
 {
 	const struct mp_field *weight = common_weight(node);
@@ -58,7 +77,9 @@ int graph_new(struct mp_node *node)
 					 .quantity = "samples",
 					 .unit = "count",
 					 .sliced = node->settings.interval_ms };
-	auto_buf struct buf title = {};
+	auto_buf struct buf title = {}, target = {};
+	const struct run *run = node->run;
+	struct utsname machine;
 
 	if (!options.path)
 		return 0;
@@ -76,6 +97,10 @@ int graph_new(struct mp_node *node)
 	}
 	put_title(&title, node);
 	options.title = buf_string(&title);
+	put_target(&target, &run->target);
+	options.target = buf_string(&target);
+	uname(&machine);
+	options.host = run->replay ? run->replay->recording->host : machine.nodename;
 	return flame_new(&options, &node->graph->flame);
 }
 
