@@ -45,6 +45,13 @@ ARM64 := O=build/arm64 CC=aarch64-linux-gnu-gcc CFLAGS='-O2 -g' \
 build/guest/%/kernel: tests/guest/download $(PACKAGES)
 	@tests/guest/download $* $(@D)
 
+# Unpacked and not installed, since its package starts a server that listens on every address.
+build/prometheus:
+	@echo "  FETCH   prometheus"
+	@rm -rf $@.part && mkdir -p $@.part
+	@cd $@.part && apt-get -qq -o APT::Sandbox::User=$$(id -un) download prometheus && dpkg-deb -x *.deb .
+	@mv $@.part/usr/bin $@ && rm -rf $@.part
+
 guests: build/guest/amd64/kernel build/guest/arm64/kernel program workloads
 	@$(MAKE) $(ARM64) program workloads
 	@tests/guest/pack build/guest/amd64 build
@@ -52,7 +59,8 @@ guests: build/guest/amd64/kernel build/guest/arm64/kernel program workloads
 
 test:
 	@$(PACKAGES) install build test
-	@$(MAKE) program workloads units $(if $(filter amd64,$(HOST_ARCH)),guests)
+	@$(MAKE) program workloads units $(if $(filter amd64,$(HOST_ARCH)),guests) \
+		$(if $(HOST_ARCH),build/prometheus)
 	@$(MAKE) $(SANITIZED) program units
 	$(PYTHON) -m pytest -c tests/pytest.ini -n auto --maxprocesses 4 $(PYTEST_FLAGS) $(or $(ONLY),tests)
 

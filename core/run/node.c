@@ -28,7 +28,8 @@ static int check_operands(const struct mp_node *node)
 	const struct mp_profiler *profiler = node->profiler;
 	const struct mp_strings *operands = &node->line.operands;
 
-	if ((profiler->flags & MP_STANDALONE) && node->line.program)
+	if ((profiler->flags & (MP_STANDALONE | MP_RUNS_PROGRAM)) == MP_STANDALONE &&
+	    node->line.program)
 		return mp_usage_error("%s runs no program", profiler->name);
 	if (operands->nr <= profiler->max_operands)
 		return 0;

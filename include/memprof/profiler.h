@@ -38,6 +38,8 @@ enum mp_profiler_flags {
 	/* Emits a record for each sample, whose payload begins with the sample's struct mp_sample.
 	 */
 	MP_EXTENDS_SAMPLES = 1 << 6,
+	/* With MP_STANDALONE: accepts "-- PROGRAM", which it runs itself. */
+	MP_RUNS_PROGRAM = 1 << 7,
 };
 
 /* What a command's first operand may be, for its help and completion. setup() acts on it. */
