@@ -9,6 +9,10 @@
 struct blame;
 struct comparison;
 
+enum {
+	MAX_LAG = 1000
+};
+
 enum hot_method {
 	HOT_ZSCORE,
 	HOT_IQR,
@@ -30,6 +34,8 @@ struct analysis_options {
 	size_t top;		/* the rows of a ranking */
 	size_t attribution_top; /* the entities of a hot window, in the tables across runs */
 	int max_lag;
+	bool trims_lags; /* as ebpf-mem-profiler does: a lag shortens the series, and shifts neither
+			  */
 
 	const char *figures; /* "pdf", "svg", "png" or "none" */
 };
@@ -43,6 +49,7 @@ struct share {
 };
 
 typedef VEC(struct share) share_vec;
+typedef VEC(struct run_row) row_vec;
 
 struct point {
 	u64 count;    /* or MP_MISSING */
@@ -78,6 +85,8 @@ struct run_analysis {
 	const struct recorded_run *run;
 	const char *target_comm;
 	bool is_by_thread;
+	u64 origin_ns;	  /* when window 0 began, or MP_MISSING */
+	row_vec entities; /* the rows of each, summed over the run */
 	/* The run's, and in memprof's own runs the idle ones too, which have no rows. */
 	VEC(struct run_window) windows;
 	bool ends_short; /* its last window was cut short, and is left out of correlations */
@@ -143,20 +152,38 @@ void analysis_fini(struct analysis *analysis);
 /* Reads the runs that the options name, and fills in the runs, the metrics and the pairs. */
 int analysis_make(struct analysis *analysis);
 
+/* The runs in the order of qsort_r()'s @compare. The caller frees the array. */
+const struct run_analysis **runs_sorted(const struct analysis *analysis,
+					int (*compare)(const void *, const void *, void *),
+					void *context);
+
 /* "z_score", "iqr_multiple" or "percentile_rank" */
 static inline const char *score_name(enum hot_method method)
 {
 	return (const char *[]){ "z_score", "iqr_multiple", "percentile_rank" }[method];
 }
 
-/* From the start of the run's first window to @time_ns; NAN if either is missing. */
+/* From the start of the run to @time_ns; NAN if either is missing. */
 static inline double run_seconds_at(const struct run_analysis *run, u64 time_ns)
 {
-	u64 first_ns = run->windows.items[0].start_ns;
-
-	return first_ns == MP_MISSING || time_ns == MP_MISSING ?
-		       NAN :
-		       (double)(s64)(time_ns - first_ns) / NS_PER_SEC;
+	if (run->origin_ns == MP_MISSING || time_ns == MP_MISSING)
+		return NAN;
+	return (double)(s64)(time_ns - run->origin_ns) / NS_PER_SEC;
 }
+
+static inline double window_duration_ms(const struct run_window *window)
+{
+	if (window->start_ns == MP_MISSING || window->end_ns == MP_MISSING)
+		return NAN;
+	return (double)(s64)(window->end_ns - window->start_ns) / NS_PER_MS;
+}
+
+static inline u64 metric_bit(enum metric metric)
+{
+	return UINT64_C(1) << metric;
+}
+
+/* Whether it tells something of its own, unlike anon_faults, which is a part of minor_faults. */
+bool metric_is_telling(enum metric metric);
 
 #endif

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <memprof/error.h>
+
+#include "profilers/analyze/findings.h"
+#include "profilers/analyze/hot.h"
+
+static bool is_empty(const struct run_analysis *run, const struct analysis_options *options)
+{
+	return !run->windows.nr;
+}
+
+static bool is_too_short(const struct run_analysis *run, const struct analysis_options *options)
+{
+	return options->method == HOT_ZSCORE && run->windows.nr &&
+	       run->windows.nr < zscore_min_windows(options->threshold);
+}
+
+static bool has_lost(const struct run_analysis *run, const struct analysis_options *options)
+{
+	return run->run->lost && run->run->lost != MP_MISSING;
+}
+
+static bool is_unfinished(const struct run_analysis *run, const struct analysis_options *options)
+{
+	return run->run->is_ours && !run->run->has_ended;
+}
+
+/* One note for all the runs of which it holds. */
+static int note_runs(struct analysis *analysis,
+		     bool (*holds)(const struct run_analysis *, const struct analysis_options *),
+		     const char *what)
+{
+	const char *label = NULL;
+	size_t nr = 0;
+
+	vec_for_each(run, &analysis->runs) {
+		if (holds(run, &analysis->options) && !nr++)
+			label = run->run->label;
+	}
+	if (nr > 1)
+		return strings_addf(&analysis->notes, "%s and %zu other run%s: %s", label, nr - 1,
+				    plural(nr - 1), what);
+	return nr ? strings_addf(&analysis->notes, "%s: %s", label, what) : 0;
+}
+
+static int note_metrics(struct analysis *analysis, u64 metrics, const char *what)
+{
+	auto_buf struct buf names = {};
+
+	vec_for_each(found, &analysis->metrics) {
+		if (metrics & metric_bit(found->metric))
+			buf_printf(&names, "%s%s", names.size ? ", " : "",
+				   metric_name(found->metric));
+	}
+	return names.size ? strings_addf(&analysis->notes, "%s: %s", what, buf_string(&names)) : 0;
+}
+
+static u64 estimated_metrics(const struct analysis *analysis)
+{
+	u64 metrics = 0;
+
+	vec_for_each(run, &analysis->runs)
+		metrics |= run->run->estimated;
+	return metrics;
+}
+
+/* Those that a run measured, but not in every window. */
+static u64 patchy_metrics(const struct analysis *analysis)
+{
+	u64 metrics = 0;
+
+	vec_for_each(run, &analysis->runs) {
+		vec_for_each(found, &analysis->metrics) {
+			const struct series *series = &run->series[found->metric];
+
+			if (series->points && series->nr_measured < run->windows.nr &&
+			    !metric_is_level(found->metric))
+				metrics |= metric_bit(found->metric);
+		}
+	}
+	return metrics;
+}
+
+int caveats_make(struct analysis *analysis)
+{
+	double threshold = analysis->options.threshold;
+	char too_short[160];
+	int err;
+
+	snprintf(too_short, sizeof(too_short),
+		 "no z-score can reach %g in fewer than %zu windows; record with a shorter -i, "
+		 "or try --hotspot-method top_pct",
+		 threshold, zscore_min_windows(threshold));
+	err = note_runs(analysis, is_empty, "no window was recorded");
+	err = err ?: note_runs(analysis, is_too_short, too_short);
+	err = err   ?:
+		      note_runs(
+			      analysis, has_lost,
+			      "records were lost, so counts and events may be short; record with a larger -m");
+	err = err   ?:
+		      note_runs(analysis, is_unfinished,
+				"the recording was killed, or still goes on");
+	err = err   ?:
+		      note_metrics(analysis, estimated_metrics(analysis),
+				   "estimates, from counters that ran only a part of the time");
+	err = err   ?:
+		      note_metrics(analysis, patchy_metrics(analysis),
+				   "not measured in some windows, which are left out");
+	vec_for_each(note, &analysis->notes)
+		mp_note("%s", *note);
+	return err;
+}

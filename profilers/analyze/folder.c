@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <dirent.h>
+#include <fcntl.h>
+
+#include <memprof/error.h>
+
+#include "core/base/file.h"
+#include "profilers/analyze/folder.h"
+
+#define MARK "analysis"
+
+/* A result is named STEM[_METRIC][_bar].ENDING. No input has such a name. */
+struct names {
+	const char *subfolder;
+	const char *stems, *endings; /* with a space on either side of each */
+};
+
+static const struct names results[] = {
+	{ "",
+	  " hotspot hotspot_summary timeseries window_hotspots window_attribution co_spike_windows"
+	  " metric_lagged_corr metric_pair_summary metric_relations run_hotspot_summary"
+	  " dataset_hotspots dataset_attribution entity_hotspots metrics_overview"
+	  " run_metric_relation_summary dataset_metric_pairs metric_pair_overview"
+	  " function_hotspot window_function_hotspot comparison baseline_input ",
+	  " csv jsonl " },
+	{ "", " report attribution_report metric_relation_report ", " md html " },
+	{ "/figures",
+	  " timeseries window_hotspots hotspot function_hotspot window_attribution entity_hotspots"
+	  " dataset_hotspots metrics_overview metric_correlation metric_pair_overview"
+	  " metric_pair_co_spike_overview metric_normalized_timeseries metric_lagged_corr"
+	  " co_spike_heatmap comparison ",
+	  " pdf svg png " },
+};
+
+static bool is_among(const char *words, const char *word, size_t size)
+{
+	char padded[NAME_MAX + 3];
+
+	snprintf(padded, sizeof(padded), " %.*s ", (int)size, word);
+	return !memchr(word, ' ', size) && strstr(words, padded);
+}
+
+static bool is_result(const struct names *names, const char *file)
+{
+	const char *dot = strrchr(file, '.');
+	char stem[NAME_MAX + 1];
+
+	if (!dot || !is_among(names->endings, dot + 1, strlen(dot + 1)))
+		return false;
+	snprintf(stem, sizeof(stem), "%.*s", (int)(dot - file), file);
+	if (ends_with(stem, "_bar"))
+		*strrchr(stem, '_') = '\0';
+	for (const char *gap = stem; (gap = strchr(gap, '_')); gap++) {
+		if (metric_find(gap + 1) >= 0 && is_among(names->stems, stem, gap - stem))
+			return true;
+	}
+	return is_among(names->stems, stem, strlen(stem));
+}
+
+static void close_folder(DIR **folder)
+{
+	if (*folder)
+		closedir(*folder);
+}
+
+static int clear(const char *output, const struct names *names, bool is_marked)
+{
+	guarded(close_folder) DIR *folder = NULL;
+	auto_buf struct buf path = {};
+	const struct dirent *entry;
+
+	buf_printf(&path, "%s%s", output, names->subfolder);
+	folder = opendir(buf_string(&path));
+	if (!folder)
+		return errno == ENOENT ?
+			       0 :
+			       mp_error(errno,
+					"cannot read '%s': %m; choose another folder with -o",
+					buf_string(&path));
+	while ((entry = readdir(folder))) {
+		if (!is_result(names, entry->d_name))
+			continue;
+		if (!is_marked)
+			return mp_error(
+				EEXIST,
+				"'%s/%s' is not from memprof analyze, and would be lost; choose another folder with -o",
+				buf_string(&path), entry->d_name);
+		if (unlinkat(dirfd(folder), entry->d_name, 0))
+			return mp_error(errno,
+					"cannot replace '%s/%s': %m; choose another folder with -o",
+					buf_string(&path), entry->d_name);
+	}
+	return 0;
+}
+
+static int mark(const struct analysis *analysis)
+{
+	const struct analysis_options *options = &analysis->options;
+	auto_table struct table table = {};
+
+	table_add_columns(&table,
+			  "memprof_version,input,run_count,pid,score_type,hotspot_threshold,"
+			  "spike_zscore,max_lag,lag_method");
+	table_add(&table, cell_text(MEMPROF_VERSION), cell_text(options->input),
+		  cell_count(analysis->runs.nr), cell_count(options->pid),
+		  cell_text(score_name(options->method)), cell_real(options->threshold),
+		  cell_real(options->spike_zscore), cell_signed(options->max_lag),
+		  cell_text(options->trims_lags ? "trim" : "shift"));
+	return table_save(&table, TABLE_JSONL, "%s/" MARK, options->output);
+}
+
+int folder_prepare(const struct analysis *analysis)
+{
+	const char *output = analysis->options.output;
+	int err = *output ? file_make_folders(output) : -ENOENT;
+	auto_buf struct buf old = {};
+	bool is_marked;
+
+	if (err)
+		return mp_error(-err, "cannot create the folder '%s': %m; choose another with -o",
+				output);
+	is_marked = !file_read(&old, "%s/" MARK ".jsonl", output) && old.size;
+	if (is_marked && !strstr(buf_string(&old), "\"memprof_version\""))
+		return mp_error(
+			EEXIST,
+			"'%s/" MARK
+			".jsonl' is not from memprof analyze, and would be lost; choose another folder with -o",
+			output);
+	array_for_each(names, results)
+		err = err ?: clear(output, names, is_marked);
+	return err ?: mark(analysis);
+}

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* How metrics move together: correlation, lag and joint spikes. */
+#ifndef MEMPROF_PROFILERS_ANALYZE_RELATIONS_H
+#define MEMPROF_PROFILERS_ANALYZE_RELATIONS_H
+
+#include "profilers/analyze/analysis.h"
+
+/* Fills in the run's paired metrics, spikes and relations. */
+int relations_find(struct run_analysis *run, const struct analysis_options *options);
+
+/* Adds the rows of metric_lagged_corr.csv. */
+int relations_list_lags(struct table *table, const struct run_analysis *run,
+			const struct analysis_options *options);
+
+/* Fills in analysis->pairs. */
+int relations_summarize(struct analysis *analysis);
+
+/* Those of all the runs, strongest first. The caller frees the array. */
+const struct relation **relations_ranked(const struct analysis *analysis, size_t *nr);
+
+#endif

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <memprof/error.h>
+
+#include "profilers/analyze/shares.h"
+#include "profilers/analyze/timeline.h"
+
+/* Three weeks of seconds. */
+#define MAX_IDLE_WINDOWS 2000000
+
+/* Of its full length. Every count is low in a short window, which would make them all correlate. */
+#define SHORT_WINDOW 0.9
+
+static u64 length_ns(const struct recorded_run *recorded)
+{
+	return recorded->window_sec > 0 && recorded->window_sec < 1e9 ?
+		       (u64)llround(recorded->window_sec * 1e9) :
+		       0;
+}
+
+/* mem-window gives an idle process a row only if it is a target. */
+static bool is_system_wide(const struct recorded_run *recorded)
+{
+	return recorded->is_ours && !recorded->target_pid && !*recorded->target_comm &&
+	       !*recorded->target_program;
+}
+
+static u64 origin_of(const struct recorded_run *recorded)
+{
+	const struct run_window *first = recorded->windows.items;
+
+	if (first->start_ns == MP_MISSING)
+		return MP_MISSING;
+	return first->start_ns - first->id * length_ns(recorded);
+}
+
+/* Adds the windows from @id up to @end_id, in which nothing happened. */
+static int add_idle(struct run_analysis *run, u64 id, u64 end_id)
+{
+	u64 step_ns = length_ns(run->run);
+	bool is_timed = step_ns && run->origin_ns != MP_MISSING;
+	int err = 0;
+
+	if (end_id - id > MAX_IDLE_WINDOWS ||
+	    run->windows.nr + (end_id - id) > MAX_IDLE_WINDOWS + run->run->windows.nr)
+		return mp_error(
+			E2BIG,
+			"%s/window_metrics.jsonl lacks more than %d windows before window_id %" PRIu64
+			"; if that line is damaged, remove it",
+			run->run->folder, MAX_IDLE_WINDOWS, end_id);
+	for (; !err && id < end_id; id++) {
+		u64 start_ns = run->origin_ns + id * step_ns;
+
+		err = vec_push(&run->windows,
+			       (struct run_window){ id, is_timed ? start_ns : MP_MISSING,
+						    is_timed ? start_ns + step_ns : MP_MISSING });
+	}
+	return err;
+}
+
+/* ebpf-mem-profiler's analysis leaves out a window without rows, so its runs keep their gaps. */
+static int list_windows(struct run_analysis *run, u64 first_id, u64 last_id)
+{
+	const struct recorded_run *recorded = run->run;
+	bool omits_idle = is_system_wide(recorded);
+	u64 next_id = omits_idle ? first_id : recorded->windows.items[0].id;
+	int err = 0;
+
+	vec_for_each(window, &recorded->windows) {
+		if (recorded->is_ours)
+			err = err ?: add_idle(run, next_id, window->id);
+		err = err ?: vec_push(&run->windows, *window);
+		next_id = window->id + 1;
+	}
+	return !err && omits_idle ? add_idle(run, next_id, last_id + 1) : err;
+}
+
+int run_analysis_init(struct run_analysis *run, struct recorded_run *recorded, u64 pid)
+{
+	u64 first_id, last_id;
+	int err;
+
+	*run = (struct run_analysis){ recorded, recorded->target_comm, .origin_ns = MP_MISSING };
+	if (!recorded->windows.nr)
+		return 0;
+	run->origin_ns = origin_of(recorded);
+	first_id = recorded->windows.items[0].id;
+	last_id = recorded->windows.items[recorded->windows.nr - 1].id;
+	err = pid == MP_MISSING ? 0 : run_keep_process(recorded, pid);
+	if (err || !recorded->windows.nr)
+		return err;
+	if (!*run->target_comm && (!is_system_wide(recorded) || pid != MP_MISSING))
+		run->target_comm = recorded->rows.items[0].comm;
+	err = list_windows(run, first_id, last_id);
+	err = err ?: entities_sum(&run->entities, recorded->rows.items, recorded->rows.nr);
+	if (err)
+		return err;
+	vec_for_each(entity, &run->entities)
+		run->is_by_thread |= entity->tid != MP_MISSING;
+	run->ends_short =
+		recorded->is_ours && window_duration_ms(&run->windows.items[run->windows.nr - 1]) <
+					     SHORT_WINDOW * recorded->window_sec * 1e3;
+	return 0;
+}
