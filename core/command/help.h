@@ -3,11 +3,11 @@
 #ifndef MEMPROF_CORE_COMMAND_HELP_H
 #define MEMPROF_CORE_COMMAND_HELP_H
 
-#include <memprof/profiler.h>
-
 #include "core/base/buf.h"
+#include "core/command/offer.h"
 
 void help_put_overview(struct buf *out);
+void help_put_command(struct buf *out, const struct offer *offer);
 void help_put_profiler(struct buf *out, const struct mp_profiler *profiler);
 
 #endif

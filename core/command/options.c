@@ -6,11 +6,6 @@
 #include "core/base/suggest.h"
 #include "core/command/options.h"
 
-enum {
-	HELP_COLUMN = 32,
-	HELP_WIDTH = 100
-};
-
 /* An option as it was typed. */
 struct typed_option {
 	char name[SUGGEST_MAX_LENGTH]; /* with its dashes */
@@ -51,7 +46,8 @@ static bool find_option(const struct command_line *line, struct typed_option *ty
 		     option++) {
 			if (matches(option, typed->name)) {
 				typed->option = option;
-				typed->value = (char *)set->values + option->offset;
+				typed->value =
+					set->values ? (char *)set->values + option->offset : NULL;
 				return true;
 			}
 		}
@@ -197,40 +193,44 @@ void options_fini(struct command_line *line)
 	free(line->operands.items);
 }
 
-static void put_wrapped(struct buf *out, const char *text)
+const struct mp_option *options_find(const struct command_line *line, const char *word)
 {
-	while (strlen(text) > HELP_WIDTH - HELP_COLUMN) {
-		const char *space = memrchr(text, ' ', HELP_WIDTH - HELP_COLUMN + 1);
+	struct typed_option typed;
 
-		if (!space)
-			break;
-		buf_printf(out, "%.*s\n%*s", (int)(space - text), text, HELP_COLUMN, "");
-		text = space + 1;
-	}
-	buf_printf(out, "%s\n", text);
+	snprintf(typed.name, sizeof(typed.name), "%.*s", (int)strcspn(word, "="), word);
+	return find_option(line, &typed) ? typed.option : NULL;
 }
 
-void options_put_help(struct buf *out, const struct mp_option *table)
+/* The option in @word that takes the next word as its value, or NULL. */
+static const struct mp_option *find_awaiting(const struct command_line *line, const char *word)
 {
-	for (const struct mp_option *option = table; option->name; option++) {
-		auto_buf struct buf help = {};
-		size_t start = out->size;
+	const struct mp_option *option = NULL;
 
-		if (option->letter)
-			buf_printf(out, "  -%c, --%s", option->letter, option->name);
-		else
-			buf_printf(out, "      --%s", option->name);
-		if (option->argument)
-			buf_printf(out, option->type == MP_OPTION_OPTIONAL ? "[=%s]" : " %s",
-				   option->argument);
-		if (out->size - start >= HELP_COLUMN) {
-			buf_putc(out, '\n');
-			start = out->size;
+	if (word[1] == '-') {
+		option = strchr(word, '=') ? NULL : options_find(line, word);
+	} else {
+		for (const char *letter = word + 1; *letter; letter++) {
+			if (option && option->type != MP_OPTION_FLAG)
+				return NULL;
+			option = options_find(line, (char[]){ '-', *letter, '\0' });
 		}
-		buf_pad(out, start, -HELP_COLUMN);
-		buf_puts(&help, option->help);
-		if (option->alias)
-			buf_printf(&help, " (also --%s)", option->alias);
-		put_wrapped(out, buf_string(&help));
 	}
+	if (option && (option->type == MP_OPTION_FLAG || option->type == MP_OPTION_OPTIONAL))
+		return NULL;
+	return option;
+}
+
+const struct mp_option *options_skim(struct command_line *line, char **argv)
+{
+	const struct mp_option *awaiting = NULL;
+
+	for (; *argv; argv++) {
+		if (awaiting && !starts_with(*argv, "--"))
+			awaiting = NULL;
+		else if ((*argv)[0] == '-' && (*argv)[1])
+			awaiting = find_awaiting(line, *argv);
+		else
+			append(&line->operands, *argv);
+	}
+	return awaiting;
 }

@@ -5,7 +5,7 @@
 
 #include <memprof/option.h>
 
-#include "core/base/buf.h"
+#include "core/base/util.h"
 
 /* A table, and the structure that its offsets refer to. */
 struct option_set {
@@ -29,6 +29,13 @@ int options_parse(struct command_line *line, char **argv);
 /* Frees the lists among the values. */
 void options_fini(struct command_line *line);
 
-void options_put_help(struct buf *out, const struct mp_option *table);
+/* The option of --name, --name=value or -x; or NULL. */
+const struct mp_option *options_find(const struct command_line *line, const char *word);
+
+/*
+ * For a line that is still being typed: gathers its operands, stores no value and minds no mistake.
+ * Returns the option whose value would come next, or NULL.
+ */
+const struct mp_option *options_skim(struct command_line *line, char **argv);
 
 #endif

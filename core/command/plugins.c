@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <dirent.h>
 #include <dlfcn.h>
-#include <glob.h>
 #include <libgen.h>
 
 #include "core/base/buf.h"
@@ -60,8 +60,11 @@ int plugins_load_named(char **argv)
 
 void plugins_put_path(struct buf *out, const char *name)
 {
-	auto_free char *program = realpath("/proc/self/exe", NULL);
-	char *folder = program ? dirname(program) : "/usr/bin";
+	char program[PATH_MAX] = "";
+	/* Unlike realpath(), this still finds the folder once an upgrade has replaced the program.
+	 */
+	bool is_known = readlink("/proc/self/exe", program, sizeof(program) - 1) > 0;
+	const char *folder = is_known ? dirname(program) : "/usr/bin";
 
 	if (ends_with(folder, "/bin"))
 		buf_printf(out, "%.*s", (int)(strlen(folder) - strlen("/bin")), folder);
@@ -70,15 +73,28 @@ void plugins_put_path(struct buf *out, const char *name)
 	buf_printf(out, "/lib/memprof/%s", name);
 }
 
+static int is_plugin(const struct dirent *entry)
+{
+	return *entry->d_name != '.' && ends_with(entry->d_name, ".so");
+}
+
 void plugins_load_installed(void)
 {
-	guarded(globfree) glob_t found = {};
-	auto_buf struct buf pattern = {};
+	auto_free struct dirent **entries = NULL;
+	auto_buf struct buf path = {};
+	size_t folder_size;
+	int nr;
 
-	plugins_put_path(&pattern, "plugins/*.so");
-	glob(buf_string(&pattern), 0, NULL, &found);
-	for (size_t i = 0; i < found.gl_pathc; i++) {
-		int err = load(found.gl_pathv[i]);
+	plugins_put_path(&path, "plugins/");
+	folder_size = path.size;
+	nr = scandir(buf_string(&path), &entries, is_plugin, alphasort);
+	for (int i = 0; i < nr; i++) {
+		int err;
+
+		path.size = folder_size;
+		buf_puts(&path, entries[i]->d_name);
+		free(entries[i]);
+		err = load(buf_string(&path));
 
 		if (err)
 			mp_note("%s", error_message(err));

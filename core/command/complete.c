@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/command/candidates.h"
+#include "core/command/complete.h"
+#include "core/command/offer.h"
+#include "core/command/options.h"
+#include "core/command/plugins.h"
+#include "core/command/registry.h"
+#include "core/command/settings.h"
+
+struct completion {
+	struct offer offer;
+	struct command_line line; /* only for finding options */
+	const char *kind;
+	struct candidates candidates;
+};
+
+static bool complete_path(struct completion *completion, const char *name)
+{
+	if (strstr(name, "FILE") || strstr(name, "PATH"))
+		completion->kind = "files";
+	else if (strstr(name, "FOLDER") || strstr(name, "DIR"))
+		completion->kind = "folders";
+	else
+		return false;
+	return true;
+}
+
+/* Only what follows the last of @separators is completed. */
+static void skip_through(struct candidates *candidates, const char *separators)
+{
+	for (const char *at = candidates->typed; (at = strpbrk(at, separators));)
+		candidates->typed = ++at;
+}
+
+static void complete_field(struct candidates *candidates, const struct mp_event *event)
+{
+	skip_through(candidates, " (!&|<>=+-*/");
+	for (size_t i = 0; event && i < event->nr_fields; i++)
+		candidates_offer(candidates, event->fields[i].name, event->fields[i].help);
+}
+
+static void complete_value(struct completion *completion, const struct mp_option *option)
+{
+	struct candidates *candidates = &completion->candidates;
+	const char *name = option->argument ?: "";
+	bool is_list = ends_with(name, ",...");
+
+	if (!option->choices && complete_path(completion, name))
+		return;
+	if (is_list)
+		skip_through(candidates, ",");
+	if (option->choices) {
+		candidates_offer_choices(candidates, option->choices);
+	} else if (strstr(name, "PID") || strstr(name, "TID")) {
+		candidates_offer_tasks(candidates, strstr(name, "PID") ? BY_PID : BY_TID);
+	} else if (strstr(name, "EVENT")) {
+		candidates_offer_events(candidates);
+		if (is_list)
+			candidates_offer_commands(candidates, MP_STANDALONE);
+	} else if (strcmp(option->name, "comm") == 0) {
+		candidates_offer_tasks(candidates, BY_NAME);
+	} else if (strcmp(option->name, "filter") == 0) {
+		complete_field(candidates, completion->offer.profiler->emits);
+	}
+}
+
+static void offer_option(struct candidates *candidates, const struct mp_option *option)
+{
+	auto_buf struct buf word = {};
+	const char letter[] = { '-', option->letter, '\0' };
+
+	buf_printf(&word, "--%s", option->name);
+	candidates_offer(candidates, buf_string(&word), option->help);
+	if (option->letter)
+		candidates_offer(candidates, letter, option->help);
+}
+
+static void complete_option(struct completion *completion)
+{
+	struct candidates *candidates = &completion->candidates;
+	const struct offer *offer = &completion->offer;
+
+	offer_option(candidates, &(struct mp_option){ "help", 'h', .help = "Show the help" });
+	candidates_offer(candidates, "--plugin", "Add a plugin's command");
+	if (!offer->profiler) {
+		candidates_offer(candidates, "--version", "Print the version");
+		return;
+	}
+	offer_for_each(option, offer, offer->profiler->options)
+		offer_option(candidates, option);
+	offer_for_each(option, offer, settings_options)
+		offer_option(candidates, option);
+	if (!(offer->profiler->flags & MP_STANDALONE))
+		candidates_offer(candidates, "--", "Run and measure the program that follows");
+}
+
+static void complete_operand(struct completion *completion)
+{
+	const struct mp_profiler *profiler = completion->offer.profiler;
+	struct candidates *candidates = &completion->candidates;
+	size_t nr_before = completion->line.operands.nr;
+	const char *usage = offer_usage(&completion->offer);
+
+	if (profiler->verbs && !nr_before) {
+		verbs_for_each(verb, profiler)
+			candidates_offer(candidates, verb->name, verb->summary);
+	} else if (nr_before >= profiler->max_operands) {
+		complete_option(completion);
+	} else if (strcmp(usage, "[PATTERN]") == 0) {
+		candidates_offer_events(candidates);
+	} else if ((profiler->flags & MP_STANDALONE) || profiler->verbs) {
+		completion->kind = "files";
+	} else if (!complete_path(completion, usage)) {
+		complete_option(completion);
+	}
+}
+
+/* Reads the words after the command as a run would. Returns the option that awaits a value. */
+static const struct mp_option *read_words(struct completion *completion, char **words)
+{
+	const struct mp_profiler *profiler = completion->offer.profiler;
+	const struct mp_option *awaiting;
+
+	completion->line.sets[0].table = profiler->options;
+	if (!(profiler->flags & MP_STANDALONE))
+		completion->line.sets[1].table = settings_options;
+	awaiting = options_skim(&completion->line, words);
+	completion->offer = offer_for(profiler, &completion->line.operands);
+	return awaiting;
+}
+
+static void complete_argument(struct completion *completion, char **words)
+{
+	const struct mp_option *option = read_words(completion, words);
+	const char *typed = completion->candidates.typed, *equals = strchr(typed, '=');
+
+	if (!option && equals && starts_with(typed, "--")) {
+		option = options_find(&completion->line, typed);
+		completion->candidates.typed = equals + 1;
+		if (!option)
+			return;
+	}
+	if (option)
+		complete_value(completion, option);
+	else if (*typed == '-')
+		complete_option(completion);
+	else
+		complete_operand(completion);
+}
+
+static void complete(struct completion *completion, char **words)
+{
+	struct candidates *candidates = &completion->candidates;
+	bool is_help;
+
+	plugins_load_named(words);
+	plugins_load_installed();
+	is_help = !completion->offer.profiler && words[0] && strcmp(words[0], "help") == 0;
+	words += is_help;
+	if (!completion->offer.profiler && words[0]) {
+		completion->offer.profiler = registry_find(*words++);
+		if (!completion->offer.profiler)
+			return;
+	}
+	if (completion->offer.profiler)
+		complete_argument(completion, words);
+	else if (*candidates->typed == '-')
+		complete_option(completion);
+	else
+		candidates_offer_commands(candidates, 0);
+}
+
+void complete_put_answer(struct buf *out, const struct mp_profiler *profiler, char **words)
+{
+	struct completion completion = { .offer.profiler = profiler, .kind = "words" };
+	const char *word = "", *previous = "";
+	bool is_program = false;
+
+	for (char **at = words; *at; at++) {
+		is_program |= strcmp(word, "--") == 0;
+		previous = word;
+		word = at[1] ? *at : take(*at);
+	}
+	completion.candidates.typed = word;
+	if (is_program) {
+		completion.kind = "program";
+	} else if (strcmp(previous, "--plugin") == 0) {
+		completion.kind = "files";
+	} else if (starts_with(word, "--plugin=")) {
+		completion.kind = "files";
+		completion.candidates.typed += strlen("--plugin=");
+	} else {
+		complete(&completion, words);
+	}
+	buf_printf(out, "%s\n%.*s\n%s", completion.kind, (int)(completion.candidates.typed - word),
+		   word, buf_string(&completion.candidates.lines));
+	buf_fini(&completion.candidates.lines);
+	free(completion.line.operands.items);
+}

@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/error.h"
+#include "core/base/file.h"
+#include "core/command/man.h"
+#include "core/command/offer.h"
+#include "core/command/registry.h"
+#include "core/command/settings.h"
+#include "core/output/sink.h"
+
+/* Left alone, roff would act on these, or print look-alikes that a shell does not take. */
+static void put_escaped(struct buf *out, const char *text, size_t size)
+{
+	static const char special[] = "\\-'`^~\"";
+	static const char *const names[] = { "\\e",   "\\-",   "\\(aq", "\\(ga",
+					     "\\(ha", "\\(ti", "\\(dq" };
+
+	for (size_t i = 0; i < size; i++) {
+		const char *found = strchr(special, text[i]);
+
+		if (text[i] == '.' && (!i || text[i - 1] == '\n'))
+			buf_puts(out, "\\&");
+		if (found)
+			buf_puts(out, names[found - special]);
+		else
+			buf_putc(out, text[i]);
+	}
+}
+
+/* Appends @roff, in which each % stands for one more argument: a plain text, or NULL for none. */
+static void put(struct buf *out, const char *roff, ...)
+{
+	va_list args;
+
+	va_start(args, roff);
+	for (; *roff; roff++) {
+		const char *text = *roff == '%' ? va_arg(args, const char *) : NULL;
+
+		if (text)
+			put_escaped(out, text, strlen(text));
+		else if (*roff != '%')
+			buf_putc(out, *roff);
+	}
+	va_end(args);
+}
+
+/* Lines are neither justified nor hyphenated, which would break up the names of options. */
+static void put_title(struct buf *out, const char *command, const char *summary)
+{
+	const char *dash = command ? "-" : NULL;
+
+	put(out, ".TH \"memprof%%\" 1 \"\" \"memprof " MEMPROF_VERSION "\" \"memprof manual\"\n",
+	    dash, command);
+	put(out, ".ds AD l\n.nr HY 0\n.ad l\n.nh\n.SH NAME\nmemprof%% \\- %\n", dash, command,
+	    summary);
+}
+
+/* An empty line ends a paragraph, indented lines stay as they are, and the rest is filled. */
+static void put_paragraphs(struct buf *out, const char *text, const char *end)
+{
+	bool is_verbatim = false, has_text = false, has_ended = false;
+
+	for (size_t size; text < end; text += size + 1) {
+		bool is_indented = *text == ' ';
+
+		size = strcspn(text, "\n");
+		if (is_verbatim && !is_indented)
+			buf_puts(out, ".EE\n");
+		if (size && has_text && has_ended)
+			buf_puts(out, ".PP\n");
+		if (!is_verbatim && is_indented)
+			buf_puts(out, ".EX\n");
+		is_verbatim = is_indented;
+		has_ended = !size;
+		has_text |= size > 0;
+		put_escaped(out, text, size);
+		if (size)
+			buf_putc(out, '\n');
+	}
+	if (is_verbatim)
+		buf_puts(out, ".EE\n");
+}
+
+static void put_options(struct buf *out, const char *heading, const struct offer *offer,
+			const struct mp_option *table)
+{
+	if (offer_seek(offer, table))
+		buf_puts(out, heading);
+	offer_for_each(option, offer, table) {
+		buf_puts(out, ".TP\n");
+		if (option->letter)
+			put(out, "\\fB\\-%\\fR, ", (char[]){ option->letter, '\0' });
+		put(out, "\\fB\\-\\-%\\fR", option->name);
+		if (option->alias)
+			put(out, ", \\fB\\-\\-%\\fR", option->alias);
+		if (option->argument)
+			put(out, option->type == MP_OPTION_OPTIONAL ? "[=\\fI%\\fR]" : " \\fI%\\fR",
+			    option->argument);
+		put(out, "\n%\n", option->help);
+	}
+}
+
+static void put_verb(struct buf *out, const struct offer *offer)
+{
+	const char *before = "Options: ";
+
+	put(out, ".TP\n\\fB%\\fR %\n%.\n", offer->verb->name, offer_usage(offer),
+	    offer->verb->summary);
+	if (!offer->verb->options || !offer_seek(offer, offer->profiler->options))
+		return;
+	offer_for_each(option, offer, offer->profiler->options) {
+		put(out, "%\\fB\\-\\-%\\fR", before, option->name);
+		before = ", ";
+	}
+	buf_puts(out, ".\n");
+}
+
+static void put_command(struct buf *out, const struct mp_profiler *profiler)
+{
+	static const char examples_heading[] = "Examples:\n";
+	const struct offer offer = { profiler };
+	const char *help = profiler->help ?: "", *end = help + strlen(help);
+	const char *examples = strstr(help, examples_heading);
+
+	put_title(out, profiler->name, profiler->summary);
+	put(out, ".SH SYNOPSIS\n\\fBmemprof %\\fR %\n", profiler->name, offer_usage(&offer));
+	put(out, ".SH DESCRIPTION\n%.\n", profiler->summary);
+	if (*help && help != examples)
+		buf_puts(out, ".PP\n");
+	put_paragraphs(out, help, examples ?: end);
+	if (profiler->verbs)
+		buf_puts(out, ".SH VERBS\n");
+	verbs_for_each(verb, profiler)
+		put_verb(out, &(struct offer){ profiler, verb });
+	put_options(out, ".SH OPTIONS\n", &offer, profiler->options);
+	put_options(out, ".SH COMMON OPTIONS\nWith no target, all processes are measured.\n",
+		    &offer, settings_options);
+	if (profiler->emits)
+		buf_puts(out, ".SH FIELDS\n");
+	for (size_t i = 0; profiler->emits && i < profiler->emits->nr_fields; i++)
+		put(out, ".TP\n\\fB%\\fR\n\\&%\n", profiler->emits->fields[i].name,
+		    profiler->emits->fields[i].help);
+	if (examples) {
+		buf_puts(out, ".SH EXAMPLES\n");
+		put_paragraphs(out, examples + strlen(examples_heading), end);
+	}
+	buf_puts(out, ".SH SEE ALSO\n.BR memprof (1),\nwhich says where the full manual is.\n");
+}
+
+static const char overview_start[] =
+	".SH SYNOPSIS\n"
+	"\\fBmemprof\\fR \\fICOMMAND\\fR [options] [\\fB\\-\\-\\fR \\fIPROGRAM ARGS\\fR]\n"
+	".SH DESCRIPTION\n"
+	"memprof shows what a process does to memory and which line is to blame: live, cheaply,\n"
+	"and also on machines that have no hardware counters.\n"
+	"It measures a PROGRAM that it starts, the processes of \\fB\\-p\\fR, or the whole machine.\n"
+	".PP\n"
+	"Results go to standard output, and notes to standard error.\n"
+	"Ctrl\\-C prints the results so far.\n"
+	"An ordinary user gets less than root; \\fBmemprof doctor\\fR tells what, and why.\n"
+	".SH COMMANDS\n";
+
+static const char overview_end[] =
+	".SH OPTIONS\n"
+	"Each command's page has its options. These go with any, or with none:\n"
+	".TP\n\\fB\\-h\\fR, \\fB\\-\\-help\\fR\nList the commands, or a command's options\n"
+	".TP\n\\fB\\-\\-plugin\\fR \\fIFILE.so\\fR\nAdd the command that this plugin defines\n"
+	".PP\nThese stand in place of a command:\n"
+	".TP\n\\fB\\-\\-version\\fR\nPrint the version\n"
+	".TP\n\\fB\\-\\-man\\fR \\fIFOLDER\\fR\nWrite these pages, and those of the plugins\n"
+	".SH EXIT STATUS\n"
+	"2 for a mistake in the command line, 1 for a failure, and otherwise PROGRAM's own, or 0.\n"
+	".SH FILES\n"
+	"These lie beside the program's \\fIbin\\fR folder, as in \\fI/usr\\fR or \\fI/usr/local\\fR.\n"
+	".TP\n.I share/doc/memprof/README.md\nThe full manual begins here\n"
+	".TP\n.I lib/memprof/plugins/*.so\nPlugins that are always loaded\n"
+	".SH SEE ALSO\n"
+	".BR perf (1),\n.BR perf_event_open (2)\n";
+
+static void put_overview(struct buf *out)
+{
+	const struct mp_profiler *profiler = NULL;
+
+	put_title(out, NULL, "Show what a process does to memory");
+	buf_puts(out, overview_start);
+	while ((profiler = registry_next(profiler)))
+		put(out, ".TP\n\\fB%\\fR\n%; see \\fBmemprof\\-%\\fR(1)\n", profiler->name,
+		    profiler->summary, profiler->name);
+	buf_puts(out, overview_end);
+}
+
+int man_save_pages(const char *folder)
+{
+	const struct mp_profiler *profiler = NULL;
+	auto_buf struct buf page = {};
+	int err = file_make_folders(folder);
+
+	if (err)
+		return mp_error(-err, "cannot create %s: %s", folder, strerror(-err));
+	put_overview(&page);
+	err = sink_save(&page, "%s/memprof.1", folder);
+	while (!err && (profiler = registry_next(profiler))) {
+		put_command(&page, profiler);
+		err = sink_save(&page, "%s/memprof-%s.1", folder, profiler->name);
+	}
+	return err;
+}

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/command/offer.h"
+#include "core/command/settings.h"
+
+struct offer offer_for(const struct mp_profiler *profiler, const struct mp_strings *operands)
+{
+	verbs_for_each(verb, profiler) {
+		if (operands->nr && strcmp(verb->name, operands->items[0]) == 0)
+			return (struct offer){ profiler, verb };
+	}
+	return (struct offer){ profiler };
+}
+
+const char *offer_usage(const struct offer *offer)
+{
+	if (offer->verb)
+		return offer->verb->usage ?: "[options]";
+	if (offer->profiler->usage)
+		return offer->profiler->usage;
+	return offer->profiler->flags & MP_STANDALONE ? "[options]" : "[options] [-- PROGRAM ARGS]";
+}
+
+static bool is_among(const char *word, const char *words)
+{
+	size_t size = strlen(word);
+
+	for (const char *at = words; at && (at = strstr(at, word)); at++) {
+		if ((at == words || at[-1] == ' ') && (!at[size] || at[size] == ' '))
+			return true;
+	}
+	return false;
+}
+
+static const struct mp_option *find(const struct mp_option *table, const char *name)
+{
+	for (const struct mp_option *option = table; option && option->name; option++) {
+		if (strcmp(option->name, name) == 0)
+			return option;
+	}
+	return NULL;
+}
+
+static bool is_offered(const struct offer *offer, const struct mp_option *option)
+{
+	const struct mp_profiler *profiler = offer->profiler;
+
+	if (find(settings_options, option->name) != option)
+		return !offer->verb || !offer->verb->options ||
+		       is_among(option->name, offer->verb->options);
+	if ((profiler->flags & MP_LIVE_ONLY) && is_among(option->name, "input symfs"))
+		return false;
+	return !(profiler->flags & MP_STANDALONE) && !is_among(option->name, profiler->refuses) &&
+	       !find(profiler->options, option->name);
+}
+
+const struct mp_option *offer_seek(const struct offer *offer, const struct mp_option *option)
+{
+	for (; option && option->name; option++) {
+		if (is_offered(offer, option))
+			return option;
+	}
+	return NULL;
+}

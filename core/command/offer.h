@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What a descriptor offers to its user: the common ground of help, man pages and completion. */
+#ifndef MEMPROF_CORE_COMMAND_OFFER_H
+#define MEMPROF_CORE_COMMAND_OFFER_H
+
+#include <memprof/profiler.h>
+
+#include "core/base/util.h"
+
+struct offer {
+	const struct mp_profiler *profiler;
+	const struct mp_verb *verb; /* NULL for the command as a whole */
+};
+
+/* With the verb that the first of @operands names, if it names one. */
+struct offer offer_for(const struct mp_profiler *profiler, const struct mp_strings *operands);
+
+/* What follows the command's name, or the verb. */
+const char *offer_usage(const struct offer *offer);
+
+/* From @option on, the first of its table that is offered; or NULL. @option may be NULL. */
+const struct mp_option *offer_seek(const struct offer *offer, const struct mp_option *option);
+
+/* @table is the profiler's own or settings_options. */
+#define offer_for_each(option, offer, table)                                    \
+	for (const struct mp_option *option = offer_seek(offer, table); option; \
+	     option = offer_seek(offer, option + 1))
+
+#define verbs_for_each(verb, profiler) \
+	for (const struct mp_verb *verb = (profiler)->verbs; verb && verb->name; verb++)
+
+#endif
