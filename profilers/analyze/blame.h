@@ -17,7 +17,8 @@ struct culprit {
 	const char *file;
 	u32 line;
 	u64 count, line_count;
-	double share; /* of the ranking's total, from 0 to 1 */
+	u64 nr_events; /* the lines of events.jsonl behind @count */
+	double share;  /* of the ranking's total, from 0 to 1 */
 };
 
 /* The code behind one metric, in one window or in a whole run. */
@@ -37,9 +38,9 @@ struct blame {
 	size_t top;	    /* the most culprits that a ranking keeps */
 
 	VEC(struct blame_ranking) rankings;
-	VEC(const char *) notes; /* what limits the results; raw text, for reports */
+	string_vec notes; /* what limits the results; raw text, for reports */
 	struct interns texts;
-	struct code_names *names;
+	struct map index; /* of the rankings */
 };
 
 #define auto_blame guarded(blame_fini)
@@ -52,7 +53,7 @@ int blame_ask(struct blame *blame, const struct recorded_run *run, enum metric m
 
 /* Fills in all that was asked for, with one pass over each folder's events, and prints the notes.
  */
-int blame_find(struct blame *blame);
+int blame_scan(struct blame *blame);
 
 /* NULL if it was not asked for, or has no culprit. */
 const struct blame_ranking *blame_get(const struct blame *blame, const struct recorded_run *run,

@@ -25,7 +25,8 @@ struct change {
 	struct interval percent;    /* of the old mean; INFINITY for a rise from 0 */
 	enum change_verdict verdict;
 	bool is_estimate; /* a counter ran only a part of the time */
-	bool fails;	  /* the gate */
+	bool is_new_program, is_gated, fails;
+	double seconds[2]; /* for a rate, the mean length of the old and of the new runs; else 1 */
 };
 
 /* Set the options, and leave the rest zero. The runs must outlive it. */
@@ -36,8 +37,8 @@ struct comparison {
 	const char *basis; /* --compare-by: "total", "rate", or NULL to choose */
 
 	VEC(struct change) changes; /* by program, and then by metric */
-	VEC(const char *) notes;    /* raw text, for reports */
-	struct interns texts;
+	string_vec notes;	    /* raw text, for reports */
+	size_t nr_old_runs, nr_new_runs;
 };
 
 #define auto_comparison guarded(comparison_fini)
@@ -59,5 +60,10 @@ int comparison_save(const struct comparison *comparison, const char *folder);
 
 /* Call it last: an error, with its message, unless --fail-above passes or was not given. */
 int comparison_gate(const struct comparison *comparison);
+
+/* What the parts of the comparison share. */
+double change_standard_error(const struct change *change);
+bool change_exceeds_limit(const struct comparison *comparison, const struct change *change);
+void comparison_apply_limit(struct comparison *comparison);
 
 #endif

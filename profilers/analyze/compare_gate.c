@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* --fail-above: a rise fails only if it is beyond both the limit and the noise. */
+#include <memprof/error.h>
+
+#include "profilers/analyze/compare.h"
+
+#define FALSE_ALARMS 0.025
+#define BYTES_PER_PAGE 4096
+
+/* With t = sqrt(n) tan(angle), Student's density is in proportion to cos(angle)^(n - 1). */
+static double chance_above(double t, double n)
+{
+	const int panels = 2000;
+	double start = atan(t / sqrt(n)), step = (M_PI_2 - start) / panels, sum = 0;
+
+	for (int i = 0; i < panels; i++)
+		sum += pow(cos(start + (i + 0.5) * step), n - 1);
+	return sum * step * exp(lgamma((n + 1) / 2) - lgamma(n / 2)) / sqrt(M_PI);
+}
+
+static double excess_of(const struct comparison *comparison, const struct change *change)
+{
+	return change->difference.estimate - change->old.mean * comparison->fail_above / 100;
+}
+
+/* Single runs have no spread, but even independent events vary by the root of their number. */
+static double counting_noise(const struct change *change)
+{
+	double unit = metric_is_bytes(change->metric) ? BYTES_PER_PAGE : 1;
+
+	return 2 * sqrt(unit * (change->old.mean / change->seconds[0] +
+				change->new.mean / change->seconds[1]));
+}
+
+/* The chance of a false alarm is shared out among the @nr_noisy changes that could raise one. */
+static bool is_beyond_noise(const struct comparison *comparison, const struct change *change,
+			    size_t nr_noisy)
+{
+	size_t fewer = MIN(change->old.nr, change->new.nr),
+	       more = MAX(change->old.nr, change->new.nr);
+	double error = change_standard_error(change);
+
+	if (change->verdict == CHANGE_NO_INTERVAL)
+		return change->difference.estimate > counting_noise(change);
+	if (!(change->percent.low > comparison->fail_above))
+		return false;
+	return error == 0 || chance_above(excess_of(comparison, change) / error,
+					  (double)(fewer > 1 ? 2 * (fewer - 1) : more - 1)) <
+				     FALSE_ALARMS / (double)nr_noisy;
+}
+
+bool change_exceeds_limit(const struct comparison *comparison, const struct change *change)
+{
+	return change->is_gated && change->percent.estimate > comparison->fail_above;
+}
+
+/* Samples tell of the profiler, and a metric that only the new runs have has not risen. */
+static bool is_gated(const struct comparison *comparison, const struct change *change)
+{
+	if (comparison->metrics)
+		return !change->is_new_program;
+	return change->old.nr && change->metric != METRIC_SAMPLES &&
+	       change->metric != METRIC_LBR_SAMPLES && change->metric != METRIC_LBR_ENTRIES;
+}
+
+void comparison_apply_limit(struct comparison *comparison)
+{
+	size_t nr_noisy = 0;
+
+	vec_for_each(change, &comparison->changes) {
+		change->is_gated = is_gated(comparison, change);
+		nr_noisy += change->is_gated && change_standard_error(change) > 0;
+	}
+	vec_for_each(change, &comparison->changes)
+		change->fails = (change->is_gated && change->verdict == CHANGE_NOT_MEASURED) ||
+				(change_exceeds_limit(comparison, change) &&
+				 is_beyond_noise(comparison, change, nr_noisy));
+}
+
+static void put_name(struct buf *list, const struct change *change, size_t *nr)
+{
+	const size_t most = 5;
+
+	if (++*nr <= most)
+		buf_printf(list, "%s%s%s%s", *nr > 1 ? ", " : "", metric_name(change->metric),
+			   *change->program ? " of " : "", change->program);
+	else if (*nr == most + 1)
+		buf_puts(list, " and more");
+}
+
+int comparison_gate(const struct comparison *comparison)
+{
+	auto_buf struct buf risen = {}, unmeasured = {}, doubtful = {};
+	size_t nr_gated = 0, nr_risen = 0, nr_unmeasured = 0, nr_doubtful = 0;
+	double limit = comparison->fail_above;
+
+	if (isnan(limit))
+		return 0;
+	vec_for_each(change, &comparison->changes) {
+		nr_gated += change->is_gated;
+		if (change->fails && change->verdict == CHANGE_NOT_MEASURED)
+			put_name(&unmeasured, change, &nr_unmeasured);
+		else if (change->fails)
+			put_name(&risen, change, &nr_risen);
+		else if (change_exceeds_limit(comparison, change))
+			put_name(&doubtful, change, &nr_doubtful);
+	}
+	if (nr_doubtful)
+		mp_note("above %g%%, but within the noise, so not failed: %s; more runs would tell",
+			limit, buf_string(&doubtful));
+	if (nr_risen)
+		return mp_error(ERANGE,
+				"--fail-above %g: %s rose by more than %g%% from '%s' to '%s'",
+				limit, buf_string(&risen), limit, comparison->old_name,
+				comparison->new_name);
+	if (nr_unmeasured)
+		return mp_error(
+			ENODATA,
+			"--fail-above cannot judge what was not measured in both sets: %s; record both in the same way, or choose metrics with --metric",
+			buf_string(&unmeasured));
+	if (!nr_gated)
+		return mp_error(
+			ENODATA,
+			"--fail-above has nothing to judge: '%s' measured no metric; record it again",
+			comparison->old_name);
+	return 0;
+}
