@@ -96,14 +96,20 @@ static void note_unusable_file(struct blame *blame, struct module *module)
 			module->name);
 }
 
-/* What was inlined from a system header, such as a vector's operator[], is its caller's doing. */
+static bool is_the_systems(const char *path)
+{
+	return starts_with(path, "/usr/include/") || starts_with(path, "/usr/lib/") ||
+	       starts_with(path, "/usr/lib64/") || starts_with(path, "/rustc/");
+}
+
+/* The system's inlined code, such as a vector's operator[], means less than its caller. */
 static const struct mp_frame *telling_frame(const struct site *site)
 {
 	const struct mp_frame *frame = site->frames;
 
 	while ((frame->flags & MP_FRAME_INLINED) &&
-	       (!frame->file || !frame->function || starts_with(frame->file, "/usr/include/") ||
-		starts_with(frame->file, "/usr/lib/") || starts_with(frame->file, "/rustc/")))
+	       (!frame->file || !frame->function || is_the_systems(frame->file) ||
+		is_the_systems(frame->module)))
 		frame++;
 	return frame;
 }
