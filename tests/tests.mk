@@ -81,8 +81,9 @@ format:
 lint:
 	@$(PACKAGES) install build lint
 	@clang-format --dry-run -Werror $(C_FILES)
+	$(PYTHON) tests/setup/layers.py
 	$(PYTHON) -m flake8 tests
-	$(PYTHON) -m mypy --strict --cache-dir build/mypy tests/bench
+	$(PYTHON) -m mypy --strict --cache-dir build/mypy tests/bench tests/setup
 	shellcheck $(SCRIPTS)
 	NODE_PATH=/usr/share/nodejs eslint -f unix --no-eslintrc -c tests/setup/eslint.json $(JS_FILES)
 	tsc --allowJs --checkJs --noEmit --strict --skipLibCheck --target es2021 $(JS_FILES) \
