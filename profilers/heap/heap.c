@@ -211,10 +211,9 @@ static int heap_finish(struct mp_node *node)
 	err = err ?: heap_end_all_books(heap, node->interval_start_ns, HEAP_DETACHED);
 	if (!err && heap->allocs.nr && !heap->nr_allocating)
 		mp_note("no --alloc event gave a block");
-	err = err ?: heap_reports_print(heap);
-	/* The core prints nothing more after a failure. */
-	err = err ?: sink_flush(&node->run->writer.sink);
-	return err ?: journal_finish(heap);
+	if (!err)
+		journal_finish(heap);
+	return err ?: heap_reports_print(heap);
 }
 
 static void release_books(void *books)

@@ -110,11 +110,17 @@ int journal_flush(struct heap *heap)
 	return err ? give_up_writer(&heap->journal, err) : 0;
 }
 
-int journal_finish(struct heap *heap)
+void journal_finish(struct heap *heap)
 {
-	if (heap->journal.err)
-		return mp_error(-heap->journal.err, "%s is partial: %m", heap->save);
-	return heap->journal.writer ? heap_writer_finish(heap->journal.writer) : 0;
+	int err = heap->journal.err;
+
+	if (!err && heap->journal.writer)
+		err = heap_writer_finish(heap->journal.writer);
+	/* Not an error of the node's, which would lose its flame graph too. */
+	if (err) {
+		mp_note("%s is partial: %s", heap->save, strerror(-err));
+		heap->node->run->is_incomplete = true;
+	}
 }
 
 int journal_put(struct books *books, struct heap_item *item)

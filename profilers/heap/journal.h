@@ -25,8 +25,8 @@ extern const struct mp_event block_event;
 
 int journal_open(struct heap *heap);
 int journal_flush(struct heap *heap);
-/* Fails if any write has. */
-int journal_finish(struct heap *heap);
+/* If any write has failed, it says so, and the run will fail. */
+void journal_finish(struct heap *heap);
 /* Gives the item the number and the time of the books. */
 int journal_put(struct books *books, struct heap_item *item);
 int journal_allocation(struct books *books, const struct block *block, u32 tid, bool is_remainder);

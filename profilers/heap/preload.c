@@ -283,7 +283,7 @@ static void note_what_was_hidden(const struct preload *preload)
 		mp_note("cannot see the heap of %s%s: an allocator of its own comes before the interposer; name its functions with --alloc and --free",
 			preload->shadowed,
 			preload->nr_shadowed > 1 ? " and of other processes" : "");
-	else if (!heap->nr_allocating && !heap->sample_bytes)
+	else if (!heap->nr_allocating && !heap->sample_bytes && !heap->node->parent)
 		mp_note("%s never called a library's malloc(); if it has an allocator of its own, name its functions with --alloc and --free",
 			name);
 }

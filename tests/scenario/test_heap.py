@@ -215,8 +215,9 @@ def test_the_target_outlives_a_killed_memprof(anyone):
 
 def test_a_recording_that_cannot_be_written_does_not_end_the_program(sanitized):
     result = sanitized.run(f"""mkfifo pipe; head -c 12 pipe >/dev/null &
-        {HEAP} --leaks --save pipe -- sh -c 'sleep 0.3; heaps mallocs 5000'
-        status=$?; part status; echo $status""")
+        {HEAP} --leaks --save pipe --flame-graph g.folded -- sh -c 'sleep 0.3; heaps mallocs 5000'
+        status=$?; part status; echo $status; part graph; cat g.folded""")
+    assert "leak_here 5000\n" in result.part("graph")
     assert under(result.records(), "leak_here") == (5000, 5)
     assert "the run goes on" in result.notes[0] and "pipe is partial" in result.notes[1]
     assert result.part("status") == "1\n"

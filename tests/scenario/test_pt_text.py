@@ -224,6 +224,7 @@ MISTAKES = {
     "empty": ("trace", "", 1, "trace is empty"),
     "gzip": ("trace", gzip.compress(TEXT.encode()), 1, "zcat"),
     "UTF-16": ("trace", TEXT.encode("utf-16"), 1, "iconv"),
+    "old Mac": ("trace", TEXT.replace("\n", "\r"), 1, "end in CR alone"),
     "missing": ("nothing", TEXT, 1, "cannot open nothing"),
     "folder": (".", TEXT, 2, "is a folder"),
     "live": ("trace --duration 1", TEXT, 2, "--duration does not go with"),

@@ -28,7 +28,7 @@ enum {
 struct file {
 	const char *name;
 	int fd;
-	bool is_stream, has_ended, has_branches;
+	bool is_stream, has_ended, has_branches, has_lone_returns;
 	u64 offset, size;
 	struct buf rest; /* of a stream: the beginning of a line */
 	char magic[8];
@@ -233,6 +233,9 @@ static int decode(struct piece_source *source, struct piece *piece, void **state
 	start = file->is_stream ? 0 : read_lines(file, piece, text);
 	if (start < 0 || (size_t)start == text->size)
 		return MIN(start, 0);
+	if (!piece->offset)
+		file->has_lone_returns = !memchr(text->data + start, '\n', text->size - start) &&
+					 memchr(text->data + start, '\r', text->size - start - 1);
 	counts.lines[LINE_OTHER] = drop_cut_line(text, start);
 	if (text->size == (size_t)start || text->data[text->size - 1] != '\n')
 		buf_putc(text, '\n');
@@ -272,6 +275,11 @@ static int check_magic(const struct file *file)
 		if (memcmp(file->magic, other->magic, strlen(other->magic)) == 0)
 			return mp_error(EBADMSG, "%s is %s", file->name, other->what);
 	}
+	if (file->has_lone_returns)
+		return mp_error(
+			EBADMSG,
+			"the lines of %s end in CR alone; convert it with \"tr '\\r' '\\n'\"",
+			file->name);
 	return 0;
 }
 
