@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <poll.h>
 
-#include "core/base/destination.h"
 #include "core/base/file.h"
 
 int file_read_fd(struct buf *out, int fd)
@@ -78,9 +77,4 @@ int file_write_all(int fd, const void *data, size_t size)
 		}
 	}
 	return 0;
-}
-
-int file_make_folders(const char *path)
-{
-	return destination_make_folder(path);
 }

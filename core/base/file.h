@@ -15,7 +15,4 @@ long file_read_number(long otherwise, const char *path_format, ...)
 
 int file_write_all(int fd, const void *data, size_t size);
 
-/* Creates a folder and its missing parents. */
-int file_make_folders(const char *path);
-
 #endif

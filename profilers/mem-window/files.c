@@ -3,6 +3,7 @@
 #include <sys/utsname.h>
 #include <uuid/uuid.h>
 
+#include "core/base/destination.h"
 #include "core/base/file.h"
 #include "core/output/json.h"
 #include "core/output/text.h"
@@ -43,10 +44,7 @@ int files_open(struct files **out, const char *folder, bool with_events)
 		return -ENOMEM;
 	uuid_generate_random(id);
 	uuid_unparse_lower(id, files->run_id);
-	err = *folder ? file_make_folders(folder) : -ENOENT;
-	if (err)
-		return mp_error(-err, "cannot create the folder '%s': %m; choose another with -o",
-				folder);
+	err = destination_make_folder(folder);
 	for (int i = 0; !err && i < NR_FILES; i++) {
 		auto_buf struct buf path = {};
 

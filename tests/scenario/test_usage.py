@@ -28,7 +28,7 @@ MISTAKES = [
     ("mem-window -i 5 --window 1 -- touch ran", 2, "give one of them"),
     ("mem-window --emit-events -- touch ran", 2, "-o DIR"),
     ("mem-window --overwrite -- touch ran", 2, "leave it out"),
-    ("mem-window -o /dev/null/x -- touch ran", 1, "cannot create the folder"),
+    ("mem-window -o /dev/null/x -- touch ran", 1, "cannot write to '/dev/null/x'"),
     ("mem-window -- no-such-program", 1, "cannot run 'no-such-program'"),
     ("mem-window -o run -- /etc/passwd", 1, "Permission denied"),
     ("mem-window -o - -- touch ran", 2, "--format json"),

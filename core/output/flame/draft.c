@@ -9,7 +9,7 @@
 
 void draft_init(struct draft *draft)
 {
-	*draft = (struct draft){};
+	*draft = (struct draft){ .to.folder = -1 };
 	sink_init(&draft->sink);
 }
 
@@ -20,12 +20,12 @@ void draft_fini(struct draft *draft)
 	spool_free(take(sink->spool));
 	/* A full disk can end the file in mid-line. */
 	if (draft->begun && sink->path && sink->is_file && ftruncate(sink->fd, draft->committed) &&
-	    !draft->temporary)
+	    !*draft->temporary)
 		mp_note("the end of '%s' is incomplete", sink->path);
 	sink_fini(sink);
-	if (draft->temporary)
-		unlink(draft->temporary);
-	free(draft->temporary);
+	if (*draft->temporary)
+		unlinkat(draft->to.folder, draft->temporary, 0);
+	destination_fini(&draft->to);
 	draft_init(draft);
 }
 
@@ -34,31 +34,35 @@ static int cannot_write(const char *path)
 	return mp_error(errno, "cannot write to '%s': %m; choose another path", path);
 }
 
+static int open_temporary(struct draft *draft)
+{
+	const struct destination *to = &draft->to;
+	struct destination beside = { to->path, to->folder };
+
+	if (to->status.st_mode && faccessat(to->folder, to->name, W_OK, 0))
+		return cannot_write(to->path);
+	snprintf(draft->temporary, sizeof(draft->temporary), "memprof.%" PRIx64 ".part", now_ns());
+	copy_string(beside.name, draft->temporary);
+	return destination_open(&beside, O_WRONLY | O_CREAT, (to->status.st_mode ?: 0666) & 0666);
+}
+
 static int draft_open(struct draft *draft, const char *path)
 {
-	struct stat status = { .st_mode = S_IFREG | 0666 };
-	bool exists = lstat(path, &status) == 0;
+	struct destination *to = &draft->to;
 	struct sink *sink = &draft->sink;
-	auto_free char *temporary = NULL;
+	int err;
 
 	if (sink->path || strcmp(path, "-") == 0)
 		return 0;
-	if (exists && access(path, W_OK) && errno != ENOENT)
-		return cannot_write(path);
-	if (S_ISREG(status.st_mode) &&
-	    asprintf(&temporary, "%s.%" PRIx64 ".part", path, now_ns()) < 0)
-		return -ENOMEM;
+	sink->fd = -1;
 	sink->path = strdup(path);
-	if (!sink->path)
-		return -ENOMEM;
-	sink->fd =
-		open(temporary ?: path, O_WRONLY | O_CREAT | O_CLOEXEC | (temporary ? O_EXCL : 0),
-		     status.st_mode & 0666);
-	if (sink->fd < 0 || fstat(sink->fd, &status))
-		return cannot_write(path);
-	sink->is_file = S_ISREG(status.st_mode);
-	draft->temporary = take(temporary);
-	return 0;
+	err = sink->path ? destination_find(to, sink->path) : -ENOMEM;
+	if (err)
+		return err;
+	sink->is_file = !to->status.st_mode || S_ISREG(to->status.st_mode);
+	sink->fd = sink->is_file && !to->is_descriptor ? open_temporary(draft) :
+							 destination_open(to, O_WRONLY, 0);
+	return MIN(sink->fd, 0);
 }
 
 int draft_check(struct draft *draft, const char *path)
@@ -66,7 +70,7 @@ int draft_check(struct draft *draft, const char *path)
 	int err = draft_open(draft, path);
 
 	/* A pipe stays open, or its reader would leave. */
-	if (err || draft->temporary)
+	if (err || *draft->temporary)
 		draft_fini(draft);
 	return err;
 }
@@ -88,9 +92,10 @@ int draft_commit(struct draft *draft)
 
 	if (err)
 		return err;
-	if (draft->temporary && rename(draft->temporary, draft->sink.path))
+	if (*draft->temporary &&
+	    renameat(draft->to.folder, draft->temporary, draft->to.folder, draft->to.name))
 		return cannot_write(draft->sink.path);
-	free(take(draft->temporary));
+	*draft->temporary = '\0';
 	draft->committed = lseek(draft->sink.fd, 0, SEEK_CUR);
 	return 0;
 }

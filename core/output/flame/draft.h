@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * An output file that is written under another name, and takes the place of an earlier one only
- * once it is whole. A device, a pipe or a symbolic link is written in place; "-" is standard
- * output.
+ * once it is whole. A device, a pipe or /dev/stdout is written in place; "-" is standard output.
  */
 #ifndef MEMPROF_CORE_OUTPUT_FLAME_DRAFT_H
 #define MEMPROF_CORE_OUTPUT_FLAME_DRAFT_H
 
+#include "core/base/destination.h"
 #include "core/output/sink.h"
 
 struct draft {
 	struct sink sink;
-	char *temporary; /* the name that it has until the first commit */
+	struct destination to;
+	char temporary[32]; /* the name that it has until the first commit */
 	bool begun;
 	off_t committed;
 };

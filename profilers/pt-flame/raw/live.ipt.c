@@ -8,6 +8,7 @@
 #include <sys/timerfd.h>
 
 #include "core/base/error.h"
+#include "core/base/destination.h"
 #include "core/base/file.h"
 #include "core/run/run.h"
 #include "events/perf_open.h"
@@ -134,14 +135,16 @@ static int watch(const struct live *live, int fd)
 
 static int open_recording(struct live *live)
 {
-	int fd = live->tracer.fd =
-		live->path ? open(live->path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) :
-			     open(live->folder, O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
+	int fd = live->tracer.fd = live->path ?
+					   destination_create(live->path, O_RDWR | O_TRUNC, 0666) :
+					   open(live->folder, O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
 	struct stat status;
 
+	if (fd < 0 && live->path)
+		return fd;
 	if (fd < 0)
-		return mp_error(errno, "cannot write the trace to %s: %m; choose another %s",
-				live->path ?: live->folder, live->path ? "path" : "TMPDIR");
+		return mp_error(errno, "cannot write the trace to %s: %m; choose another TMPDIR",
+				live->folder);
 	if (fstat(fd, &status) || !S_ISREG(status.st_mode))
 		return mp_usage_error(
 			"the trace is read back for decoding, so give --record a file");
