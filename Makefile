@@ -2,6 +2,7 @@
 #
 #   make         build build/memprof; installs nothing
 #   make demo    install what the build lacks, build, and watch a bundled workload
+#   make install, make uninstall, make deb: see Documentation/install.md
 #   make test    the same for the tests, and run them
 #   make lint    format, lint and -Werror checks
 #   make bench   measure speed and memory beside the peers

@@ -4,10 +4,12 @@
 
 #include "core/base/error.h"
 #include "core/base/suggest.h"
+#include "core/command/complete.h"
 #include "core/command/help.h"
-#include "core/output/sink.h"
+#include "core/command/man.h"
 #include "core/command/plugins.h"
 #include "core/command/registry.h"
+#include "core/output/sink.h"
 #include "core/run/run.h"
 
 static int unknown_command(const char *name)
@@ -31,21 +33,28 @@ static int run_command(struct buf *text, const char *name, char **argv)
 	if (!profiler)
 		return unknown_command(name);
 	result = run_init(&run, profiler, argv);
-	if (!result && run.root->line.wants_help)
-		help_put_profiler(text, profiler);
-	else if (!result)
+	if (!result && run.root->line.wants_help) {
+		struct offer offer = offer_for(profiler, &run.root->line.operands);
+
+		help_put_command(text, &offer);
+	} else if (!result) {
 		result = run_execute(&run);
+	}
 	run_fini(&run);
 	return result;
 }
 
 static int dispatch(struct buf *text, char **argv)
 {
-	static char *ask_for_help[] = { "--help", NULL };
 	const char *word = argv[0] ?: "--help";
 
 	if (strcmp(word, "help") == 0 && argv[1])
-		return run_command(text, argv[1], ask_for_help);
+		return run_command(text, argv[1], (char *[]){ "--help", argv[2], NULL });
+	if (strcmp(word, "--man") == 0)
+		return argv[1] && *argv[1] != '-' && !argv[2] ?
+			       man_save_pages(argv[1]) :
+			       mp_usage_error(
+				       "--man takes the folder to write the pages in: --man FOLDER");
 	if (strcmp(word, "help") == 0 || strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
 		help_put_overview(text);
 	else if (strcmp(word, "--version") == 0)
@@ -53,6 +62,23 @@ static int dispatch(struct buf *text, char **argv)
 	else
 		return run_command(text, word, argv + 1);
 	return argv[0] ? 0 : 2;
+}
+
+static int obey(struct buf *text, const char *name, char **argv)
+{
+	/* Under the name of the program that it replaces, it is that one command. */
+	bool is_command = strcmp(name, "pt_flame") == 0;
+	int err;
+
+	if (argv[0] && strcmp(argv[0], "--complete") == 0) {
+		complete_put_answer(text, is_command ? registry_find(name) : NULL, argv + 1);
+		return 0;
+	}
+	err = plugins_load_named(argv);
+	if (err)
+		return err;
+	plugins_load_installed();
+	return is_command ? run_command(text, name, argv) : dispatch(text, argv);
 }
 
 static int run_main(const char *name, char **argv)
@@ -66,14 +92,7 @@ static int run_main(const char *name, char **argv)
 			return -errno;
 	}
 	sink_init(&out);
-	result = plugins_load_named(argv);
-	if (!result)
-		plugins_load_installed();
-	/* Under the name of the program that it replaces, it is that one command. */
-	if (!result && strcmp(name, "pt_flame") == 0)
-		result = run_command(&out.buf, name, argv);
-	else if (!result)
-		result = dispatch(&out.buf, argv);
+	result = obey(&out.buf, name, argv);
 	err = sink_close(&out);
 	return err ?: result;
 }

@@ -71,7 +71,7 @@ bench:
 	@$(PYTHON) tests/bench/main.py $(ONLY)
 
 C_FILES = $(shell find core events expr include plugins profilers tests -name '*.[ch]')
-SCRIPTS = .ci/run $(shell grep -rlI '^.!/bin/sh' tests)
+SCRIPTS = .ci/run core/packaging/completion.bash $(shell grep -rlI '^.!/bin/sh' tests core/packaging)
 JS_FILES = $(shell find core profilers -name '*.js')
 TIDY_STAMPS = $(patsubst %,build/tidy/%.ok,$(filter %.c,$(C_FILES)))
 

@@ -103,8 +103,3 @@ void help_put_command(struct buf *out, const struct offer *offer)
 	for (size_t i = 0; emits && i < emits->nr_fields; i++)
 		put_entry(out, emits->fields[i].name, emits->fields[i].help);
 }
-
-void help_put_profiler(struct buf *out, const struct mp_profiler *profiler)
-{
-	help_put_command(out, &(struct offer){ profiler });
-}

@@ -8,6 +8,5 @@
 
 void help_put_overview(struct buf *out);
 void help_put_command(struct buf *out, const struct offer *offer);
-void help_put_profiler(struct buf *out, const struct mp_profiler *profiler);
 
 #endif

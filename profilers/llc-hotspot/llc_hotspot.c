@@ -153,7 +153,8 @@ static void llc_destroy(struct mp_node *node)
 
 static const struct mp_option llc_options[] = {
 	{ "by", 0, MP_OPTION_STRING, AT(by), "VIEW",
-	  "function (the default), line, module, thread, object, field, cacheline or page" },
+	  "function (the default), line, module, thread, object, field, cacheline or page",
+	  .choices = "function line module thread object field cacheline page" },
 	{ "top", 0, MP_OPTION_UINT, AT(top), "ROWS",
 	  "Show so many rows (default: 20 as text, and all as JSON or CSV)", 1, MAX_ROWS },
 	{ "annotate", 0, MP_OPTION_FLAG, AT(annotate), NULL,
@@ -164,7 +165,8 @@ static const struct mp_option llc_options[] = {
 	  "Name heap data by the line that allocated it; needs -- PROGRAM" },
 	{ "lbr", 0, MP_OPTION_FLAG, AT(lbr), NULL, "Add the branches that led there" },
 	{ "method", 0, MP_OPTION_STRING, AT(method), "METHOD",
-	  "precise, counter or timer (default: the first that this machine has)" },
+	  "precise, counter or timer (default: the first that this machine has)",
+	  .choices = "precise counter timer" },
 	{ "event", 'e', MP_OPTION_STRING, AT(event), "EVENT",
 	  "Sample this event, such as dTLB-load-misses, in place of cache misses" },
 	{ "freq", 'F', MP_OPTION_UINT, AT(frequency), "HZ",

@@ -267,6 +267,7 @@ static const struct mp_profiler window_profiler = {
 		"  memprof mem-window -o run1 -- PROGRAM\n"
 		"  memprof mem-window --comm redis-server --per-tid --wss\n",
 	.options = window_options,
+	.refuses = "overwrite record " MP_STACK_OPTIONS,
 	.state_size = sizeof(struct mem_window),
 	.emits = &window_event,
 	.setup = window_setup,

@@ -320,6 +320,7 @@ static const struct mp_profiler task_state_profiler = {
 		"  memprof task-state --flame-graph waits.svg -- PROGRAM\n"
 		"  memprof trace -e 'task-state,page-faults/-N 10/' --order -- PROGRAM\n",
 	.options = task_state_options,
+	.refuses = "cpus overwrite",
 	.state_size = sizeof(struct task_state),
 	.emits = &ended_event,
 	.setup = task_state_setup,

@@ -192,6 +192,7 @@ static const struct mp_profiler top_profiler = {
 		"  memprof top -e 'syscalls:sys_enter_mmap//top-by=len/' -p PID\n"
 		"  memprof top -e 'kmem:kmalloc//key=ksymbol(call_site)/top-by=bytes_alloc/'\n",
 	.options = top_options,
+	.refuses = "overwrite",
 	.state_size = sizeof(struct top),
 	.setup = top_setup,
 	.start = top_start,
