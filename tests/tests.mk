@@ -3,7 +3,7 @@
 # The rules behind make test, make lint and make bench.
 
 export PYTHONDONTWRITEBYTECODE := 1
-.PHONY: workloads units guests
+.PHONY: workloads units guests soak
 
 WORKLOADS := $(patsubst tests/%.c,$(O)/%,$(wildcard tests/workloads/*.c))
 # A driver lets a Python test call one part of memprof.
@@ -63,6 +63,14 @@ test:
 		$(if $(HOST_ARCH),build/prometheus)
 	@$(MAKE) $(SANITIZED) program units
 	$(PYTHON) -m pytest -c tests/pytest.ini -n auto --maxprocesses 4 $(PYTEST_FLAGS) $(or $(ONLY),tests)
+
+# Not exported: without it, make test runs the short form of the same tests.
+SOAK_SECONDS ?= 300
+
+soak:
+	@$(PACKAGES) install build test
+	@$(MAKE) program workloads $(if $(filter amd64,$(HOST_ARCH)),guests)
+	SOAK_SECONDS=$(SOAK_SECONDS) $(PYTHON) -m pytest -c tests/pytest.ini -s $(PYTEST_FLAGS) tests/soak
 
 bench:
 	@$(PACKAGES) install build bench
