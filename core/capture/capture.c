@@ -22,7 +22,7 @@ static size_t default_ring_pages(const struct capture *capture, size_t nr_cpus)
 	size_t bytes = RING_BYTES;
 
 	if (capture->nr_ring_sources == 0)
-		return MAX(SIDE_RING_BYTES / getpagesize(), 1);
+		return MAX(SIDE_RING_BYTES / (size_t)getpagesize(), 1);
 	vec_for_each(source, &capture->sources.list) {
 		if ((*source)->has_stack && (*source)->attr.sample_stack_user)
 			bytes = STACK_RING_BYTES;
@@ -54,7 +54,7 @@ static int add_ring(struct capture *capture, struct ring role, size_t pages, u64
 static int try_rings(struct capture *capture, const struct target *target,
 		     const struct settings *settings, size_t pages)
 {
-	size_t side_pages = MIN(MAX(SIDE_RING_BYTES / getpagesize(), 1), MAX(pages, 8));
+	size_t side_pages = MIN(MAX(SIDE_RING_BYTES / (size_t)getpagesize(), 1), MAX(pages, 8));
 	bool apart = settings->overwrite || capture->wakes_for_tasks;
 	int err = 0;
 

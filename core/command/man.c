@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/error.h"
-#include "core/base/file.h"
+#include "core/base/destination.h"
 #include "core/command/man.h"
 #include "core/command/offer.h"
 #include "core/command/registry.h"
@@ -192,10 +192,10 @@ int man_save_pages(const char *folder)
 {
 	const struct mp_profiler *profiler = NULL;
 	auto_buf struct buf page = {};
-	int err = file_make_folders(folder);
+	int err = destination_make_folder(folder);
 
 	if (err)
-		return mp_error(-err, "cannot create %s: %s", folder, strerror(-err));
+		return err;
 	put_overview(&page);
 	err = sink_save(&page, "%s/memprof.1", folder);
 	while (!err && (profiler = registry_next(profiler))) {

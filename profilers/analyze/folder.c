@@ -4,6 +4,7 @@
 
 #include <memprof/error.h>
 
+#include "core/base/destination.h"
 #include "core/base/file.h"
 #include "profilers/analyze/folder.h"
 
@@ -112,7 +113,7 @@ static int mark(const struct analysis *analysis)
 int folder_prepare(const struct analysis *analysis)
 {
 	const char *output = analysis->options.output;
-	int err = *output ? file_make_folders(output) : -ENOENT;
+	int err = *output ? destination_make_folder(output) : -ENOENT;
 	auto_buf struct buf old = {};
 	bool is_marked;
 

@@ -4,6 +4,7 @@
 #include <ftw.h>
 #include <math.h>
 
+#include "core/base/destination.h"
 #include "core/base/file.h"
 #include "events/cpus.h"
 #include "profilers/mem-window/files.h"
@@ -16,7 +17,7 @@ static void write_file(const char *root, const char *folder, const char *name, c
 	auto_close int fd = -1;
 
 	buf_printf(&path, "%s/%s", root, folder);
-	assert_int_equal(file_make_folders(buf_string(&path)), 0);
+	assert_int_equal(destination_make_folder(buf_string(&path)), 0);
 	buf_printf(&path, "/%s", name);
 	fd = creat(buf_string(&path), 0600);
 	assert_int_equal(file_write_all(fd, text, strlen(text)), 0);

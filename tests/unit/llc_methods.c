@@ -10,6 +10,7 @@
 #include <sys/utsname.h>
 
 #include "core/base/error.h"
+#include "core/base/destination.h"
 #include "core/base/file.h"
 #include "core/capture/source.h"
 #include "events/perf_open.h"
@@ -58,7 +59,7 @@ static void add_file(const char *root, const char *entry)
 
 	buf_printf(&path, "%s/%.*s", root, (int)(text - 1 - entry), entry);
 	folder = strdup(buf_string(&path));
-	assert_int_equal(file_make_folders(dirname(folder)), 0);
+	assert_int_equal(destination_make_folder(dirname(folder)), 0);
 	fd = creat(buf_string(&path), 0600);
 	assert_int_equal(file_write_all(fd, text, strlen(text)), 0);
 }

@@ -7,7 +7,7 @@
 #include <libgen.h>
 
 #include "core/base/error.h"
-#include "core/base/file.h"
+#include "core/base/destination.h"
 #include "events/sampled.h"
 #include "tests/unit/unit.h"
 
@@ -54,7 +54,7 @@ static void make_tree(void)
 
 		snprintf(path, sizeof(path), "%s/%s", sysfs, (*entry)[0]);
 		copy_string(folder, path);
-		assert_int_equal(file_make_folders(dirname(folder)), 0);
+		assert_int_equal(destination_make_folder(dirname(folder)), 0);
 		file = fopen(path, "w");
 		assert_non_null(file);
 		fprintf(file, "%s\n", (*entry)[1]);
