@@ -2,7 +2,7 @@
 #
 # make fuzz runs each libFuzzer target of this folder for FUZZ_SECONDS. The corpus grows in
 # build/fuzz, where an input that fails is kept too. A target's seeds are the lines of its .seeds
-# file, or else what it writes into the folder that FUZZ_SEEDS names.
+# file, or else what it writes into the folder that FUZZ_SEEDS names. elf starts from workloads.
 
 FUZZ_SECONDS ?= 30
 FUZZERS := $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/*.c))
@@ -13,12 +13,14 @@ FUZZED := O=build/fuzz CC=$(CLANG) \
 fuzz:
 	@$(PACKAGES) install build fuzz
 	@$(MAKE) $(FUZZED) $(FUZZERS:%=build/fuzz/fuzzers/%)
+	@$(MAKE) build/workloads/watched build/workloads/cache
+	@install -D -t build/fuzz/corpus/elf build/workloads/watched build/workloads/cache
 	@for name in $(FUZZERS); do \
 		mkdir -p build/fuzz/corpus/$$name && \
 		{ [ ! -f tests/fuzz/$$name.seeds ] || \
 			split -l 1 tests/fuzz/$$name.seeds build/fuzz/corpus/$$name/seed-; } && \
 		FUZZ_SEEDS=build/fuzz/corpus/$$name \
-		build/fuzz/fuzzers/$$name -max_total_time=$(FUZZ_SECONDS) -timeout=5 -verbosity=0 -print_funcs=0 \
+		build/fuzz/fuzzers/$$name -max_total_time=$(FUZZ_SECONDS) -timeout=5 -close_fd_mask=2 -verbosity=0 -print_funcs=0 \
 			-print_final_stats=1 -artifact_prefix=build/fuzz/ build/fuzz/corpus/$$name || exit 1; \
 	done
 
