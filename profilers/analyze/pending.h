@@ -4,8 +4,5 @@
 #define MEMPROF_PROFILERS_ANALYZE_PENDING_H
 
 #define blame_find blame_scan
-#if !__has_include("profilers/analyze/report.c")
-#define report_write(...) 0
-#endif
 
 #endif

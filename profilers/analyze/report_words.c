@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "profilers/analyze/report_words.h"
+
+MP_PRINTF(1, 2) static struct phrase phrase(const char *format, ...)
+{
+	struct phrase result;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(result.text, sizeof(result.text), format, args);
+	va_end(args);
+	return result;
+}
+
+struct phrase hot_rule(const struct analysis_options *options)
+{
+	static const char *const rules[] = {
+		[HOT_ZSCORE] = "z-score ≥ %g",
+		[HOT_IQR] = "above Q3 + %g × IQR",
+		[HOT_TOP_PCT] = "top %g%%",
+	};
+
+	return phrase(rules[options->method], options->threshold);
+}
+
+const char *score_caption(enum hot_method method)
+{
+	return (const char *[]){ "z-score", "IQRs above Q3", "percentile rank" }[method];
+}
+
+struct phrase task_ids(const struct share *share)
+{
+	if (share->pid == MP_MISSING)
+		return phrase("no pid");
+	if (share->tid == MP_MISSING)
+		return phrase("pid %" PRIu64, share->pid);
+	return phrase("pid %" PRIu64 ", tid %" PRIu64, share->pid, share->tid);
+}
+
+struct phrase window_caption(const struct run_analysis *run)
+{
+	return run->run->window_sec > 0 ? phrase("Window (%g s each)", run->run->window_sec) :
+					  phrase("Window");
+}
+
+const struct run_analysis *example_run(const struct analysis *analysis,
+				       const struct metric_analysis *metric)
+{
+	if (metric->hot.nr)
+		return metric->hot.items[0].run;
+	if (!is_across_runs(analysis) && analysis->runs.items[0].series[metric->metric].total &&
+	    analysis->runs.items[0].series[metric->metric].points)
+		return analysis->runs.items;
+	return NULL;
+}
