@@ -90,7 +90,7 @@ static void complete_option(struct completion *completion)
 		offer_option(candidates, option);
 	offer_for_each(option, offer, settings_options)
 		offer_option(candidates, option);
-	if (!(offer->profiler->flags & MP_STANDALONE))
+	if (offer_takes_program(offer))
 		candidates_offer(candidates, "--", "Run and measure the program that follows");
 }
 

@@ -20,6 +20,14 @@ const char *offer_usage(const struct offer *offer)
 	return offer->profiler->flags & MP_STANDALONE ? "[options]" : "[options] [-- PROGRAM ARGS]";
 }
 
+bool offer_takes_program(const struct offer *offer)
+{
+	u32 flags = offer->profiler->flags;
+
+	return !(flags & MP_STANDALONE) ||
+	       ((flags & MP_RUNS_PROGRAM) && strstr(offer_usage(offer), "PROGRAM"));
+}
+
 static bool is_among(const char *word, const char *words)
 {
 	size_t size = strlen(word);

@@ -18,6 +18,8 @@ struct offer offer_for(const struct mp_profiler *profiler, const struct mp_strin
 /* What follows the command's name, or the verb. */
 const char *offer_usage(const struct offer *offer);
 
+bool offer_takes_program(const struct offer *offer);
+
 /* From @option on, the first of its table that is offered; or NULL. @option may be NULL. */
 const struct mp_option *offer_seek(const struct offer *offer, const struct mp_option *option);
 
