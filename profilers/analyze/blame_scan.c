@@ -229,8 +229,11 @@ static void note_limits(struct scan *scan, const struct run_scan *run)
 	struct blame *blame = scan->blame;
 	const char *label = run->run->label;
 
-	if (!run->nr_events)
+	if (!run->nr_events) {
+		blame_note(blame, "%s: events.jsonl has no events of this %s, so no code is named",
+			   label, blame->pid == MP_MISSING ? "run" : "process");
 		return;
+	}
 	if (run->run->lost && run->run->lost != MP_MISSING)
 		blame_note(
 			blame,
@@ -373,7 +376,7 @@ int blame_scan(struct blame *blame)
 		scan.end = scan.runs.items + next;
 		err = read_folder(&scan);
 	}
-	for (size_t i = 0; !err && i < blame->rankings.nr; i++)
+	for (size_t i = 0; !err && scan.runs.items && i < blame->rankings.nr; i++)
 		err = rank(&scan, i);
 	if (!err && blame->binary && !scan.has_events)
 		blame_note(

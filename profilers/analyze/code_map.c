@@ -124,8 +124,7 @@ int code_map_add(struct code_map *map, const struct jsonl_line *line)
 	err = err ?: jsonl_get_string(line, "kind", &kind);
 	if (err)
 		return err;
-	if (!kind)
-		return place_error(&line->place, "\"kind\" is missing; mend the line or remove it");
+	kind = kind ?: "";
 	if (strcmp(kind, "map") == 0) {
 		err = read_map(map, line, &step);
 	} else if (strcmp(kind, "fork") == 0) {
@@ -134,7 +133,8 @@ int code_map_add(struct code_map *map, const struct jsonl_line *line)
 	} else if (strcmp(kind, "exec") == 0) {
 		step.kind = STEP_EXEC;
 	} else {
-		return 0; /* of a later format */
+		/* To skip it might give wrong names. */
+		err = place_error(&line->place, "\"kind\" must be \"map\", \"fork\" or \"exec\"");
 	}
 	if (err)
 		return err;

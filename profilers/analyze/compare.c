@@ -3,7 +3,7 @@
 
 /* Runs that were watched for lengths further apart than this are compared by their rates. */
 #define SAME_LENGTH 1.01
-/* Jobs whose lengths differ by more get a note. */
+/* Jobs whose lengths differ by more, and by a second, get a note. */
 #define SIMILAR_LENGTH 1.25
 
 enum side {
@@ -124,7 +124,8 @@ static void choose_basis(struct comparison *comparison, struct group *group, boo
 		return;
 	}
 	group->by_rate = !are_jobs && longest > shortest * SAME_LENGTH;
-	if (*has_noted || !(group->by_rate || longest > shortest * SIMILAR_LENGTH))
+	if (*has_noted ||
+	    !(group->by_rate || longest > fmax(shortest * SIMILAR_LENGTH, shortest + 1)))
 		return;
 	*has_noted = true;
 	comparison_note(

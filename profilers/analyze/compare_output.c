@@ -26,6 +26,7 @@ static void put_amount(struct buf *out, const struct change *change, double amou
 		buf_printf(out, "%.3g", amount);
 	else
 		units_put_exact(out, (u64)round(amount));
+	buf_puts(out, metric_is_bytes(change->metric) && round(amount) >= 1024 ? "iB" : "");
 	buf_puts(out, strcmp(change->basis, "per_second") == 0 ? "/s" : "");
 }
 

@@ -117,7 +117,7 @@ def analyze(machine, folder, events, options="", metric="llc_load_misses", statu
 @pytest.mark.parametrize("flags, bias", [("-no-pie", 0), ("-pie -fPIE", PIE_BIAS)])
 def test_binary_names_a_run_without_mappings(sanitized, tmp_path, flags, bias):
     app = tmp_path / "app"
-    sanitized.run(compile_burst(app, flags))
+    sanitized.run(compile_burst(app, flags + " -fno-inline"))
     hot, cold = instructions(app, "fill_table"), instructions(app, "touch_pages")
     events = [event(bias + ip) for ip in hot * 2 + cold] + [event(0x7f1234567890)]
     events.append(event(bias + hot[0], pid=8, comm="stranger"))
