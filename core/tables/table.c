@@ -4,7 +4,7 @@
 
 struct cell cell_rounded(double real, int places)
 {
-	double scale = exp10(places);
+	double scale = pow(10, places);
 
 	/* Adding zero turns -0.0 into 0.0. */
 	return cell_real(fabs(real) * scale < 0x1p52 ? rint(real * scale) / scale + 0.0 : real);
