@@ -262,7 +262,7 @@ static const struct mp_profiler stat_profiler = {
 		"  memprof stat -e 'minor-faults,syscalls:sys_enter_mmap/len > 1<<20/' -p PID\n"
 		"  memprof stat --input perf.data\n",
 	.options = stat_options,
-	.refuses = "overwrite",
+	.refuses = "overwrite call-graph",
 	.state_size = sizeof(struct stat_profiler),
 	.emits = &row_event,
 	.setup = stat_setup,

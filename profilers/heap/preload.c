@@ -10,6 +10,7 @@
 #include <sys/un.h>
 
 #include "core/capture/descriptors.h"
+#include "core/command/plugins.h"
 #include "core/target/procfs.h"
 #include "core/run/run.h"
 #include "profilers/heap/bell.h"
@@ -307,27 +308,18 @@ int preload_finish(struct preload *preload)
 	return err;
 }
 
-static int find_interposer(char path[PATH_MAX])
+static int find_interposer(struct buf *path)
 {
-	static const char *const places[] = { "lib/memprof/heap.so", "../lib/memprof/heap.so" };
-	auto_free char *folder = realpath("/proc/self/exe", NULL);
-
-	if (!folder)
-		return mp_error(errno, "cannot find memprof's own folder: %m");
-	*strrchr(folder, '/') = '\0';
-	array_for_each(place, places) {
-		snprintf(path, PATH_MAX, "%s/%s", folder, *place);
-		if (access(path, R_OK))
-			continue;
-		return strpbrk(path, " :") ?
-			       mp_error(
-				       EINVAL,
-				       "LD_PRELOAD cannot name %s; move memprof to a path without a blank or a colon",
-				       path) :
-			       0;
-	}
-	return mp_error(ENOENT, "cannot find %s/%s; copy the folder lib/ along with memprof",
-			folder, places[0]);
+	plugins_put_path(path, "heap.so");
+	if (access(buf_string(path), R_OK))
+		return mp_error(ENOENT, "cannot find %s; copy the folder lib/ along with memprof",
+				buf_string(path));
+	if (strpbrk(buf_string(path), " :"))
+		return mp_error(
+			EINVAL,
+			"LD_PRELOAD cannot name %s; move memprof to a path without a blank or a colon",
+			buf_string(path));
+	return 0;
 }
 
 static int invite_program(const struct preload *preload)
@@ -335,12 +327,12 @@ static int invite_program(const struct preload *preload)
 	struct program *program = &preload->heap->node->run->target.program;
 	const char *others = getenv("LD_PRELOAD");
 	auto_buf struct buf libraries = {}, invitation = {};
-	char path[PATH_MAX];
-	int err = find_interposer(path);
+	int err = find_interposer(&libraries);
 
 	if (err)
 		return err;
-	buf_printf(&libraries, "%s%s%s", path, others ? ":" : "", others ?: "");
+	if (others)
+		buf_printf(&libraries, ":%s", others);
 	buf_printf(&invitation, "%x,%" PRIx64 ",%" PRIx64 ",%x,%" PRIx64 ",%04" PRIx64,
 		   HEAP_PROTOCOL_VERSION, preload->keys.name, preload->keys.secret, geteuid(),
 		   preload->heap->sample_bytes, count_seccomp_filters());
