@@ -3,6 +3,7 @@
 #include <sys/auxv.h>
 #include <sys/stat.h>
 
+#include "core/base/section.h"
 #include "core/symbols/debug_link.h"
 #include "core/symbols/image.h"
 #include "core/symbols/lines.h"
@@ -204,7 +205,7 @@ bool image_covers(const struct image *image, u64 address)
 	return false;
 }
 
-static void add_symbol(struct image *image, int index)
+static void add_symbol(struct image *image, int index, struct mp_bytes *strings)
 {
 	struct symbol symbol = {};
 	GElf_Word section_index;
@@ -219,6 +220,10 @@ static void add_symbol(struct image *image, int index)
 	/* On arm64, $x and $d only mark code and data. */
 	if (!symbol.name || !*symbol.name || *symbol.name == '$' || section_index == SHN_UNDEF ||
 	    !gelf_getshdr(elf_getscn(elf, section_index), &section))
+		return;
+	if ((uintptr_t)symbol.name - (uintptr_t)strings->data >= strings->size)
+		*strings = section_strings_around(elf, symbol.name);
+	if (!strings->size)
 		return;
 	type = GELF_ST_TYPE(entry.st_info);
 	symbol.rank = symbol_rank(symbol.name, GELF_ST_BIND(entry.st_info) != STB_LOCAL);
@@ -235,12 +240,13 @@ static void add_symbol(struct image *image, int index)
 static void read_symbols(struct image *image)
 {
 	Elf *elf = image->has_symbols ? NULL : image_elf(image);
+	struct mp_bytes strings = {};
 
 	image->has_symbols = true;
 	if (!elf)
 		return;
 	for (int i = dwfl_module_getsymtab(image->module); i-- > 1;)
-		add_symbol(image, i);
+		add_symbol(image, i, &strings);
 	plt_add_symbols(elf, &image->functions, &image->made_names);
 	symbol_table_sort(&image->functions);
 	symbol_table_sort(&image->variables);
@@ -258,10 +264,22 @@ const symbol_table *image_variables(struct image *image)
 	return &image->variables;
 }
 
+static bool has_whole_strings(Dwarf *dwarf)
+{
+	Elf *elf = dwarf_getelf(dwarf);
+
+	return !elf || (section_ends_in_nul(elf, ".debug_str") &&
+			section_ends_in_nul(elf, ".debug_line_str"));
+}
+
 Dwarf *image_dwarf(struct image *image, u64 *bias)
 {
-	if (!image->dwarf && image_is_intact(image))
-		image->dwarf = dwfl_module_getdwarf(image->module, &image->dwarf_bias);
+	if (!image->dwarf && image_is_intact(image)) {
+		Dwarf *dwarf = dwfl_module_getdwarf(image->module, &image->dwarf_bias);
+
+		if (has_whole_strings(dwarf) && has_whole_strings(dwarf_getalt(dwarf)))
+			image->dwarf = dwarf;
+	}
 	*bias = image->dwarf_bias;
 	return image->dwarf;
 }
