@@ -32,12 +32,6 @@ struct kernel {
 	u64 lost;
 };
 
-#ifdef __x86_64__
-#define HAS_TRAP_TRACEPOINTS true
-#else
-#define HAS_TRAP_TRACEPOINTS false
-#endif
-
 /* The cheapest that can answer. */
 static enum fault_method choose_fault_method(const struct kernel_request *request,
 					     const struct target *target)
@@ -189,7 +183,8 @@ int kernel_load(struct kernel **out, const struct kernel_request *request)
 		.calls = request->calls,
 		.hardware = request->hardware != NULL,
 	};
-	err = load(kernel);
+	err = request->lacks_perf && kernel->reports.fault_method == FAULTS_AT_EVENT ? -EPERM :
+										       load(kernel);
 	if (!err) {
 		*out = kernel;
 		return 0;

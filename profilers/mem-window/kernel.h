@@ -8,10 +8,18 @@
 #include "profilers/mem-window/hardware.h"
 #include "profilers/mem-window/window.h"
 
+/* Without them, the classes of faults take perf events. */
+#ifdef __x86_64__
+#define HAS_TRAP_TRACEPOINTS true
+#else
+#define HAS_TRAP_TRACEPOINTS false
+#endif
+
 struct kernel_request {
 	struct mp_node *node;
 	struct windows *windows;
 	bool faults, classify, calls;
+	bool lacks_perf; /* perf events are refused */
 	const struct hardware
 		*hardware;	   /* to count on the CPUs and divide among threads, or NULL */
 	struct files *event_files; /* for --emit-events, or NULL */

@@ -45,9 +45,10 @@ static int drain_kernel(struct mp_node *node)
 	return kernel_drain(((struct mem_window *)mp_state(node))->kernel);
 }
 
-static int load_kernel(struct mp_node *node, struct mem_window *state)
+static int load_kernel(struct mp_node *node, struct mem_window *state, bool lacks_perf)
 {
-	u32 wanted = wanted_counts(&state->options);
+	u32 wanted = wanted_counts(&state->options) &
+		     ~(lacks_perf && !HAS_TRAP_TRACEPOINTS ? CLASS_COUNTS : 0);
 	bool on_tasks = state->hardware.available && inheritance_suffices(state, node_target(node));
 	struct kernel_request request = {
 		.node = node,
@@ -55,6 +56,7 @@ static int load_kernel(struct mp_node *node, struct mem_window *state)
 		.faults = wanted & FAULT_COUNTS,
 		.classify = wanted & CLASS_COUNTS,
 		.calls = wanted & CALL_COUNTS,
+		.lacks_perf = lacks_perf,
 		.hardware = state->hardware.available && !on_tasks ? &state->hardware : NULL,
 		.event_files = state->samples.event_files,
 	};
@@ -124,6 +126,24 @@ static int use_proc(struct mp_node *node, struct mem_window *state, int perf_err
 	return 0;
 }
 
+/* At perf_event_paranoid=3, Debian refuses perf events even to CAP_PERFMON, but not BPF. */
+static int do_without_perf(struct mp_node *node, struct mem_window *state, int perf_err)
+{
+	state->hardware.available = 0;
+	if (state->options.emit_events || load_kernel(node, state, true)) {
+		error_clear();
+		return use_proc(node, state, perf_err);
+	}
+	perf_open_error(perf_err, "perf events", 0);
+	mp_note("hardware counts%s are n/a: %s",
+		wanted_counts(&state->options) & ~state->measured.counts ?
+			" and the classes of faults" :
+			"",
+		error_message(perf_err));
+	error_clear();
+	return kernel_attach(state->kernel, drain_kernel);
+}
+
 static void explain_hardware(const struct mem_window *state)
 {
 	u32 missing = wanted_hardware(&state->options) & ~state->hardware.available;
@@ -158,8 +178,8 @@ int methods_choose(struct mp_node *node, struct mem_window *state)
 	int err = hardware_probe(&state->hardware, wanted_hardware(&state->options));
 
 	if (err || perf_err)
-		return err ?: use_proc(node, state, perf_err);
-	err = load_kernel(node, state);
+		return err ?: do_without_perf(node, state, perf_err);
+	err = load_kernel(node, state, false);
 	if (!err) {
 		err = kernel_attach(state->kernel, drain_kernel);
 	} else if (err != -ENOMEM && err != -EMFILE) {
