@@ -22,6 +22,9 @@ int display_window(struct mp_node *node, const entry_vec *entries, u64 start_ns,
 	struct table table = table_for(state);
 	auto_buf struct buf text = {};
 
+	/* A service's journal would fill with them. */
+	if (state->exporter && !isatty(STDOUT_FILENO))
+		return 0;
 	/* The moment between the target's exit and the end of the run. */
 	if (!entries->nr && state->window_id && end_ns - start_ns < mp_interval_ns(node) / 2)
 		return 0;

@@ -32,6 +32,23 @@ static int check_options(struct mp_node *node, struct window_options *options)
 	return 0;
 }
 
+static int open_exporter(struct mem_window *state)
+{
+	const struct exporter_options *options = &state->options.prometheus;
+
+	if (!options->address && (options->max_names || options->expiry_ns))
+		return mp_usage_error("--prometheus-%s needs --prometheus [ADDR:]PORT too",
+				      options->max_names ? "names" : "expiry");
+	if (!options->address)
+		return 0;
+	if (state->windows.per_thread)
+		return mp_usage_error(
+			"--prometheus sums whole processes by name; leave out --per-tid and -t");
+	/* Or a name's resident memory would come and go with its activity. */
+	state->resident.lists_idle = true;
+	return exporter_open(&state->exporter, options);
+}
+
 static int window_setup(struct mp_node *node)
 {
 	struct mem_window *state = mp_state(node);
@@ -39,11 +56,12 @@ static int window_setup(struct mp_node *node)
 	const struct target *target = node_target(node);
 	int err = check_options(node, &state->options);
 
+	state->windows.per_thread = options->per_tid || target_is_threads(target);
+	err = err ?: open_exporter(state);
 	if (!err && node->settings.output)
 		err = files_open(&state->files, node->settings.output, options->emit_events);
 	if (err)
 		return err;
-	state->windows.per_thread = options->per_tid || target_is_threads(target);
 	state->census = (struct census){ target, &state->windows };
 	state->samples = (struct samples){ node, &state->windows,
 					   options->emit_events ? state->files : NULL };
@@ -71,6 +89,8 @@ static int window_start(struct mp_node *node, u64 time_ns)
 	if (!err && state->counts_on_tasks)
 		err = task_counters_start(&state->counters, target);
 	err = err ?: resident_start(&state->resident, target);
+	if (!err && state->exporter)
+		err = exporter_start(state->exporter, state->backend);
 	return err || !state->files ? err : files_begin(state->files, &description, time_ns);
 }
 
@@ -183,6 +203,7 @@ static int window_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
 	guarded(entries_fini) entry_vec entries = {};
 	struct mem_window *state = mp_state(node);
 	int err = list_rows(state, &entries);
+	struct measured measured = measured_and_believed(state);
 	size_t nr_taken = 0;
 
 	for (size_t i = 0; !err && i < entries.nr; i++) {
@@ -193,6 +214,9 @@ static int window_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
 		err = MIN(taken, 0);
 	}
 	entries.nr = nr_taken;
+	if (!err && state->exporter)
+		err = exporter_add_window(state->exporter, &entries, &measured, start_ns, end_ns,
+					  mp_lost(node));
 	if (!err && mp_prints_text(node))
 		err = display_window(node, &entries, start_ns, end_ns);
 	windows_retire(&state->windows);
@@ -217,6 +241,7 @@ static void window_destroy(struct mp_node *node)
 {
 	struct mem_window *state = mp_state(node);
 
+	exporter_free(state->exporter);
 	kernel_free(state->kernel);
 	census_fini(&state->census);
 	task_counters_fini(&state->counters);
@@ -239,6 +264,13 @@ static const struct mp_option window_options[] = {
 	{ "top", 0, MP_OPTION_UINT, AT(top), "ROWS",
 	  "How many rows the table shows (default: 20). Files, JSON and CSV have them all", 1,
 	  INT32_MAX },
+	{ "prometheus", 0, MP_OPTION_STRING, AT(prometheus.address), "[ADDR:]PORT",
+	  "Serve /metrics, summed by process name; on loopback unless ADDR is given" },
+	{ "prometheus-names", 0, MP_OPTION_UINT, AT(prometheus.max_names), "COUNT",
+	  "How many names get series of their own (default: 500)", 1, 10000 },
+	{ "prometheus-expiry", 0, MP_OPTION_SECONDS, AT(prometheus.expiry_ns), "SECONDS",
+	  "How long a name's series outlast its processes (default: 600)", NS_PER_MS,
+	  MAX_INTERVAL_NS },
 	{ "emit-events", 0, MP_OPTION_FLAG, AT(emit_events), NULL,
 	  "Save each fault and call, samples of misses, and the mappings with their build ids" },
 	{ "lbr", 0, MP_OPTION_FLAG, AT(lbr), NULL, "Save samples of the branch stack too" },
@@ -265,7 +297,8 @@ static const struct mp_profiler window_profiler = {
 		"Examples:\n"
 		"  memprof mem-window -p PID -i 1000\n"
 		"  memprof mem-window -o run1 -- PROGRAM\n"
-		"  memprof mem-window --comm redis-server --per-tid --wss\n",
+		"  memprof mem-window --comm redis-server --per-tid --wss\n"
+		"  memprof mem-window --prometheus 9477\n",
 	.options = window_options,
 	.refuses = "overwrite record " MP_STACK_OPTIONS,
 	.state_size = sizeof(struct mem_window),

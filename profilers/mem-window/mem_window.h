@@ -5,6 +5,7 @@
 
 #include "profilers/mem-window/census.h"
 #include "profilers/mem-window/kernel.h"
+#include "profilers/mem-window/prometheus/exporter.h"
 #include "profilers/mem-window/resident.h"
 #include "profilers/mem-window/samples.h"
 #include "profilers/mem-window/task_counters.h"
@@ -14,6 +15,7 @@ struct window_options {
 	u64 window_ns, sample_period, top;
 	bool per_tid, wss, emit_events, lbr;
 	bool no_llc, no_dtlb, no_itlb, no_fault, no_classification, no_calls;
+	struct exporter_options prometheus;
 };
 
 struct mem_window {
@@ -33,7 +35,8 @@ struct mem_window {
 	struct windows windows;
 	u64 window_id, start_ns, end_ns;
 	struct totals totals;
-	struct files *files; /* NULL without -o */
+	struct files *files;	   /* NULL without -o */
+	struct exporter *exporter; /* NULL without --prometheus */
 	bool has_exits, has_estimates;
 };
 

@@ -99,8 +99,10 @@ static int collect_entry(struct resident *resident, struct collection *collectio
 				return -ENOMEM;
 		}
 	}
-	if (memory->resident != MP_MISSING)
+	if (memory->resident != MP_MISSING) {
 		entry->memory = *memory;
+		entry->listed |= resident->lists_idle;
+	}
 	return 0;
 }
 
@@ -113,7 +115,7 @@ int resident_collect(struct resident *resident, const struct map *entries)
 
 	map_for_each(entry, entries) {
 		/* One that is idle now must be cleared too, for when it wakes. */
-		if (!err && (entry_has_row(entry) || resident->working_set))
+		if (!err && (entry_has_row(entry) || resident->working_set || resident->lists_idle))
 			err = collect_entry(resident, &collection, entry);
 	}
 	map_fini(&collection.footprints, free);

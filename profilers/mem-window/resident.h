@@ -6,9 +6,10 @@
 #include "core/target/target.h"
 #include "profilers/mem-window/window.h"
 
-/* Set @working_set; all else starts as zeros. */
+/* Set @working_set and @lists_idle; all else starts as zeros. */
 struct resident {
 	bool working_set;
+	bool lists_idle;    /* whatever holds memory gets a row */
 	struct map cleared; /* the processes whose referenced bits were cleared at @cleared_ticks */
 	u64 cleared_ticks;
 	bool warned;

@@ -87,6 +87,15 @@ static const struct mp_field row_fields[] = {
 
 const struct mp_event window_event = { "mem-window", row_fields, ARRAY_SIZE(row_fields) };
 
+const char *row_hardware_name(enum hardware_count count)
+{
+	const struct mp_field *field = row_fields;
+
+	while (field->offset != offsetof(struct row, hardware) + count * sizeof(u64))
+		field++;
+	return field->name;
+}
+
 struct footprint footprint_unknown(void)
 {
 	return (struct footprint){ MP_MISSING,
@@ -160,21 +169,15 @@ u64 tally_faults_and_calls(const struct tally *tally)
 	return sum;
 }
 
-/* Adding 1 turns MP_MISSING into the least. */
-static int largest_first(u64 left, u64 right)
-{
-	return COMPARE(right + 1, left + 1);
-}
-
 int entries_compare(const void *a, const void *b)
 {
 	const struct entry *left = *(struct entry *const *)a, *right = *(struct entry *const *)b;
-	int order = largest_first(reading_scaled(&left->tally.hardware[CYCLES]),
-				  reading_scaled(&right->tally.hardware[CYCLES]));
+	int order = figures_compare(reading_scaled(&right->tally.hardware[CYCLES]),
+				    reading_scaled(&left->tally.hardware[CYCLES]));
 
 	if (!order)
-		order = largest_first(tally_faults_and_calls(&left->tally),
-				      tally_faults_and_calls(&right->tally));
-	order = order ?: largest_first(left->memory.resident, right->memory.resident);
+		order = COMPARE(tally_faults_and_calls(&right->tally),
+				tally_faults_and_calls(&left->tally));
+	order = order ?: figures_compare(right->memory.resident, left->memory.resident);
 	return order ?: COMPARE(left->pid, right->pid) ?: COMPARE(left->tid, right->tid);
 }

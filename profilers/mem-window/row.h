@@ -57,6 +57,15 @@ extern const struct mp_event window_event;
 #define CALL_COUNTS BITS(MMAP_CALLS, BRK_SHRINK_BYTES)
 #define BRANCH_COUNTS BITS(LBR_SAMPLES, LBR_ENTRIES)
 
+/* For figures that may be MP_MISSING, which is then the least. */
+static inline int figures_compare(u64 a, u64 b)
+{
+	return COMPARE(a + 1, b + 1);
+}
+
+/* The name of its field. */
+const char *row_hardware_name(enum hardware_count count);
+
 struct footprint footprint_unknown(void);
 
 void tally_add(struct tally *sum, const struct tally *part);

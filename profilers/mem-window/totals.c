@@ -10,10 +10,9 @@ static void forget_least_busy(struct totals *totals)
 		free(totals->exited.items[--totals->exited.nr]);
 }
 
-/* MP_MISSING, which adding 1 turns into 0, loses to any figure. */
 static u64 highest(u64 a, u64 b)
 {
-	return MAX(a + 1, b + 1) - 1;
+	return figures_compare(a, b) > 0 ? a : b;
 }
 
 static void merge(struct entry *total, const struct entry *entry)
