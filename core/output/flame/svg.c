@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * The file holds the graph twice: as a still picture of the frames that are wide enough to see, and
- * as data with every frame, from which viewer.js draws in the picture's place.
+ * as data with every frame, from which viewer/ draws in the picture's place.
  */
 #include <unistr.h>
 
@@ -32,7 +32,7 @@ static const struct kind {
 #define NEUTRAL_COLOR 0xdde2e8
 
 static const char script[] = {
-#include "core/output/flame/viewer.js.inc"
+#include "core/output/flame/viewer.inc"
 	0
 };
 
@@ -370,7 +370,7 @@ static void put_frames(struct svg *svg)
 	}
 }
 
-/* The Data type of viewer.js describes it. */
+/* The Data type of viewer/tree.js describes it. */
 static int put_data(struct svg *svg)
 {
 	struct buf *out = svg->out;

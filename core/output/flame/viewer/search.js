@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: GPL-2.0-only
+// Search by a regular expression, or by plain text.
+
+import { only } from "./tree.js";
+
+/** @typedef {import("./tree.js").Span} Span */
+/** @typedef {import("./tree.js").Tree} Tree */
+
+/** The nodes whose names match a pattern. */
+export class Search {
+	/** @param {Tree} tree @param {string} text */
+	constructor(tree, text) {
+		const flags = text === text.toLowerCase() ? "i" : "";
+		let pattern;
+
+		this.literal = false;
+		try {
+			pattern = new RegExp(text, flags);
+		} catch (error) {
+			pattern = new RegExp(text.replace(/\W/g, "\\$&"), flags);
+			this.literal = true;
+		}
+		const matching = new Uint8Array(tree.frames.length);
+		for (let frame = 0; frame < matching.length; frame++)
+			matching[frame] = Number(pattern.test(tree.frames[frame].name));
+
+		this.tree = tree;
+		this.visited = 0;
+		/** How many matches come before each node. */
+		this.before = new Uint32Array(tree.size + 1);
+		for (let node = 1; node < tree.size; node++)
+			this.before[node + 1] = this.before[node] + matching[tree.field(node, 1)];
+	}
+
+	/** @param {number} first @param {number} end */
+	hasMatch(first, end) {
+		return this.before[end] > this.before[first];
+	}
+
+	/**
+	 * The matches that are under no other, so that no stack counts twice.
+	 * @param {Span} span
+	 */
+	outermost(span) {
+		const nodes = [];
+
+		for (let node = span.first; node < this.tree.end[span.last];) {
+			const matches = this.hasMatch(node, node + 1);
+
+			if (matches)
+				nodes.push(node);
+			node = matches ? this.tree.end[node] : node + 1;
+		}
+		return nodes;
+	}
+
+	/**
+	 * The weight of the span's stacks that hold a match.
+	 * @param {Span} span
+	 */
+	weight(span) {
+		for (let node = this.tree.parent[span.first]; node; node = this.tree.parent[node]) {
+			if (this.hasMatch(node, node + 1))
+				return this.tree.weight(span);
+		}
+		return this.outermost(span).reduce((sum, node) => sum + this.tree.total[node], 0);
+	}
+
+	/** Each match in turn, heaviest first. @returns {number|undefined} */
+	next() {
+		const total = this.tree.total;
+		const nodes = this.outermost(only(0)).sort((a, b) => total[b] - total[a]);
+
+		return nodes[this.visited++ % nodes.length];
+	}
+}
