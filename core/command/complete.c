@@ -101,7 +101,7 @@ static void complete_operand(struct completion *completion)
 	size_t nr_before = completion->line.operands.nr;
 	const char *usage = offer_usage(&completion->offer);
 
-	if (profiler->verbs && !nr_before) {
+	if (profiler->verbs && (!nr_before || offer_repeats_verbs(profiler))) {
 		verbs_for_each(verb, profiler)
 			candidates_offer(candidates, verb->name, verb->summary);
 	} else if (nr_before >= profiler->max_operands) {

@@ -76,14 +76,19 @@ static void put_introduction(struct buf *out, const struct offer *offer)
 	const struct mp_profiler *profiler = offer->profiler;
 
 	if (offer->verb) {
-		buf_printf(out, "Usage: memprof %s %s %s\n\n%s.\n", profiler->name,
-			   offer->verb->name, offer_usage(offer), offer->verb->summary);
+		buf_printf(out, "Usage: memprof %s %s %s\n\n%s%s\n", profiler->name,
+			   offer->verb->name, offer_usage(offer), offer->verb->summary,
+			   summary_ending(offer->verb->summary));
+		if (profiler->help)
+			buf_printf(out, "'memprof %s --help' tells what its verbs share.\n",
+				   profiler->name);
 		return;
 	}
-	buf_printf(out, "Usage: memprof %s %s\n\n%s.\n", profiler->name, offer_usage(offer),
-		   profiler->summary);
+	buf_printf(out, "Usage: memprof %s %s\n\n%s%s\n", profiler->name, offer_usage(offer),
+		   profiler->summary, summary_ending(profiler->summary));
 	if (profiler->verbs)
-		buf_printf(out, "\nVerbs ('memprof %s VERB --help' tells more):\n", profiler->name);
+		buf_printf(out, "\nVerbs ('memprof %s VERB --help' gives one's options):\n",
+			   profiler->name);
 	verbs_for_each(verb, profiler)
 		put_entry(out, verb->name, verb->summary);
 	if (profiler->help)

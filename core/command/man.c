@@ -103,8 +103,8 @@ static void put_verb(struct buf *out, const struct offer *offer)
 {
 	const char *before = "Options: ";
 
-	put(out, ".TP\n\\fB%\\fR %\n%.\n", offer->verb->name, offer_usage(offer),
-	    offer->verb->summary);
+	put(out, ".TP\n\\fB%\\fR %\n%%\n", offer->verb->name, offer_usage(offer),
+	    offer->verb->summary, summary_ending(offer->verb->summary));
 	if (!offer->verb->options || !offer_seek(offer, offer->profiler->options))
 		return;
 	offer_for_each(option, offer, offer->profiler->options) {
@@ -123,7 +123,7 @@ static void put_command(struct buf *out, const struct mp_profiler *profiler)
 
 	put_title(out, profiler->name, profiler->summary);
 	put(out, ".SH SYNOPSIS\n\\fBmemprof %\\fR %\n", profiler->name, offer_usage(&offer));
-	put(out, ".SH DESCRIPTION\n%.\n", profiler->summary);
+	put(out, ".SH DESCRIPTION\n%%\n", profiler->summary, summary_ending(profiler->summary));
 	if (*help && help != examples)
 		buf_puts(out, ".PP\n");
 	put_paragraphs(out, help, examples ?: end);

@@ -2,8 +2,17 @@
 #include "core/command/offer.h"
 #include "core/command/settings.h"
 
+bool offer_repeats_verbs(const struct mp_profiler *profiler)
+{
+	const char *usage = profiler->usage ?: "";
+
+	return memmem(usage, strcspn(usage, " "), "...", 3);
+}
+
 struct offer offer_for(const struct mp_profiler *profiler, const struct mp_strings *operands)
 {
+	if (operands->nr > 1 && offer_repeats_verbs(profiler))
+		return (struct offer){ profiler };
 	verbs_for_each(verb, profiler) {
 		if (operands->nr && strcmp(verb->name, operands->items[0]) == 0)
 			return (struct offer){ profiler, verb };

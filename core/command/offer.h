@@ -12,11 +12,20 @@ struct offer {
 	const struct mp_verb *verb; /* NULL for the command as a whole */
 };
 
-/* With the verb that the first of @operands names, if it names one. */
+/* Whether its usage begins as in "[VERB]...". */
+bool offer_repeats_verbs(const struct mp_profiler *profiler);
+
+/* With the verb that the first of @operands names, unless more verbs follow. */
 struct offer offer_for(const struct mp_profiler *profiler, const struct mp_strings *operands);
 
 /* What follows the command's name, or the verb. */
 const char *offer_usage(const struct offer *offer);
+
+/* What makes a sentence of a summary: a full stop, unless it is a question. */
+static inline const char *summary_ending(const char *summary)
+{
+	return ends_with(summary, "?") || ends_with(summary, ".") ? "" : ".";
+}
 
 bool offer_takes_program(const struct offer *offer);
 
