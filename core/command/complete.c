@@ -100,17 +100,16 @@ static void complete_operand(struct completion *completion)
 	struct candidates *candidates = &completion->candidates;
 	size_t nr_before = completion->line.operands.nr;
 	const char *usage = offer_usage(&completion->offer);
+	bool has_room = nr_before < profiler->max_operands;
 
 	if (profiler->verbs && (!nr_before || offer_repeats_verbs(profiler))) {
 		verbs_for_each(verb, profiler)
 			candidates_offer(candidates, verb->name, verb->summary);
-	} else if (nr_before >= profiler->max_operands) {
-		complete_option(completion);
-	} else if (strcmp(usage, "[PATTERN]") == 0) {
+	} else if (has_room && strcmp(usage, "[PATTERN]") == 0) {
 		candidates_offer_events(candidates);
-	} else if ((profiler->flags & MP_STANDALONE) || profiler->verbs) {
+	} else if (has_room && ((profiler->flags & MP_STANDALONE) || profiler->verbs)) {
 		completion->kind = "files";
-	} else if (!complete_path(completion, usage)) {
+	} else if (!has_room || !complete_path(completion, usage)) {
 		complete_option(completion);
 	}
 }

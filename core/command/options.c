@@ -39,17 +39,22 @@ static int unknown_option(const struct command_line *line, const char *name)
 			      suggest_phrase(&suggestion, "--", see_help));
 }
 
+static const struct mp_option *find_in_set(const struct option_set *set, const char *name)
+{
+	for (const struct mp_option *option = set->table; option && option->name; option++) {
+		if (matches(option, name))
+			return option;
+	}
+	return NULL;
+}
+
 static bool find_option(const struct command_line *line, struct typed_option *typed)
 {
 	array_for_each(set, line->sets) {
-		for (const struct mp_option *option = set->table; option && option->name;
-		     option++) {
-			if (matches(option, typed->name)) {
-				typed->option = option;
-				typed->value =
-					set->values ? (char *)set->values + option->offset : NULL;
-				return true;
-			}
+		typed->option = find_in_set(set, typed->name);
+		if (typed->option) {
+			typed->value = (char *)set->values + typed->option->offset;
+			return true;
 		}
 	}
 	return false;
@@ -195,10 +200,10 @@ void options_fini(struct command_line *line)
 
 const struct mp_option *options_find(const struct command_line *line, const char *word)
 {
-	struct typed_option typed;
+	char name[SUGGEST_MAX_LENGTH];
 
-	snprintf(typed.name, sizeof(typed.name), "%.*s", (int)strcspn(word, "="), word);
-	return find_option(line, &typed) ? typed.option : NULL;
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(word, "="), word);
+	return find_in_set(&line->sets[0], name) ?: find_in_set(&line->sets[1], name);
 }
 
 /* The option in @word that takes the next word as its value, or NULL. */
