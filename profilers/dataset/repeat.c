@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The loop that mem-window measures. The last iteration may finish after the time is up, so that
+ * the run's totals are those of whole iterations.
+ */
+#include <signal.h>
+#include <sys/prctl.h>
+
+#include "core/output/sink.h"
+#include "core/tables/jsonl.h"
+#include "core/windows/runs.h"
+#include "profilers/dataset/dataset.h"
+#include "profilers/dataset/files.h"
+#include "profilers/dataset/repeat.h"
+
+const char *const ending_names[] = { "ok", "failed", "timed_out" };
+
+bool iterations_end(struct iterations *iterations, const struct child *child)
+{
+	iterations->ending = child->timed_out ? ENDED_TIMED_OUT :
+			     child->status    ? ENDED_FAILED :
+						ENDED_OK;
+	iterations->exit_status = child->timed_out ? MP_MISSING : (u64)child->status;
+	return iterations->ending == ENDED_OK;
+}
+
+static int save(const struct iterations *iterations, const char *folder)
+{
+	auto_table struct table record = {};
+
+	table_add_columns(&record, "completion_count,_record_type,cpu_ns,status,exit_status");
+	table_add(&record, cell_count(iterations->completed), cell_text("run_stats"),
+		  cell_count(iterations->cpu_ns), cell_text(ending_names[iterations->ending]),
+		  cell_count(iterations->exit_status));
+	return append_records(&record, "%s/" RUN_METADATA_FILE, folder);
+}
+
+static int take_record(void *context, const struct jsonl_line *line)
+{
+	struct iterations *iterations = context;
+	const char *status = NULL;
+	u64 completed, rate = MP_MISSING;
+	int err = jsonl_get_count(line, "completion_count", &completed);
+
+	err = err ?: jsonl_get_count(line, "sample_rate", &rate);
+	if (rate != MP_MISSING)
+		iterations->sample_rate = rate;
+	if (err || completed == MP_MISSING)
+		return err;
+	iterations->completed = completed;
+	err = jsonl_get_string(line, "status", &status);
+	iterations->ending = ending_named(status);
+	err = err ?: jsonl_get_count(line, "cpu_ns", &iterations->cpu_ns);
+	return err ?: jsonl_get_count(line, "exit_status", &iterations->exit_status);
+}
+
+enum ending ending_named(const char *name)
+{
+	if (!name || strcmp(name, ending_names[ENDED_OK]) == 0)
+		return ENDED_OK;
+	return strcmp(name, ending_names[ENDED_TIMED_OUT]) == 0 ? ENDED_TIMED_OUT : ENDED_FAILED;
+}
+
+int iterations_read(struct iterations *iterations, const char *folder)
+{
+	auto_buf struct buf path = {};
+
+	*iterations = NO_ITERATIONS;
+	buf_printf(&path, "%s/" RUN_METADATA_FILE, folder);
+	return access(buf_string(&path), F_OK) ? 0 : jsonl_read(path.data, take_record, iterations);
+}
+
+int dataset_repeat(struct dataset *dataset)
+{
+	struct iterations iterations = {};
+	auto_buf struct buf errors = {};
+	struct child_plan plan = { (const char *[]){ "/bin/sh", "-c", dataset->command, NULL },
+				   .stop_signal = SIGKILL };
+	u64 end_ns = now_ns() + dataset->duration_ns;
+
+	if (!dataset->command)
+		return mp_usage_error("repeat is a step of collect; see 'memprof dataset --help'");
+	prctl(PR_SET_NAME, LOOP_NAME);
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	buf_printf(&errors, "%s/" STDERR_FILE, dataset->input);
+	plan.errors = buf_string(&errors);
+	do {
+		auto_child struct child child = {};
+		int err;
+
+		unlink(plan.errors);
+		err = child_run(&child, &plan, dataset->timeout_ns);
+		if (err)
+			return err;
+		if (!iterations_end(&iterations, &child))
+			break;
+		iterations.completed++;
+		iterations.cpu_ns += child_cpu_ns(&child);
+	} while (now_ns() < end_ns);
+	return save(&iterations, dataset->input);
+}

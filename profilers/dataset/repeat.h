@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* How the iterations of a run went: the run_stats record of its run_metadata.jsonl. */
+#ifndef MEMPROF_PROFILERS_DATASET_REPEAT_H
+#define MEMPROF_PROFILERS_DATASET_REPEAT_H
+
+#include <memprof/record.h>
+
+#include "core/target/child.h"
+
+#define STDERR_FILE "stderr.log"
+
+enum ending {
+	ENDED_OK,
+	ENDED_FAILED,
+	ENDED_TIMED_OUT,
+};
+
+extern const char *const ending_names[];
+
+/* ebpf-mem-profiler's runs have no status, and count as good. */
+enum ending ending_named(const char *name);
+
+/* A figure that the run lacks is MP_MISSING. */
+struct iterations {
+	u64 completed;
+	u64 cpu_ns; /* of the completed ones */
+	u64 exit_status;
+	enum ending ending;
+	u64 sample_rate;
+};
+
+#define NO_ITERATIONS \
+	((struct iterations){ MP_MISSING, MP_MISSING, MP_MISSING, ENDED_OK, MP_MISSING })
+
+/* Notes the end of a reaped @child, and returns whether it was good. */
+bool iterations_end(struct iterations *iterations, const struct child *child);
+
+int iterations_read(struct iterations *iterations, const char *folder);
+
+#endif
