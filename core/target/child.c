@@ -7,6 +7,7 @@
 
 #include <memprof/error.h>
 
+#include "core/base/destination.h"
 #include "core/run/signals.h"
 #include "core/target/child.h"
 #include "core/target/program.h"
@@ -16,8 +17,11 @@
 
 static int redirect(int fd, const char *path, int flags)
 {
-	int opened = open(path ?: "/dev/null", flags | O_CLOEXEC, 0666);
+	int opened = path ? destination_create(path, flags | O_CLOEXEC, 0666) :
+			    open("/dev/null", O_RDWR | O_CLOEXEC);
 
+	if (path && opened < 0)
+		errno = -opened;
 	return opened < 0 || dup2(opened, fd) < 0;
 }
 
