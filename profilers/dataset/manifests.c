@@ -57,12 +57,12 @@ static int take_entry(void *context, const struct jsonl_line *line)
 	const struct reader *reader = context;
 	struct manifests *manifests = reader->manifests;
 	struct entry entry = { .variant = reader->variant, .order = manifests->entries.nr };
-	const char *path = NULL, *status = NULL;
+	const char *path = NULL;
 	auto_buf struct buf found = {};
 	int err = jsonl_get_string(line, "program", &entry.program);
 
 	err = err ?: jsonl_get_string(line, "output_dir", &path);
-	err = err ?: jsonl_get_string(line, "status", &status);
+	err = err ?: ending_read(line, &entry.ending);
 	err = err ?: jsonl_get_count(line, "completion_count", &entry.completed);
 	if (err)
 		return err;
@@ -78,7 +78,6 @@ static int take_entry(void *context, const struct jsonl_line *line)
 	if (!entry.program || !entry.folder || !entry.json)
 		return -ENOMEM;
 	entry.stamp = find_stamp(entry.folder);
-	entry.ending = ending_named(status);
 	entry.has_files = has_file(entry.folder, RUN_METADATA_FILE) &&
 			  has_file(entry.folder, RUN_WINDOWS_FILE);
 	return vec_push(&manifests->entries, entry);

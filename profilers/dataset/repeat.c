@@ -7,7 +7,6 @@
 #include <sys/prctl.h>
 
 #include "core/output/sink.h"
-#include "core/tables/jsonl.h"
 #include "core/windows/runs.h"
 #include "profilers/dataset/dataset.h"
 #include "profilers/dataset/files.h"
@@ -38,7 +37,6 @@ static int save(const struct iterations *iterations, const char *folder)
 static int take_record(void *context, const struct jsonl_line *line)
 {
 	struct iterations *iterations = context;
-	const char *status = NULL;
 	u64 completed, rate = MP_MISSING;
 	int err = jsonl_get_count(line, "completion_count", &completed);
 
@@ -48,17 +46,26 @@ static int take_record(void *context, const struct jsonl_line *line)
 	if (err || completed == MP_MISSING)
 		return err;
 	iterations->completed = completed;
-	err = jsonl_get_string(line, "status", &status);
-	iterations->ending = ending_named(status);
+	err = ending_read(line, &iterations->ending);
 	err = err ?: jsonl_get_count(line, "cpu_ns", &iterations->cpu_ns);
 	return err ?: jsonl_get_count(line, "exit_status", &iterations->exit_status);
 }
 
-enum ending ending_named(const char *name)
+int ending_read(const struct jsonl_line *line, enum ending *ending)
 {
-	if (!name || strcmp(name, ending_names[ENDED_OK]) == 0)
-		return ENDED_OK;
-	return strcmp(name, ending_names[ENDED_TIMED_OUT]) == 0 ? ENDED_TIMED_OUT : ENDED_FAILED;
+	const char *status = NULL;
+	int err = jsonl_get_string(line, "status", &status);
+
+	*ending = ENDED_OK;
+	if (err || !status)
+		return err;
+	array_for_each(name, ending_names) {
+		*ending = name - ending_names;
+		if (strcmp(*name, status) == 0)
+			return 0;
+	}
+	return place_error(&line->place, "\"status\" is \"%.60s\"; write ok, failed or timed_out",
+			   status);
 }
 
 int iterations_read(struct iterations *iterations, const char *folder)

@@ -5,6 +5,7 @@
 
 #include <memprof/record.h>
 
+#include "core/tables/jsonl.h"
 #include "core/target/child.h"
 
 #define STDERR_FILE "stderr.log"
@@ -17,8 +18,8 @@ enum ending {
 
 extern const char *const ending_names[];
 
-/* ebpf-mem-profiler's runs have no status, and count as good. */
-enum ending ending_named(const char *name);
+/* A record's status. ebpf-mem-profiler's have none, and count as good. */
+int ending_read(const struct jsonl_line *line, enum ending *ending);
 
 /* A figure that the run lacks is MP_MISSING. */
 struct iterations {
