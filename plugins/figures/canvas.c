@@ -19,6 +19,7 @@ void canvas_init(struct canvas *canvas)
 	pango_cairo_context_set_font_options(context, options);
 	cairo_font_options_destroy(options);
 	pango_context_set_round_glyph_positions(context, false);
+	pango_context_set_base_dir(context, PANGO_DIRECTION_LTR);
 
 	*canvas = (struct canvas){ .width = COLUMN_WIDTH };
 	for (int i = 0; i < NR_FONTS; i++) {
@@ -41,10 +42,21 @@ void canvas_fini(struct canvas *canvas)
 		g_object_unref(canvas->layouts[i]);
 }
 
+/* Pango leaves out the middle of a long text too. */
+static char *shortened(const char *text)
+{
+	size_t size = strlen(text), half = MAX_TEXT_SIZE / 2;
+
+	if (size <= MAX_TEXT_SIZE)
+		return g_strdup(text);
+	return g_strdup_printf("%.*s%s", (int)half, text, text + size - half);
+}
+
 static PangoLayout *lay_out(struct canvas *canvas, enum font font, const char *text, double width,
 			    int max_lines)
 {
-	g_autofree char *valid = g_utf8_make_valid(text, (gssize)strnlen(text, MAX_TEXT_SIZE));
+	g_autofree char *cut = shortened(text);
+	g_autofree char *valid = g_utf8_make_valid(cut, -1);
 	PangoLayout *layout = canvas->layouts[font];
 
 	pango_layout_set_width(layout, width > 0 ? pango_units_from_double(width) : -1);

@@ -26,8 +26,8 @@ static cairo_surface_t *create_surface(struct figure_output *output)
 		cairo_svg_surface_set_document_unit(surface, CAIRO_SVG_UNIT_PT);
 		return surface;
 	}
-	surface = cairo_image_surface_create(CAIRO_FORMAT_RGB24, (int)ceil(width * PNG_SCALE),
-					     (int)ceil(height * PNG_SCALE));
+	surface = cairo_image_surface_create(CAIRO_FORMAT_RGB24, (int)lround(width * PNG_SCALE),
+					     (int)lround(height * PNG_SCALE));
 	cairo_surface_set_device_scale(surface, PNG_SCALE, PNG_SCALE);
 	return surface;
 }

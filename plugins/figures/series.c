@@ -12,8 +12,8 @@
 
 /* The points that share one place on the x axis. Their extremes are drawn, so no peak is lost. */
 struct column {
-	double low, high;
-	double marked; /* the marked value that is furthest from 0, or NAN */
+	double low, high; /* of those that are not marked */
+	double marked;	  /* the marked value that is furthest from 0, or NAN */
 	double marked_x;
 	bool has_value, has_gap;
 };
@@ -95,9 +95,10 @@ static void gather(struct plot *plot, const struct figure_panel *panel)
 
 		column->has_gap |= isnan(point->value) != 0;
 		column->has_value |= !isnan(point->value);
-		column->low = fmin(column->low, point->value);
-		column->high = fmax(column->high, point->value);
-		if (point->is_marked && !(fabs(column->marked) >= fabs(point->value))) {
+		if (!point->is_marked) {
+			column->low = fmin(column->low, point->value);
+			column->high = fmax(column->high, point->value);
+		} else if (!(fabs(column->marked) >= fabs(point->value))) {
 			column->marked = point->value;
 			column->marked_x = point->x;
 		}
@@ -120,7 +121,7 @@ static struct axis y_axis(const struct figure *figure, const struct figure_panel
 		high = fmax(high, panel->points[i].value);
 	}
 	if (figure->high)
-		axis_set_range(&axis, low, high, 9);
+		axis_set_range(&axis, low, high, plot_height(figure) / 4.5);
 	else if (labels_peaks(figure))
 		axis_set_round_range(&axis, low, high * 1.09, 14);
 	else
@@ -212,7 +213,7 @@ static void label_peak(const struct plot *plot, int index, bool *covered)
 	double half = canvas_measure(plot->canvas, FONT_SMALL, label.text) / 2;
 	double x = CLAMP((column_edge(plot, index) + column_edge(plot, index + 1)) / 2,
 			 plot->x.from + half + 1, plot->x.to - half);
-	double y = axis_place(&plot->y, column->high) - 4;
+	double y = axis_place(&plot->y, column->marked) - 4;
 	int first = index, last = index;
 
 	while (first > 0 && column_edge(plot, first) > x - half - 1)
@@ -220,7 +221,8 @@ static void label_peak(const struct plot *plot, int index, bool *covered)
 	while (last + 1 < plot->span.nr_columns && column_edge(plot, last + 1) < x + half + 1)
 		last++;
 	for (int i = first; i <= last; i++)
-		if (covered[i] || plot->columns[i].high > column->high)
+		if (covered[i] ||
+		    fmax(plot->columns[i].high, plot->columns[i].marked) > column->marked)
 			return;
 	for (int i = first; i <= last; i++)
 		covered[i] = true;
@@ -260,12 +262,13 @@ static void draw_plot(struct plot *plot, const struct figure_panel *panel)
 	}
 	draw_gaps(plot);
 	for (int i = 0; i < plot->span.nr_columns; i++)
+		if (!isnan(plot->columns[i].marked))
+			draw_column(plot, i, 0, plot->columns[i].marked, MARKED_FILL);
+	/* In front, or a long series with a marked point in each column would seem all marked. */
+	for (int i = 0; i < plot->span.nr_columns; i++)
 		if (plot->columns[i].high > plot->columns[i].low)
 			draw_column(plot, i, plot->columns[i].low, plot->columns[i].high,
 				    PLAIN_FILL);
-	for (int i = 0; i < plot->span.nr_columns; i++)
-		if (!isnan(plot->columns[i].marked))
-			draw_column(plot, i, 0, plot->columns[i].marked, MARKED_FILL);
 	if (panel->threshold >= y->low)
 		draw_dashes(canvas, x->from, x->to, axis_place(y, panel->threshold));
 	if (y->low < 0)

@@ -8,16 +8,6 @@
 #include "core/output/sink.h"
 #include "profilers/analyze/figures_sketch.h"
 
-void *sorted_copy(const void *items, size_t nr, size_t size,
-		  int (*compare)(const void *, const void *))
-{
-	void *copy = calloc(nr + 1, size);
-
-	if (copy && nr)
-		qsort(memcpy(copy, items, nr * size), nr, size, compare);
-	return copy;
-}
-
 void sketch_fini(struct sketch *sketch)
 {
 	vec_fini(&sketch->panels);

@@ -3,7 +3,7 @@
 
 #include "profilers/analyze/blame.h"
 #include "profilers/analyze/figures_sketch.h"
-#include "profilers/analyze/report_words.h"
+#include "profilers/analyze/report_shared.h"
 
 static enum figure_unit unit_of(enum metric metric)
 {
@@ -150,12 +150,17 @@ static int draw_hot_entities(struct gallery *gallery, const struct metric_analys
 	for (size_t i = 0; i < nr && !*mark; i++)
 		mark = estimate_mark(sorted[i].run, metric->metric);
 	start_bars(&sketch, metric->metric, "Behind the hot windows in", "in hot windows", mark);
-	for (size_t i = 0; i < nr; i++)
-		sketch_point(&sketch, .value = (double)sorted[i].share.count,
-			     .label = name_of(&sketch, &sorted[i].share),
-			     .detail = sketch_text(
-				     &sketch, "%s%s%s", across ? sorted[i].run->run->label : "",
-				     across ? ", " : "", task_ids(&sorted[i].share).text));
+	for (size_t i = 0; i < nr; i++) {
+		const struct share *share = &sorted[i].share;
+		const char *name = name_of(&sketch, share);
+		const char *ids = sketch_text(&sketch, "%s", task_ids(share).text);
+
+		sketch_point(
+			&sketch, .value = (double)share->count,
+			.label = across ? sketch_text(&sketch, "%s (%s)", name, ids) : name,
+			.detail = across ? sketch_text(&sketch, "%s", sorted[i].run->run->label) :
+					   ids);
+	}
 	return sketch_draw(&sketch, gallery, "%s_%s",
 			   across ? "entity_hotspots" : "window_attribution",
 			   metric_name(metric->metric));

@@ -4,7 +4,7 @@
 #include "profilers/analyze/figures_sketch.h"
 #include "profilers/analyze/hot.h"
 #include "profilers/analyze/relations.h"
-#include "profilers/analyze/report_words.h"
+#include "profilers/analyze/report_shared.h"
 
 #define NR_LAGGED_PAIRS 3
 #define MAX_SPIKE_COLUMNS 20
@@ -131,53 +131,41 @@ static int draw_z_scores(struct gallery *gallery, const struct run_analysis *run
 	return sketch_draw(&sketch, gallery, "metric_normalized_timeseries");
 }
 
-/* @lags has the rows of metric_lagged_corr.csv. */
-static void add_lags(struct sketch *sketch, const struct relation *pair, const struct table *lags)
+static void add_lags(struct sketch *sketch, const struct relation *pair,
+		     const struct analysis_options *options)
 {
-	const char *a = metric_name(pair->a), *b = metric_name(pair->b);
+	struct run_analysis of_pair = *pair->run;
+	auto_table struct table lags = {};
 
-	sketch_panel(
-		sketch,
-		sketch_text(sketch, "%s and %s%s", a, b, pair->is_lag_weak ? " (weak peak)" : ""),
-		FIGURE_REAL, NAN);
-	for (size_t i = 0; i < table_nr_rows(lags); i++) {
-		const struct cell *row = table_row(lags, i);
+	of_pair.paired = metric_bit(pair->a) | metric_bit(pair->b);
+	table_add_columns(&lags, "a,b,lag,r");
+	sketch->failed |= relations_list_lags(&lags, &of_pair, options) || lags.failed;
+	sketch_panel(sketch,
+		     sketch_text(sketch, "%s and %s%s", metric_name(pair->a), metric_name(pair->b),
+				 pair->is_lag_weak ? " (weak peak)" : ""),
+		     FIGURE_REAL, NAN);
+	for (size_t i = 0; i < table_nr_rows(&lags); i++) {
+		const struct cell *row = table_row(&lags, i);
 
-		if (!strcmp(row[0].text, a) && !strcmp(row[1].text, b))
-			sketch_point(sketch, (double)row[2].integer, row[3].real,
-				     .is_marked = row[2].integer == pair->peak_lag);
+		sketch_point(sketch, (double)row[2].integer, row[3].real,
+			     .is_marked = row[2].integer == pair->peak_lag);
 	}
 }
 
-static int by_peak(const void *a, const void *b)
-{
-	const struct relation *x = a, *y = b;
-
-	if (x->is_lag_weak != y->is_lag_weak)
-		return COMPARE(x->is_lag_weak, y->is_lag_weak);
-	return COMPARE(fabs(y->peak_r), fabs(x->peak_r));
-}
-
-static int draw_lags(struct gallery *gallery, const struct run_analysis *run)
+static int draw_lags(struct gallery *gallery)
 {
 	const struct analysis_options *options = &gallery->analysis->options;
-	auto_free struct relation *pairs = vec_sorted(&run->relations, by_peak);
-	auto_table struct table lags = {};
+	auto_free struct pair_overview *pairs = pairs_by_interest(gallery->analysis);
 	auto_sketch struct sketch sketch = {
 		.figure = { FIGURE_SERIES, "Correlation at each lag", .low = -1, .high = 1,
-			    .subtitle =
-				    "Pearson's r. At a positive lag, the second metric comes first.",
 			    .x_caption = "Lag (windows)", .mark_caption = "strongest" },
 	};
 
-	if (options->trims_lags)
-		sketch.figure.subtitle =
-			"Pearson's r. A lag trims both series, and shifts neither.";
-	table_add_columns(&lags, "a,b,lag,r");
-	if (!pairs || relations_list_lags(&lags, run, options) || lags.failed)
+	sketch.figure.subtitle = sketch_text(&sketch, "Pearson's r. %s", lag_meaning(options));
+	if (!pairs)
 		return -ENOMEM;
-	for (size_t i = 0; i < MIN(run->relations.nr, NR_LAGGED_PAIRS); i++)
-		add_lags(&sketch, &pairs[i], &lags);
+	for (size_t i = 0; i < MIN(gallery->analysis->pairs.nr, NR_LAGGED_PAIRS); i++)
+		add_lags(&sketch, pairs[i].strongest, options);
 	return sketch_draw(&sketch, gallery, "metric_lagged_corr");
 }
 
@@ -215,8 +203,9 @@ static int draw_spikes(struct gallery *gallery, const struct run_analysis *run)
 	u64 spiking = 0;
 
 	if (nr < nr_in_all)
-		sketch.figure.subtitle =
-			sketch_text(&sketch, "The %zu of %zu with the most metrics", nr, nr_in_all);
+		sketch.figure.subtitle = sketch_text(
+			&sketch, "%zu of %zu: those with the most metrics, then the earliest", nr,
+			nr_in_all);
 	for (size_t i = 0; i < nr; i++)
 		spiking |= run->spikes[windows[i]];
 	for (int metric = 0; metric < NR_METRICS; metric++) {
@@ -249,6 +238,6 @@ int draw_relations(struct gallery *gallery)
 		return err ?: draw_spiking_pairs(gallery);
 	}
 	err = err ?: draw_z_scores(gallery, run);
-	err = err ?: draw_lags(gallery, run);
+	err = err ?: draw_lags(gallery);
 	return err ?: draw_spikes(gallery, run);
 }

@@ -14,12 +14,6 @@ static inline size_t nr_bars(const struct gallery *gallery, size_t nr)
 	return MIN(nr, MIN(gallery->analysis->options.top, MAX_BARS));
 }
 
-/* A copy in another order, which the caller frees; or NULL. */
-void *sorted_copy(const void *items, size_t nr, size_t size,
-		  int (*compare)(const void *, const void *));
-#define vec_sorted(vec, compare) \
-	sorted_copy((vec)->items, (vec)->nr, sizeof(*(vec)->items), compare)
-
 /* Set @figure's kind, and leave the rest zero. Running out of memory sets @failed. */
 struct sketch {
 	struct figure figure;

@@ -18,7 +18,8 @@ static const char head[] =
 	"h1 { font-size: 24px; margin: 28px 0 8px }\n"
 	"h2 { font-size: 19px; margin: 32px 0 10px; border-bottom: 1px solid #ccc }\n"
 	"nav a { margin-right: 16px; color: #0b4a85; display: inline-block }\n"
-	"li { margin: 4px 0 }\n"
+	"li { margin-top: 6px }\n"
+	".detail { margin: 0 0 0 1.2em; list-style: none; color: #444 }\n"
 	"details { border-bottom: 1px solid #eee }\n"
 	"summary { font-weight: 600; padding: 6px 0; cursor: pointer }\n"
 	"img { max-width: 100%; margin: 10px 28px 10px 0; vertical-align: top }\n"
@@ -27,7 +28,8 @@ static const char head[] =
 	"th, td { padding: 3px 9px; text-align: left; vertical-align: top; max-width: 26em }\n"
 	"th { border-bottom: 1px solid #1a1a1a; vertical-align: bottom }\n"
 	"tbody tr:nth-child(even) { background: #f4f6f8 }\n"
-	".number { text-align: right }\n"
+	"td { overflow-wrap: anywhere; min-width: 7em }\n"
+	".number { text-align: right; overflow-wrap: normal; min-width: 0 }\n"
 	"</style>\n";
 
 static void put_element(struct buf *out, const char *name, const struct block *block)
@@ -99,6 +101,11 @@ static void put_block(struct buf *out, const struct report *report, const struct
 	case BLOCK_ITEM:
 		put_element(out, "li", block);
 		break;
+	case BLOCK_DETAIL:
+		buf_puts(out, "<li class=\"detail\">");
+		escape_html(out, block->text.data, block->text.size);
+		buf_puts(out, "</li>\n");
+		break;
 	case BLOCK_TABLE:
 		buf_puts(out, "<div class=\"table\">");
 		table_put_html(out, &block->table, SIZE_MAX);
@@ -116,9 +123,9 @@ void report_put_html(struct buf *out, const struct report *report)
 
 	buf_puts(out, head);
 	vec_for_each(block, &report->blocks) {
-		if (in_list != (block->kind == BLOCK_ITEM))
+		if (in_list != is_in_list(block))
 			buf_puts(out, in_list ? "</ul>\n" : "<ul>\n");
-		in_list = block->kind == BLOCK_ITEM;
+		in_list = is_in_list(block);
 		put_block(out, report, block, &in_subsection);
 	}
 	buf_printf(out, "%s%s</body>\n</html>\n", in_list ? "</ul>\n" : "",

@@ -14,14 +14,14 @@ void report_put_markdown(struct buf *out, const struct report *report, enum topi
 {
 	static const char *const openings[] = {
 		[BLOCK_TITLE] = "# ",	[BLOCK_SECTION] = "## ", [BLOCK_SUBSECTION] = "### ",
-		[BLOCK_PARAGRAPH] = "", [BLOCK_ITEM] = "- ",
+		[BLOCK_PARAGRAPH] = "", [BLOCK_ITEM] = "- ",	 [BLOCK_DETAIL] = "  - ",
 	};
 	const struct block *previous = NULL;
 
 	vec_for_each(block, &report->blocks) {
 		if (!(block->topics & topics))
 			continue;
-		if (previous && (block->kind != BLOCK_ITEM || previous->kind != BLOCK_ITEM))
+		if (previous && !(is_in_list(block) && is_in_list(previous)))
 			buf_putc(out, '\n');
 		previous = block;
 		if (block->kind == BLOCK_TABLE) {

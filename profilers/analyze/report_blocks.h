@@ -10,7 +10,8 @@ enum block_kind {
 	BLOCK_SECTION,
 	BLOCK_SUBSECTION,
 	BLOCK_PARAGRAPH,
-	BLOCK_ITEM, /* of a list */
+	BLOCK_ITEM,   /* of a list */
+	BLOCK_DETAIL, /* of the item before it */
 	BLOCK_TABLE,
 	BLOCK_FIGURE,
 };
@@ -30,6 +31,11 @@ struct block {
 	struct table table;
 	const struct drawing *drawing;
 };
+
+static inline bool is_in_list(const struct block *block)
+{
+	return block->kind == BLOCK_ITEM || block->kind == BLOCK_DETAIL;
+}
 
 /* Running out of memory sets @failed. */
 struct report {

@@ -3,7 +3,7 @@
 #include "profilers/analyze/blame.h"
 #include "profilers/analyze/compare.h"
 #include "profilers/analyze/report_blocks.h"
-#include "profilers/analyze/report_words.h"
+#include "profilers/analyze/report_shared.h"
 
 /* The hottest windows of a metric that get a ranking of functions each. */
 #define NR_BLAMED_WINDOWS 3
@@ -56,20 +56,43 @@ static void add_share_cells(struct table *table, const struct share *share)
 		  cell_rounded(share ? 100 * share->fraction : NAN, 1));
 }
 
+/* A line as on standard output, where a detail is indented. */
+static void add_finding(struct report *report, const char *line)
+{
+	size_t indent = strspn(line, " ");
+
+	report_text(report, indent ? BLOCK_DETAIL : BLOCK_ITEM, "%s", line + indent);
+}
+
 static void describe_findings(struct report *report)
 {
 	const struct analysis *analysis = report->analysis;
-	size_t nr_windows = 0;
+	auto_buf struct buf changes = {};
 
-	vec_for_each(run, &analysis->runs)
-		nr_windows += run->windows.nr;
 	report->topics = ALL_TOPICS;
 	report_text(report, BLOCK_TITLE, "Memory analysis of %s", analysis->options.input);
-	report_text(report, BLOCK_PARAGRAPH, "%zu run%s, %zu window%s.", analysis->runs.nr,
-		    plural(analysis->runs.nr), nr_windows, plural(nr_windows));
 	start_section(report, ALL_TOPICS, "Findings");
-	vec_for_each(finding, &analysis->findings)
-		report_text(report, BLOCK_ITEM, "%s", *finding);
+	vec_for_each(line, &analysis->findings)
+		add_finding(report, *line);
+	if (!analysis->comparison)
+		return;
+	report->topics = TOPIC_OTHER;
+	comparison_put_findings(&changes, analysis->comparison);
+	buf_putc(&changes, '\0');
+	report->failed |= changes.failed;
+	for (char *rest = changes.failed ? NULL : changes.data; rest && *rest;)
+		add_finding(report, strsep(&rest, "\n"));
+}
+
+static double highest_score(const struct analysis *analysis, enum metric metric)
+{
+	double highest = NAN;
+
+	vec_for_each(run, &analysis->runs)
+		if (run->series[metric].nr_measured)
+			highest = fmax(highest,
+				       run->series[metric].points[run->series[metric].peak].score);
+	return highest;
 }
 
 static void describe_overview(struct report *report)
@@ -93,8 +116,7 @@ static void describe_overview(struct report *report)
 				  cell_count(analysis->runs.items->series[metric->metric].total),
 				  cell_real(analysis->runs.items->series[metric->metric].usual));
 		table_add(&table, cell_count(metric->hot.nr),
-			  metric->hot.nr ? cell_rounded(metric->hot.items->score, 2) :
-					   cell_missing());
+			  cell_rounded(highest_score(analysis, metric->metric), 2));
 	}
 	report_table(report, &table);
 	add_figure(report, is_across_runs(analysis) ? "metrics_overview" : "timeseries");
@@ -154,7 +176,7 @@ static void describe_hot_windows(struct report *report)
 	start_section(report, TOPIC_ATTRIBUTION, "Hot windows");
 	report_text(report, BLOCK_PARAGRAPH,
 		    "A window's value is the sum over its processes. It is hot when it stands out "
-		    "within its own run (%s), and its score is its %s.",
+		    "within its own run (%s). Score: %s.",
 		    hot_rule(&analysis->options).text, score_caption(analysis->options.method));
 	describe_overview(report);
 	vec_for_each(metric, &analysis->metrics)
@@ -198,6 +220,10 @@ static void describe_processes(struct report *report)
 	size_t before;
 
 	start_section(report, TOPIC_ATTRIBUTION, "Processes");
+	report_text(
+		report, BLOCK_PARAGRAPH,
+		"The totals over hot windows count the %zu largest parts of each (--attribution-top).",
+		analysis->options.attribution_top);
 	before = report->blocks.nr;
 	vec_for_each(metric, &analysis->metrics) {
 		const struct run_analysis *run = example_run(analysis, metric);
@@ -267,15 +293,16 @@ static void describe_functions(struct report *report)
 static void describe_pairs(struct report *report)
 {
 	const struct analysis *analysis = report->analysis;
-	auto_table struct table table = {};
+	auto_free struct pair_overview *pairs = pairs_by_interest(analysis);
+	auto_table struct table table = { .failed = !pairs };
 
 	table_add_columns(
 		&table,
 		is_across_runs(analysis) ?
 			"First metric,Second metric,Runs,Mean r,Commonest lag,Mean |r| at the best lag,Lag is,Mean joint spikes" :
 			"First metric,Second metric,r,Best lag,|r| at that lag,Lag is,Joint spikes");
-	for (size_t i = 0; i < nr_rows(report, analysis->pairs.nr); i++) {
-		const struct pair_overview *pair = &analysis->pairs.items[i];
+	for (size_t i = 0; pairs && i < nr_rows(report, analysis->pairs.nr); i++) {
+		const struct pair_overview *pair = &pairs[i];
 
 		table_add(&table, cell_text(metric_name(pair->a)), cell_text(metric_name(pair->b)));
 		if (is_across_runs(analysis))
@@ -305,10 +332,9 @@ static void describe_relations(struct report *report)
 	}
 	report_text(
 		report, BLOCK_PARAGRAPH,
-		"r is Pearson's correlation over a run's windows. At a positive lag the second "
-		"metric comes first, by so many windows; a weak lag may be chance. In a joint spike "
-		"both metrics have a z-score of %g or more.",
-		report->analysis->options.spike_zscore);
+		"r is Pearson's correlation over a run's windows, and a lag counts windows. %s "
+		"A weak lag may be chance. In a joint spike both metrics have a z-score of %g or more.",
+		lag_meaning(&report->analysis->options), report->analysis->options.spike_zscore);
 	describe_pairs(report);
 	array_for_each(name, figures)
 		add_figure(report, "%s", *name);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "profilers/analyze/report_words.h"
+#include "profilers/analyze/report_shared.h"
 
 MP_PRINTF(1, 2) static struct phrase phrase(const char *format, ...)
 {
@@ -41,6 +41,40 @@ struct phrase window_caption(const struct run_analysis *run)
 {
 	return run->run->window_sec > 0 ? phrase("Window (%g s each)", run->run->window_sec) :
 					  phrase("Window");
+}
+
+void *sorted_copy(const void *items, size_t nr, size_t size,
+		  int (*compare)(const void *, const void *))
+{
+	void *copy = calloc(nr + 1, size);
+
+	if (copy && nr)
+		qsort(memcpy(copy, items, nr * size), nr, size, compare);
+	return copy;
+}
+
+static int interest(const struct pair_overview *pair)
+{
+	return pair->is_lag_weak ? 0 :
+				   1 + (metric_is_telling(pair->a) && metric_is_telling(pair->b));
+}
+
+static int by_interest(const void *a, const void *b)
+{
+	const struct pair_overview *x = a, *y = b;
+
+	return interest(y) - interest(x) ?: COMPARE(y->mean_abs_peak_r, x->mean_abs_peak_r);
+}
+
+struct pair_overview *pairs_by_interest(const struct analysis *analysis)
+{
+	return vec_sorted(&analysis->pairs, by_interest);
+}
+
+const char *lag_meaning(const struct analysis_options *options)
+{
+	return options->trims_lags ? "A lag trims both series, and shifts neither." :
+				     "At a positive lag, the second metric comes first.";
 }
 
 const struct run_analysis *example_run(const struct analysis *analysis,
