@@ -35,15 +35,12 @@ struct benchmark {
 	struct expectation expected[10];
 };
 
-#define FAULTS(mapping, not_mapping, sharing, not_sharing, writes)                                 \
-	{                                                                                          \
-		{ METRIC_MINOR_FAULTS, 1 }, { METRIC_##mapping##_FAULTS, 1 },                      \
-			{ METRIC_##not_mapping##_FAULTS, NONE }, { METRIC_##sharing##_FAULTS, 1 }, \
-			{ METRIC_##not_sharing##_FAULTS, NONE },                                   \
-		{                                                                                  \
-			METRIC_WRITE_FAULTS, writes                                                \
-		}                                                                                  \
-	}
+/* clang-format off */
+#define FAULTS(mapping, not_mapping, sharing, not_sharing, writes) {                    \
+	{ METRIC_MINOR_FAULTS, 1 }, { METRIC_WRITE_FAULTS, writes },                    \
+	{ METRIC_##mapping##_FAULTS, 1 }, { METRIC_##not_mapping##_FAULTS, NONE },      \
+	{ METRIC_##sharing##_FAULTS, 1 }, { METRIC_##not_sharing##_FAULTS, NONE } }
+/* clang-format on */
 
 static const struct benchmark benchmarks[] = {
 	{ "high_page_fault", "anon_write", NR_PAGES, 1,
@@ -80,20 +77,10 @@ static const struct benchmark benchmarks[] = {
 			{ METRIC_RSS_FILE_BYTES, NONE } } },
 	{ "spin", "spin", 200000000, 5, WORDS(NO_MISSES),
 	  .expected = { { METRIC_INSTRUCTIONS, INSTRUCTIONS_IN_SPIN }, { METRIC_CYCLES, RISES } } },
-	{ "high_llc_miss",
-	  "far",
-	  NR_LOADS,
-	  0,
-	  WORDS("--no-dtlb", "--no-itlb"),
-	  "near",
-	  { { METRIC_LLC_LOAD_MISSES, RISES } } },
-	{ "high_dtlb_miss",
-	  "far",
-	  NR_LOADS,
-	  0,
-	  WORDS("--no-llc", "--no-itlb"),
-	  "near",
-	  { { METRIC_DTLB_LOAD_MISSES, RISES } } },
+	{ "high_llc_miss", "far", NR_LOADS, 0, WORDS("--no-dtlb", "--no-itlb"), "near",
+	  .expected = { { METRIC_LLC_LOAD_MISSES, RISES } } },
+	{ "high_dtlb_miss", "far", NR_LOADS, 0, WORDS("--no-llc", "--no-itlb"), "near",
+	  .expected = { { METRIC_DTLB_LOAD_MISSES, RISES } } },
 };
 
 #define for_each_expectation(item, benchmark)                                                \
@@ -225,11 +212,11 @@ static int conclude(struct check *check, const struct results *results)
 		"`measured` is what a workload counted beyond its baseline: the same program with nothing to\n"
 		"do or, for misses, with its loads in one page. Where 0 is expected, the error is in percent\n"
 		"of the pages that it touched.");
-	return err   ?:
-		       report_recommend(check, "metrics",
-					"known counts: within 1%, or 5% for RSS and instructions",
-					distrust.size ? buf_string(&distrust) : NULL, "%s.",
-					buf_string(&check->finding));
+	if (err)
+		return err;
+	return report_recommend(
+		check, "metrics", "known counts: within 1%, or 5% for RSS and instructions",
+		distrust.size ? buf_string(&distrust) : NULL, "%s.", buf_string(&check->finding));
 }
 
 int check_microbench(struct check *check)

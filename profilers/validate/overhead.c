@@ -169,20 +169,22 @@ static int save_tables(const struct overhead *overhead)
 		add_row(&of_costs, overhead, DEFAULTS, cost);
 	for (enum group group = TOTALS; group < NR_GROUPS; group++)
 		add_row(&of_groups, overhead, group, COST_WALL_MS);
-	err = err   ?:
-		      report_save_section(
-			      check, &summary, &of_costs,
-			      "The subject's own costs, bare and under mem-window's defaults, in %zu interleaved rounds.\n"
-			      "The change is the geometric mean of each round's ratio. The target is %g%%, and %g%% is\n"
-			      "acceptable. The check's verdict is that of the wall time.%s",
-			      check->rounds, limits.target, limits.acceptable,
-			      check->is_built_in ? " The cost grows with the rate of faults and\n"
-						   "calls, so try your own program too." :
-						   "");
-	return err   ?:
-		       report_save_section(
-			       check, &settings, &of_groups,
-			       "Wall time in ms. `totals_only` is `--no-fault-classification --no-mm-syscalls`.");
+	if (err)
+		return err;
+	err = report_save_section(
+		check, &summary, &of_costs,
+		"The subject's own costs, bare and under mem-window's defaults, in %zu interleaved rounds.\n"
+		"The change is the geometric mean of each round's ratio. The target is %g%%, and %g%% is\n"
+		"acceptable. The check's verdict is that of the wall time.%s",
+		check->rounds, limits.target, limits.acceptable,
+		check->is_built_in ? " The cost grows with the rate of faults and\n"
+				     "calls, so try your own program too." :
+				     "");
+	if (err)
+		return err;
+	return report_save_section(
+		check, &settings, &of_groups,
+		"Wall time in ms. `totals_only` is `--no-fault-classification --no-mm-syscalls`.");
 }
 
 static const char *describe(struct buf *out, struct interval percent)
@@ -222,9 +224,10 @@ static int recommend(struct check *check, const struct overhead *overhead)
 	describe(&reason, usual);
 	buf_puts(&reason, "; with totals only, ");
 	err = report_recommend(check, "overhead", RULE, routine, "%s.", describe(&reason, totals));
-	return err   ?:
-		       report_recommend(check, "deep_attribution", RULE, deep,
-					"With --emit-events, %s.", describe(&of_events, events));
+	if (err)
+		return err;
+	return report_recommend(check, "deep_attribution", RULE, deep, "With --emit-events, %s.",
+				describe(&of_events, events));
 }
 
 static void overhead_free(struct overhead **overhead)

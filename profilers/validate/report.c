@@ -98,9 +98,10 @@ int report_recommend(struct check *check, const char *area, const char *rule,
 	err = merge_row(&table, check->folder, &recommendations,
 			(struct cell[]){ cell_text(area), cell_text(rule), cell_text(configuration),
 					 cell_text(buf_string(&wording)) });
-	return err   ?:
-		       report_save_section(check, &recommendations, &table,
-					   "Options are those of `memprof mem-window`.");
+	if (err)
+		return err;
+	return report_save_section(check, &recommendations, &table,
+				   "Options are those of `memprof mem-window`.");
 }
 
 /* The verdict of a check as it was saved, or -1. */

@@ -300,8 +300,8 @@ static int conclude(struct check *check, const struct sensitivity *sweeps)
 	int err = save_values(check, &sweeps->windows, "sensitivity_window_summary",
 			      "Sensitivity to the window");
 
-	err = err   ?:
-		      save_values(check, &sweeps->rates, "sensitivity_samplerate_summary",
+	if (!err)
+		err = save_values(check, &sweeps->rates, "sensitivity_samplerate_summary",
 				  "Sensitivity to the sample rate");
 	err = err ?: save_probes(check, &sweeps->probes);
 	err = err ?: recommend(check, &sweeps->windows, "window", &all);
