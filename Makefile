@@ -63,8 +63,7 @@ generated_from = $(patsubst %$(1),$(O)/generated/%$(2),$(shell find core events 
 GENERATED := $(call generated_from,.y,.c) $(call generated_from,.l,.c) \
 	$(call generated_from,.proto,.pb-c.c)
 GENERATED_HEADERS := $(call generated_from,.y,.h) $(call generated_from,.proto,.pb-c.h) \
-	$(call generated_from,.bpf.c,.skel.h) $(call generated_from,.js,.js.inc) \
-	$(O)/generated/expr/syscall_names.h
+	$(call generated_from,.bpf.c,.skel.h) $(O)/generated/expr/syscall_names.h
 OBJECTS := $(SOURCES:%.c=$(O)/objects/%.o) $(GENERATED:$(O)/%.c=$(O)/objects/%.o)
 
 include tests/setup/libperf.mk
@@ -114,11 +113,6 @@ $(O)/generated/%.pb-c.c $(O)/generated/%.pb-c.h: %.proto
 	@echo "  PROTOC  $<"
 	@mkdir -p $(@D)
 	@$(PROTOC) --c_out=$(O)/generated $<
-
-# A script's bytes, for the initializer of an array.
-$(O)/generated/%.js.inc: %.js
-	@mkdir -p $(@D)
-	@od -An -v -tu1 $< | sed 's/[0-9]\+/&,/g' > $@
 
 # The system calls of the architecture that $(CC) builds for. Two of the macros are not calls.
 $(O)/generated/expr/syscall_names.h: Makefile

@@ -11,6 +11,13 @@
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 
+/* libdwfl 0.188 leaks what it has read of a damaged dynamic segment. */
+const char *leak_suppressions(void) __asm__("__lsan_default_suppressions");
+__attribute__((visibility("default"))) const char *leak_suppressions(void)
+{
+	return "leak:libelf.so";
+}
+
 static void read_code(struct image *image, u64 address, struct interns *names)
 {
 	auto_free Dwarf_Frame *frame = image_frame(image, address);

@@ -218,3 +218,13 @@ END
 ulimit -n $((60 + 4 * $(nproc)))
 """ + trace("sh all", "--flame-graph f.folded -o /dev/null", MARKS) + "cat f.folded")
     assert re.fullmatch(r"caller;main;entry;once;.* 100\n", result.out)
+
+
+@pytest.mark.parametrize("section", [".strtab", ".debug_str", ".debug_line_str"])
+def test_no_name_is_read_past_the_end_of_its_section(sanitized, section):
+    result = sanitized.run(f"""cp $(command -v stacks) app
+        set -- $(readelf -SW app | sed -n 's/.* {section} *[A-Z]* *[0-9a-f]* //p')
+        head -c $((0x$2)) /dev/zero | tr '\\0' x | dd of=app bs=1 seek=$((0x$1)) conv=notrunc 2>log
+        """ + trace("./app outer 1"))
+    names = [frame["function"] for frame in result.records()[0]["stack"]]
+    assert "inner" in names and "xxx" not in result.out
