@@ -79,6 +79,9 @@ struct relation {
 	size_t peak_support; /* the windows that bear on it */
 	bool is_lag_weak;    /* they are too few to tell that lag from chance, or from no lag */
 	size_t nr_co_spikes;
+	/* For ebpf-mem-profiler's columns alone: its lag trims both series, and shifts neither. */
+	int trimmed_lag;
+	double trimmed_r;
 };
 
 struct run_analysis {
@@ -125,12 +128,16 @@ struct metric_analysis {
 /* A pair of metrics, over all the runs that relate them. */
 struct pair_overview {
 	enum metric a, b;
-	size_t nr_runs, nr_lagging_runs;
+	size_t nr_runs;
 	double mean_r, mean_abs_r, mean_abs_peak_r, mean_co_spikes;
 	size_t max_co_spikes;
 	int dominant_lag;
 	bool is_lag_weak; /* fewer than half of the runs support that lag */
 	const struct relation *strongest;
+
+	size_t nr_trimmed_runs; /* whose trimmed_lag is not 0 */
+	int dominant_trimmed_lag;
+	double mean_abs_trimmed_r;
 };
 
 struct analysis {

@@ -12,12 +12,9 @@
 #include "profilers/analyze/report.h"
 #include "profilers/analyze/tables.h"
 
-#include "profilers/analyze/pending.h"
-
 /* The command line as it was typed. */
 struct analyze {
-	const char *output, *run, *method, *threshold, *spike_zscore, *max_lag, *lag_method,
-		*figures;
+	const char *output, *run, *method, *threshold, *spike_zscore, *max_lag, *figures;
 	const char *binary, *compare, *compare_by, *fail_above;
 	struct mp_strings metrics;
 	u64 top, attribution_top, pid;
@@ -92,20 +89,17 @@ static int parse_method(struct analysis_options *options, const struct analyze *
 				    &options->spike_zscore);
 }
 
-static int parse_lags(struct analysis_options *options, const struct analyze *typed)
+static int parse_max_lag(struct analysis_options *options, const struct analyze *typed)
 {
-	static const char *const methods[] = { "shift", "trim", NULL };
-	int err, method = parse_word("lag-method", typed->lag_method, methods);
 	double max_lag = 5;
+	int err = parse_number("max-lag", typed->max_lag, MAX_LAG, &max_lag);
 
-	err = method < 0 ? method : parse_number("max-lag", typed->max_lag, MAX_LAG, &max_lag);
 	if (err)
 		return err;
 	if (max_lag != floor(max_lag))
 		return mp_usage_error("--max-lag takes a whole number of windows, not '%s'",
 				      typed->max_lag);
 	options->max_lag = (int)max_lag;
-	options->trims_lags = !strcmp(methods[method], "trim");
 	return 0;
 }
 
@@ -150,7 +144,7 @@ static int parse_options(struct analysis_options *options, const struct analyze 
 	err = check_combinations(typed);
 	err = err ?: name_metrics(options, &typed->metrics);
 	err = err ?: parse_method(options, typed);
-	return err ?: parse_lags(options, typed);
+	return err ?: parse_max_lag(options, typed);
 }
 
 static int parse_comparison(struct comparison *comparison, const struct analyze *typed,
@@ -186,7 +180,7 @@ static int find_code(struct blame *blame, const struct analysis *analysis)
 				      blame_ask(blame, hot->run->run, found->metric,
 						hot->window->id);
 	}
-	return err ?: blame_find(blame);
+	return err ?: blame_scan(blame);
 }
 
 static int save(const struct analysis *analysis, bool with_baseline)
@@ -203,7 +197,10 @@ static int save(const struct analysis *analysis, bool with_baseline)
 		err = baseline_save(&analysis->list, folder);
 	if (!err && analysis->comparison)
 		err = comparison_save(analysis->comparison, folder);
-	return err ?: report_write(analysis);
+	err = err ?: report_write(analysis);
+	if (!err)
+		mp_note("the results are in '%s'; start with report.html", folder);
+	return err;
 }
 
 static int print_findings(struct mp_node *node, const struct analysis *analysis)
@@ -262,7 +259,7 @@ static const struct mp_option analyze_options[] = {
 	OPTION("output", 'o', STRING, output, "DIR",
 	       "Also write tables, figures and reports into this folder"),
 	OPTION("metric", 0, LIST, metrics, "NAME,...",
-	       "Seek hot windows in these metrics (those that were measured)", .alias = "metrics",
+	       "Seek hot windows in these, and not in all that were measured", .alias = "metrics",
 	       .choices = WINDOW_METRICS(METRIC_CHOICE)),
 	OPTION("all-metrics", 0, FLAG, all_metrics, NULL,
 	       "Write tables for the absent and the all-zero metrics too"),
@@ -277,9 +274,6 @@ static const struct mp_option analyze_options[] = {
 	OPTION("run", 0, STRING, run, "LABEL", "Only the run of this label or run_id"),
 	OPTION("max-lag", 0, STRING, max_lag, "WINDOWS",
 	       "How far one metric may trail another (5)"),
-	OPTION("lag-method", 0, STRING, lag_method, "METHOD",
-	       "shift (the default), or trim for ebpf-mem-profiler's figures",
-	       .choices = "shift trim"),
 	OPTION("spike-zscore", 0, STRING, spike_zscore, "NUMBER",
 	       "The z-score from which windows count as joint spikes (2, or zscore's threshold)"),
 	OPTION("binary", 0, STRING, binary, "FILE",

@@ -20,6 +20,23 @@ static bool has_lost(const struct run_analysis *run, const struct analysis_optio
 	return run->run->lost && run->run->lost != MP_MISSING;
 }
 
+/* mem-window ends a window late if it gets no CPU. */
+static bool has_long_hot_window(const struct run_analysis *run,
+				const struct analysis_options *options)
+{
+	for (size_t i = 0; i < run->windows.nr; i++) {
+		if (!(window_duration_ms(&run->windows.items[i]) > 1.5e3 * run->run->window_sec))
+			continue;
+		for (enum metric metric = 0; metric < NR_METRICS; metric++) {
+			const struct point *points = run->series[metric].points;
+
+			if (points && points[i].is_hot && !metric_is_level(metric))
+				return true;
+		}
+	}
+	return false;
+}
+
 static bool is_unfinished(const struct run_analysis *run, const struct analysis_options *options)
 {
 	return run->run->is_ours && !run->run->has_ended;
@@ -97,6 +114,10 @@ int caveats_make(struct analysis *analysis)
 		      note_runs(
 			      analysis, has_lost,
 			      "records were lost, so counts and events may be short; record with a larger -m");
+	err = err   ?:
+		      note_runs(
+			      analysis, has_long_hot_window,
+			      "a window that ran long may be hot for that alone; see its duration_ms");
 	err = err   ?:
 		      note_runs(analysis, is_unfinished,
 				"the recording was killed, or still goes on");

@@ -4,8 +4,6 @@
 #include "profilers/analyze/findings.h"
 #include "profilers/analyze/shares.h"
 
-#include "profilers/analyze/pending.h"
-
 /* Even steady noise has hot windows. To be worth a line, one must be this many times the usual. */
 #define NOTABLE_RATIO 1.5
 #define NOTABLE_R 0.7
@@ -138,7 +136,7 @@ static void put_against_usual(struct buf *out, struct moment moment)
 		buf_puts(out, ", where the usual is 0");
 		return;
 	}
-	buf_printf(out, ", %.*f times the usual ", ratio < 10, ratio);
+	buf_printf(out, ", %.*f times the usual ", ratio < 9.95, ratio);
 	put_amount(out, moment, usual);
 }
 
@@ -174,9 +172,8 @@ static void tell_code(struct teller *teller, struct moment moment)
 
 	if (!ranking)
 		return;
-	buf_printf(&teller->line, "  %s%.0f%% %sin ", ranking->is_estimate ? "~" : "",
-		   100 * ranking->culprits.items->share,
-		   is_hot(moment) ? "" : "of the whole run's ");
+	buf_printf(&teller->line, "  %s%s%.0f%% in ", is_hot(moment) ? "" : "over the whole run, ",
+		   ranking->is_estimate ? "~" : "", 100 * ranking->culprits.items->share);
 	culprit_describe(&teller->line, ranking->culprits.items);
 	end_line(teller);
 }
@@ -187,7 +184,7 @@ static void tell_other_windows(struct teller *teller, const struct metric_analys
 	size_t nr = 0;
 
 	if (teller->analysis->runs.nr > 1) {
-		if (found->hot.nr > 1)
+		if (found->hot.nr > 1 && value_of(moment) > series_of(moment)->usual)
 			buf_printf(&teller->line, "  %zu hot windows in all, in %zu of %zu runs",
 				   found->hot.nr, found->nr_hot_runs, found->nr_runs);
 		end_line(teller);
@@ -236,19 +233,19 @@ static void tell_level(struct teller *teller, struct moment peak)
 static void tell_count(struct teller *teller, const struct metric_analysis *found,
 		       struct moment moment)
 {
-	bool varies = value_of(moment) > series_of(moment)->usual;
+	struct buf *line = &teller->line;
 
-	buf_printf(&teller->line, "%s: %s", metric_name(found->metric),
-		   is_hot(moment) ? "" : "at most ");
-	put_amount(&teller->line, moment, value_of(moment));
-	if (varies) {
+	buf_printf(line, "%s: ", metric_name(found->metric));
+	if (value_of(moment) > series_of(moment)->usual) {
+		buf_puts(line, is_hot(moment) ? "" : "peaks at ");
+		put_amount(line, moment, value_of(moment));
 		put_window(teller, moment);
-		put_against_usual(&teller->line, moment);
+		put_against_usual(line, moment);
+		buf_puts(line, found->hot.nr ? "" : "; no window is hot");
 	} else {
-		buf_puts(&teller->line, " in a window");
+		put_amount(line, moment, value_of(moment));
+		buf_puts(line, value_of(moment) > 0 ? " in a window at most" : " throughout");
 	}
-	if (!found->hot.nr)
-		buf_puts(&teller->line, "; no window is hot");
 	end_line(teller);
 	tell_entity(teller, moment);
 	tell_code(teller, moment);
@@ -276,6 +273,16 @@ static bool is_told(const struct teller *teller, struct moment moment)
 			return true;
 	}
 	return false;
+}
+
+static void hint_at_events(struct teller *teller, struct moment moment)
+{
+	auto_buf struct buf path = {};
+
+	buf_printf(&path, "%s/events.jsonl", moment.run->run->folder);
+	if (moment.run->run->is_ours && access(buf_string(&path), F_OK) != 0)
+		buf_puts(&teller->line, "To have the code named, record with --emit-events.");
+	end_line(teller);
 }
 
 /* Each burst is told once, by the most telling metric that shows it. */
@@ -310,9 +317,12 @@ static void tell_bursts(struct teller *teller)
 	buf_puts(&teller->line, buf_string(&others));
 	end_line(teller);
 	if (first && !teller->nr_told) {
-		buf_puts(&teller->line, "No window stands out.");
+		struct moment highest = choose_moment(analysis, first);
+
+		if (highest.run->windows.nr > 2)
+			buf_puts(&teller->line, "No window stands out.");
 		end_line(teller);
-		tell_metric(teller, first, choose_moment(analysis, first));
+		tell_metric(teller, first, highest);
 	}
 }
 
@@ -328,7 +338,7 @@ static void tell_levels(struct teller *teller)
 	}
 }
 
-static bool is_chosen(const struct analysis *analysis, enum metric metric)
+static bool is_named(const struct analysis *analysis, enum metric metric)
 {
 	for (size_t i = 0; i < analysis->options.nr_named; i++) {
 		if (analysis->options.named[i] == metric)
@@ -337,16 +347,25 @@ static bool is_chosen(const struct analysis *analysis, enum metric metric)
 	return false;
 }
 
+static bool matters(const struct analysis *analysis, const struct pair_overview *pair,
+		    enum metric metric)
+{
+	u64 total = run_total(pair->strongest->run->run, metric);
+
+	return is_named(analysis, metric) ||
+	       (metric_is_telling(metric) && (double)total >= least_notable(metric));
+}
+
 static bool is_worth_telling(const struct analysis *analysis, const struct pair_overview *pair)
 {
-	bool has_a = is_chosen(analysis, pair->a), has_b = is_chosen(analysis, pair->b);
-
-	if (pair->is_lag_weak || pair->mean_abs_peak_r < NOTABLE_R ||
-	    (analysis->options.nr_named && !has_a && !has_b))
+	if (pair->is_lag_weak || pair->mean_abs_peak_r < NOTABLE_R)
+		return false;
+	if (analysis->options.nr_named && !is_named(analysis, pair->a) &&
+	    !is_named(analysis, pair->b))
 		return false;
 	if (pair->a == METRIC_MMAP_CALLS && pair->b == METRIC_MMAP_BYTES)
 		return false;
-	return (has_a || metric_is_telling(pair->a)) && (has_b || metric_is_telling(pair->b));
+	return matters(analysis, pair, pair->a) && matters(analysis, pair, pair->b);
 }
 
 static void tell_relations(struct teller *teller)
@@ -414,6 +433,8 @@ int findings_make(struct analysis *analysis)
 		tell_levels(&teller);
 	}
 	tell_relations(&teller);
+	if (teller.nr_told && is_notable(teller.told[0]))
+		hint_at_events(&teller, teller.told[0]);
 	buf_fini(&teller.line);
 	return teller.err;
 }

@@ -101,12 +101,11 @@ static int mark(const struct analysis *analysis)
 
 	table_add_columns(&table,
 			  "memprof_version,input,run_count,pid,score_type,hotspot_threshold,"
-			  "spike_zscore,max_lag,lag_method");
+			  "spike_zscore,max_lag");
 	table_add(&table, cell_text(MEMPROF_VERSION), cell_text(options->input),
 		  cell_count(analysis->runs.nr), cell_count(options->pid),
 		  cell_text(score_name(options->method)), cell_real(options->threshold),
-		  cell_real(options->spike_zscore), cell_signed(options->max_lag),
-		  cell_text(options->trims_lags ? "trim" : "shift"));
+		  cell_real(options->spike_zscore), cell_signed(options->max_lag));
 	return table_save(&table, TABLE_JSONL, "%s/" MARK, options->output);
 }
 

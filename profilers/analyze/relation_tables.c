@@ -38,7 +38,7 @@ static void add_run_summary(struct table *table, const struct run_analysis *run)
 	char pair[64];
 
 	vec_for_each(relation, &run->relations)
-		nr_lagging += relation->peak_lag != 0;
+		nr_lagging += relation->trimmed_lag != 0;
 	for (size_t i = 0; i < run->windows.nr; i++)
 		nr_joint += __builtin_popcountll(run->spikes[i]) >= 2;
 	table_add_run(table, run);
@@ -48,7 +48,8 @@ static void add_run_summary(struct table *table, const struct run_analysis *run)
 	if (top) {
 		snprintf(pair, sizeof(pair), "%s vs %s", metric_name(top->a), metric_name(top->b));
 		table_add(table, cell_text(pair), cell_real(fabs(top->r)),
-			  cell_signed(top->peak_lag), cell_bool(top->is_lag_weak));
+			  cell_signed(top->trimmed_lag));
+		table_add_shifted(table, top);
 	}
 	table_end_row(table);
 }
@@ -63,7 +64,7 @@ static int save_runs(const struct analysis *analysis)
 	table_add_columns(&table, RUN_COLUMNS
 			  "status,skip_reason,window_count,available_metric_count,pair_count,"
 			  "nonzero_lag_pair_count,multi_spike_window_count,strongest_pair,"
-			  "strongest_abs_pearson,strongest_peak_lag,peak_lag_weak");
+			  "strongest_abs_pearson,strongest_peak_lag," SHIFTED_COLUMNS);
 	for (size_t i = 0; i < analysis->runs.nr; i++)
 		add_run_summary(&table, runs[i]);
 	return save(&table, analysis, "run_metric_relation_summary");
@@ -79,15 +80,16 @@ static int save_relations(const struct analysis *analysis)
 		return -ENOMEM;
 	table_add_columns(&table, RUN_COLUMNS
 			  "metric_a,metric_b,pearson_r,abs_pearson_r,peak_lag,peak_lag_corr,"
-			  "abs_peak_lag_corr,co_spike_count,peak_lag_weak");
+			  "abs_peak_lag_corr,co_spike_count," SHIFTED_COLUMNS);
 	for (size_t i = 0; i < nr; i++) {
 		const struct relation *pair = all[i];
 
 		table_add_run(&table, pair->run);
 		table_add(&table, cell_metric(pair->a), cell_metric(pair->b), cell_real(pair->r),
-			  cell_real(fabs(pair->r)), cell_signed(pair->peak_lag),
-			  cell_real(pair->peak_r), cell_real(fabs(pair->peak_r)),
-			  cell_count(pair->nr_co_spikes), cell_bool(pair->is_lag_weak));
+			  cell_real(fabs(pair->r)), cell_signed(pair->trimmed_lag),
+			  cell_real(pair->trimmed_r), cell_real(fabs(pair->trimmed_r)),
+			  cell_count(pair->nr_co_spikes));
+		table_add_shifted(&table, pair);
 	}
 	return save(&table, analysis, "dataset_metric_pairs");
 }
@@ -100,17 +102,21 @@ static int save_overview(const struct analysis *analysis)
 		&table,
 		"metric_a,metric_b,run_count,nonzero_lag_runs,mean_abs_pearson,max_abs_pearson,"
 		"mean_peak_lag_corr,dominant_peak_lag,mean_co_spike_count,max_co_spike_count,"
-		"top_run_label,top_abs_pearson,top_peak_lag,peak_lag_weak");
+		"top_run_label,top_abs_pearson,top_peak_lag,"
+		"dominant_shifted_lag,mean_shifted_lag_corr,shifted_lag_weak");
 	vec_for_each(pair, &analysis->pairs) {
 		const struct relation *top = pair->strongest;
 
 		table_add(&table, cell_metric(pair->a), cell_metric(pair->b),
-			  cell_count(pair->nr_runs), cell_count(pair->nr_lagging_runs),
+			  cell_count(pair->nr_runs), cell_count(pair->nr_trimmed_runs),
 			  cell_rounded(pair->mean_abs_r, 4), cell_real(fabs(top->r)),
-			  cell_rounded(pair->mean_abs_peak_r, 4), cell_signed(pair->dominant_lag),
+			  cell_rounded(pair->mean_abs_trimmed_r, 4),
+			  cell_signed(pair->dominant_trimmed_lag),
 			  cell_rounded(pair->mean_co_spikes, 4), cell_count(pair->max_co_spikes),
 			  cell_text(top->run->run->label), cell_real(fabs(top->r)),
-			  cell_signed(top->peak_lag), cell_bool(pair->is_lag_weak));
+			  cell_signed(top->trimmed_lag));
+		table_add(&table, cell_signed(pair->dominant_lag),
+			  cell_rounded(pair->mean_abs_peak_r, 4), cell_bool(pair->is_lag_weak));
 	}
 	return save(&table, analysis, "metric_pair_overview");
 }

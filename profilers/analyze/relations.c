@@ -3,8 +3,7 @@
 #include "profilers/analyze/hot.h"
 #include "profilers/analyze/relations.h"
 
-/* Chance gives an r of about 1 / sqrt(points). The best of a dozen lags seldom gets three times it.
- */
+/* Chance gives an r near 1 / sqrt(points). The best of a dozen lags seldom gets thrice that. */
 #define BEYOND_CHANCE 3
 
 /* The series of a run's paired metrics. */
@@ -12,7 +11,6 @@ struct paired {
 	double *values[NR_PAIRED_METRICS];
 	size_t nr; /* of the windows to correlate */
 	int max_lag;
-	bool trims;
 };
 
 /* The parts of two series that a lag sets against each other. */
@@ -32,7 +30,6 @@ static int paired_init(struct paired *paired, const struct run_analysis *run,
 {
 	paired->nr = run->windows.nr - run->ends_short;
 	paired->max_lag = (int)MIN((size_t)options->max_lag, paired->nr);
-	paired->trims = options->trims_lags;
 	for (enum metric metric = 0; metric < NR_PAIRED_METRICS; metric++) {
 		if (!(run->paired & metric_bit(metric)))
 			continue;
@@ -48,9 +45,6 @@ static struct overlap overlap_at(const struct paired *paired, enum metric a, enu
 	const double *first = paired->values[a], *second = paired->values[b];
 	size_t shift = (size_t)abs(lag), nr = paired->nr - shift;
 
-	if (paired->trims)
-		return (struct overlap){ first + shift, second + shift,
-					 nr > shift ? nr - shift : 0 };
 	return (struct overlap){ first + (lag > 0 ? shift : 0), second + (lag < 0 ? shift : 0),
 				 nr };
 }
@@ -58,6 +52,14 @@ static struct overlap overlap_at(const struct paired *paired, enum metric a, enu
 static double correlate(struct overlap overlap, size_t *support)
 {
 	return round(series_correlation(overlap.a, overlap.b, overlap.nr, support) * 1e4) / 1e4;
+}
+
+static double correlate_trimmed(const struct paired *paired, enum metric a, enum metric b, int lag)
+{
+	size_t cut = (size_t)abs(lag), nr = paired->nr > 2 * cut ? paired->nr - 2 * cut : 0;
+
+	return correlate((struct overlap){ paired->values[a] + cut, paired->values[b] + cut, nr },
+			 NULL);
 }
 
 /* The r that is left without the point that adds most to it. @scratch has room for a series. */
@@ -90,7 +92,7 @@ static bool is_lag_weak(const struct relation *relation, const struct paired *pa
 
 	if (peak < BEYOND_CHANCE * chance)
 		return true;
-	if (relation->peak_lag && (paired->trims || peak - fabs(relation->r) < chance))
+	if (relation->peak_lag && peak - fabs(relation->r) < chance)
 		return true;
 	return !(correlate_without_best(overlap, copysign(1, relation->peak_r), scratch) >=
 		 BEYOND_CHANCE * chance);
@@ -101,7 +103,7 @@ static void find_peak(struct relation *relation, const struct paired *paired)
 	double best = -1;
 
 	for (int lag = -paired->max_lag; lag <= paired->max_lag; lag++) {
-		bool wins_tie = !paired->trims && abs(lag) < abs(relation->peak_lag);
+		bool wins_tie = abs(lag) < abs(relation->peak_lag);
 		size_t support;
 		double r = correlate(overlap_at(paired, relation->a, relation->b, lag), &support);
 
@@ -112,6 +114,22 @@ static void find_peak(struct relation *relation, const struct paired *paired)
 			relation->peak_lag = lag;
 			relation->peak_r = r;
 			relation->peak_support = support;
+		}
+	}
+}
+
+/* A lag and its negative tie, and the first one wins. */
+static void find_trimmed_peak(struct relation *relation, const struct paired *paired)
+{
+	double best = -1;
+
+	for (int lag = -paired->max_lag; lag <= 0; lag++) {
+		double r = correlate_trimmed(paired, relation->a, relation->b, lag);
+
+		if (fabs(r) > best) {
+			best = fabs(r);
+			relation->trimmed_lag = lag;
+			relation->trimmed_r = r;
 		}
 	}
 }
@@ -136,6 +154,7 @@ static int relate(struct run_analysis *run, const struct paired *paired, enum me
 	find_peak(&relation, paired);
 	if (isnan(relation.r))
 		return 0;
+	find_trimmed_peak(&relation, paired);
 	relation.is_lag_weak = is_lag_weak(&relation, paired, scratch);
 	for (size_t i = 0; i < run->windows.nr; i++)
 		relation.nr_co_spikes += (run->spikes[i] & both) == both;
@@ -153,8 +172,8 @@ static int compare_strengths(const void *a, const void *b)
 
 	if (fabs(first->r) != fabs(second->r))
 		return COMPARE(fabs(second->r), fabs(first->r));
-	if (fabs(first->peak_r) != fabs(second->peak_r))
-		return COMPARE(fabs(second->peak_r), fabs(first->peak_r));
+	if (fabs(first->trimmed_r) != fabs(second->trimmed_r))
+		return COMPARE(fabs(second->trimmed_r), fabs(first->trimmed_r));
 	return COMPARE(first->run, second->run) ?: compare_pairs(first, second);
 }
 
@@ -184,19 +203,24 @@ int relations_find(struct run_analysis *run, const struct analysis_options *opti
 }
 
 static void list_lags_of(struct table *table, const struct paired *paired, enum metric a,
-			 enum metric b)
+			 enum metric b, bool with_trimmed)
 {
 	for (int lag = -paired->max_lag; lag <= paired->max_lag; lag++) {
 		double r = correlate(overlap_at(paired, a, b, lag), NULL);
+		double trimmed = with_trimmed ? correlate_trimmed(paired, a, b, lag) : NAN;
 
-		if (!isnan(r))
-			table_add(table, cell_text(metric_name(a)), cell_text(metric_name(b)),
-				  cell_signed(lag), cell_real(r));
+		if (isnan(r) && isnan(trimmed))
+			continue;
+		table_add(table, cell_text(metric_name(a)), cell_text(metric_name(b)),
+			  cell_signed(lag));
+		if (with_trimmed)
+			table_add(table, cell_real(trimmed));
+		table_add(table, cell_real(r));
 	}
 }
 
-int relations_list_lags(struct table *table, const struct run_analysis *run,
-			const struct analysis_options *options)
+static int list_lags(struct table *table, const struct run_analysis *run,
+		     const struct analysis_options *options, bool with_trimmed)
 {
 	guarded(paired_fini) struct paired paired = {};
 	int err = paired_init(&paired, run, options);
@@ -204,10 +228,22 @@ int relations_list_lags(struct table *table, const struct run_analysis *run,
 	for (enum metric a = 0; !err && a < NR_PAIRED_METRICS; a++) {
 		for (enum metric b = a + 1; b < NR_PAIRED_METRICS; b++) {
 			if (paired.values[a] && paired.values[b])
-				list_lags_of(table, &paired, a, b);
+				list_lags_of(table, &paired, a, b, with_trimmed);
 		}
 	}
 	return err;
+}
+
+int relations_list_lags(struct table *table, const struct run_analysis *run,
+			const struct analysis_options *options)
+{
+	return list_lags(table, run, options, false);
+}
+
+int relations_list_both_lags(struct table *table, const struct run_analysis *run,
+			     const struct analysis_options *options)
+{
+	return list_lags(table, run, options, true);
 }
 
 static int compare_ranks(const void *a, const void *b)
@@ -247,31 +283,40 @@ const struct relation **relations_ranked(const struct analysis *analysis, size_t
 }
 
 /* The most frequent peak lag; among equals, that of the strongest run. */
-static int dominant_lag(const struct relation *const *runs, size_t nr)
+static int dominant_lag(const struct relation *const *runs, size_t nr, bool trimmed)
 {
-	u32 votes[2 * MAX_LAG + 1] = {};
-	int best = runs[0]->peak_lag;
+	u32 votes[2 * MAX_LAG + 1] = {}, most = 0;
+	int best = 0;
 
-	for (size_t i = 0; i < nr; i++)
-		votes[MAX_LAG + runs[i]->peak_lag]++;
-	for (size_t i = 0; i < nr; i++) {
-		if (votes[MAX_LAG + runs[i]->peak_lag] > votes[MAX_LAG + best])
-			best = runs[i]->peak_lag;
+	/* Backward, so that the strongest run has the last vote. */
+	while (nr--) {
+		int lag = trimmed ? runs[nr]->trimmed_lag : runs[nr]->peak_lag;
+
+		if (++votes[MAX_LAG + lag] >= most) {
+			most = votes[MAX_LAG + lag];
+			best = lag;
+		}
 	}
 	return best;
 }
 
 static struct pair_overview summarize_pair(const struct relation *const *runs, size_t nr)
 {
-	struct pair_overview pair = { runs[0]->a, runs[0]->b, nr,
-				      .dominant_lag = dominant_lag(runs, nr),
-				      .strongest = runs[0] };
+	struct pair_overview pair = {
+		.a = runs[0]->a,
+		.b = runs[0]->b,
+		.nr_runs = nr,
+		.dominant_lag = dominant_lag(runs, nr, false),
+		.strongest = runs[0],
+		.dominant_trimmed_lag = dominant_lag(runs, nr, true),
+	};
 	size_t nr_supporting = 0;
 
 	for (size_t i = 0; i < nr; i++) {
 		const struct relation *run = runs[i];
 
-		pair.nr_lagging_runs += run->peak_lag != 0;
+		pair.nr_trimmed_runs += run->trimmed_lag != 0;
+		pair.mean_abs_trimmed_r += fabs(run->trimmed_r) / (double)nr;
 		pair.mean_r += run->r / (double)nr;
 		pair.mean_abs_r += fabs(run->r) / (double)nr;
 		pair.mean_abs_peak_r += fabs(run->peak_r) / (double)nr;

@@ -8,9 +8,13 @@
 /* Fills in the run's paired metrics, spikes and relations. */
 int relations_find(struct run_analysis *run, const struct analysis_options *options);
 
-/* Adds the rows of metric_lagged_corr.csv. */
+/* Adds a row for each pair and lag: the two names, the lag and its r. */
 int relations_list_lags(struct table *table, const struct run_analysis *run,
 			const struct analysis_options *options);
+
+/* The same, with the trimmed r before that one. */
+int relations_list_both_lags(struct table *table, const struct run_analysis *run,
+			     const struct analysis_options *options);
 
 /* Fills in analysis->pairs. */
 int relations_summarize(struct analysis *analysis);

@@ -197,13 +197,14 @@ static int save_pairs(const struct run_analysis *run, const char *folder, enum t
 		table_add_columns(&table, "run_id");
 	table_add_columns(
 		&table,
-		"metric_a,metric_b,pearson_r,peak_lag,peak_lag_corr,co_spike_count,peak_lag_weak");
+		"metric_a,metric_b,pearson_r,peak_lag,peak_lag_corr,co_spike_count," SHIFTED_COLUMNS);
 	vec_for_each(pair, &run->relations) {
 		if (format == TABLE_JSONL)
 			table_add(&table, cell_run_id(run));
 		table_add(&table, cell_metric(pair->a), cell_metric(pair->b), cell_real(pair->r),
-			  cell_signed(pair->peak_lag), cell_real(pair->peak_r),
-			  cell_count(pair->nr_co_spikes), cell_bool(pair->is_lag_weak));
+			  cell_signed(pair->trimmed_lag), cell_real(pair->trimmed_r),
+			  cell_count(pair->nr_co_spikes));
+		table_add_shifted(&table, pair);
 	}
 	return table_save(&table, format, "%s/%s", folder,
 			  format == TABLE_JSONL ? "metric_relations" : "metric_pair_summary");
@@ -213,8 +214,8 @@ static int save_lags(const struct run_analysis *run, const struct analysis_optio
 {
 	auto_table struct table table = {};
 
-	table_add_columns(&table, "metric_a,metric_b,lag,correlation");
-	return relations_list_lags(&table, run, options) ?:
+	table_add_columns(&table, "metric_a,metric_b,lag,correlation,shifted_correlation");
+	return relations_list_both_lags(&table, run, options) ?:
 		       table_save(&table, TABLE_CSV, "%s/metric_lagged_corr", options->output);
 }
 

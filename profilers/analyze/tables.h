@@ -29,6 +29,14 @@ static inline struct cell cell_metric(enum metric metric)
 	return cell_text(metric_name(metric));
 }
 
+#define SHIFTED_COLUMNS "shifted_peak_lag,shifted_peak_lag_corr,shifted_lag_weak"
+
+static inline void table_add_shifted(struct table *table, const struct relation *pair)
+{
+	table_add(table, cell_signed(pair->peak_lag), cell_real(pair->peak_r),
+		  cell_bool(pair->is_lag_weak));
+}
+
 /* Leaves the rest of a row empty. */
 static inline void table_end_row(struct table *table)
 {

@@ -33,11 +33,12 @@ static u64 origin_of(const struct recorded_run *recorded)
 	return first->start_ns - first->id * length_ns(recorded);
 }
 
-/* Adds the windows from @id up to @end_id, in which nothing happened. */
-static int add_idle(struct run_analysis *run, u64 id, u64 end_id)
+/* Adds the windows from @id up to @end_id, in which nothing happened. The first begins at
+ * @start_ns. */
+static int add_idle(struct run_analysis *run, u64 id, u64 end_id, u64 start_ns)
 {
 	u64 step_ns = length_ns(run->run);
-	bool is_timed = step_ns && run->origin_ns != MP_MISSING;
+	bool is_timed = step_ns && start_ns != MP_MISSING;
 	int err = 0;
 
 	if (end_id - id > MAX_IDLE_WINDOWS ||
@@ -47,8 +48,7 @@ static int add_idle(struct run_analysis *run, u64 id, u64 end_id)
 			"%s/window_metrics.jsonl lacks more than %d windows before window_id %" PRIu64
 			"; if that line is damaged, remove it",
 			run->run->folder, MAX_IDLE_WINDOWS, end_id);
-	for (; !err && id < end_id; id++) {
-		u64 start_ns = run->origin_ns + id * step_ns;
+	for (; !err && id < end_id; id++, start_ns += step_ns) {
 
 		err = vec_push(&run->windows,
 			       (struct run_window){ id, is_timed ? start_ns : MP_MISSING,
@@ -58,39 +58,42 @@ static int add_idle(struct run_analysis *run, u64 id, u64 end_id)
 }
 
 /* ebpf-mem-profiler's analysis leaves out a window without rows, so its runs keep their gaps. */
-static int list_windows(struct run_analysis *run, u64 first_id, u64 last_id)
+static int list_windows(struct run_analysis *run, struct run_window first, u64 last_id)
 {
 	const struct recorded_run *recorded = run->run;
-	bool omits_idle = is_system_wide(recorded);
-	u64 next_id = omits_idle ? first_id : recorded->windows.items[0].id;
+	bool spans_run = is_system_wide(recorded);
+	u64 next_id = spans_run ? first.id : recorded->windows.items[0].id;
+	u64 next_ns = first.start_ns;
 	int err = 0;
 
 	vec_for_each(window, &recorded->windows) {
 		if (recorded->is_ours)
-			err = err ?: add_idle(run, next_id, window->id);
+			err = err ?: add_idle(run, next_id, window->id, next_ns);
 		err = err ?: vec_push(&run->windows, *window);
 		next_id = window->id + 1;
+		next_ns = window->end_ns;
 	}
-	return !err && omits_idle ? add_idle(run, next_id, last_id + 1) : err;
+	return !err && spans_run ? add_idle(run, next_id, last_id + 1, next_ns) : err;
 }
 
 int run_analysis_init(struct run_analysis *run, struct recorded_run *recorded, u64 pid)
 {
-	u64 first_id, last_id;
+	struct run_window first;
+	u64 last_id;
 	int err;
 
 	*run = (struct run_analysis){ recorded, recorded->target_comm, .origin_ns = MP_MISSING };
 	if (!recorded->windows.nr)
 		return 0;
 	run->origin_ns = origin_of(recorded);
-	first_id = recorded->windows.items[0].id;
+	first = recorded->windows.items[0];
 	last_id = recorded->windows.items[recorded->windows.nr - 1].id;
 	err = pid == MP_MISSING ? 0 : run_keep_process(recorded, pid);
 	if (err || !recorded->windows.nr)
 		return err;
 	if (!*run->target_comm && (!is_system_wide(recorded) || pid != MP_MISSING))
 		run->target_comm = recorded->rows.items[0].comm;
-	err = list_windows(run, first_id, last_id);
+	err = list_windows(run, first, last_id);
 	err = err ?: entities_sum(&run->entities, recorded->rows.items, recorded->rows.nr);
 	if (err)
 		return err;
