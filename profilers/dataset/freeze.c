@@ -127,11 +127,16 @@ int dataset_freeze(struct dataset *dataset)
 		return err;
 	describe(summary, dataset);
 	nr_shared = count_shared(dataset, &manifests, summary_array(summary, "dropped_programs"));
-	if (!nr_shared || (dataset->expected_programs && nr_shared != dataset->expected_programs))
+	if (dataset->expected_programs && nr_shared != dataset->expected_programs)
 		return mp_error(
 			EINVAL,
-			"%zu program%s a complete run of every variant, so nothing was frozen; 'memprof dataset audit %s' shows the gaps",
-			nr_shared, nr_shared == 1 ? " has" : "s have", dataset->input);
+			"the programs with a complete run of every variant are %zu, not %" PRIu64
+			", so nothing was frozen; audit shows the gaps",
+			nr_shared, dataset->expected_programs);
+	if (!nr_shared)
+		return mp_error(
+			ENODATA,
+			"no program has a complete run of every variant; audit shows the gaps, and --variants leaves some out");
 
 	variants = summary_object(summary, "variants");
 	vec_for_each(variant, &manifests.variants)

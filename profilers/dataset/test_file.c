@@ -113,12 +113,17 @@ static void put_script(struct reader *reader, struct buf *out, const string_vec 
 	}
 }
 
+static bool is_unfinished(const string_vec *lines)
+{
+	return lines->nr && ends_with(lines->items[lines->nr - 1], "\\");
+}
+
 static int add_line(string_vec *lines, const char *text)
 {
 	auto_free char *start = NULL;
 
 	text += strspn(text, " \t");
-	if (lines->nr && ends_with(lines->items[lines->nr - 1], "\\")) {
+	if (is_unfinished(lines)) {
 		start = lines->items[--lines->nr];
 		start[strlen(start) - 1] = ' ';
 	}
@@ -141,10 +146,7 @@ static int split(struct reader *reader, char *text, string_vec *prepare, string_
 		if (keyword && strchr(line, ':') == strchr(keyword, ':'))
 			err = add_line(lines, strchr(keyword, ':') + 1);
 	}
-	if (!err && !run->nr)
-		return mp_error(EINVAL, "'%s' has no RUN: line; mend or remove it", reader->path);
-	if (!err && (ends_with(run->items[run->nr - 1], "\\") ||
-		     (prepare->nr && ends_with(prepare->items[prepare->nr - 1], "\\"))))
+	if (!err && (is_unfinished(run) || is_unfinished(prepare)))
 		return mp_error(EINVAL, "a line of '%s' ends in \\, and none continues it; mend it",
 				reader->path);
 	return err;
@@ -164,7 +166,11 @@ int test_file_read(struct test_file *test, const char *path, const char *binary)
 		return mp_error(err ? -err : errno, "cannot read '%s': %m", path);
 	buf_string(&text);
 	err = split(&reader, text.data, &prepare, &run);
-	err = err ?: find_executable(test, run.items[0]);
+	if (err)
+		return err;
+	if (!run.nr)
+		return mp_error(EINVAL, "'%s' has no RUN: line; mend or remove it", path);
+	err = find_executable(test, run.items[0]);
 	if (err)
 		return err;
 	put_script(&reader, &test->run, &run);

@@ -74,7 +74,7 @@ def test_cycles_come_from_the_pmu(arm64):
     loop = "awk 'BEGIN { while (i++ < %d); }'"
     listed = f"program,variant,command\nloop,O0,{loop % 60000}\nloop,O2,{loop % 20000}\n"
     result = arm64.run(write("list.csv", listed) + """
-        memprof dataset collect data --programs list.csv --duration 0.3 &&
+        memprof dataset collect data --programs list.csv --duration 0.001 &&
         memprof dataset features data -o set --min-active-pids 1 &&
         memprof dataset anchors set/run_features.csv -o anchors.csv
     """ + show("anchors.csv"))
