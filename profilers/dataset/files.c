@@ -56,18 +56,13 @@ bool is_folder(const char *path)
 	return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-int append_records(const struct table *records, const char *path_format, ...)
+int append_records(const struct table *records, const char *path)
 {
 	guarded(sink_fini) struct sink sink;
-	auto_buf struct buf path = {};
-	va_list args;
 	int err;
 
 	sink_init(&sink);
-	va_start(args, path_format);
-	buf_vprintf(&path, path_format, args);
-	va_end(args);
-	err = sink_open(&sink, buf_string(&path), SINK_APPEND);
+	err = sink_open(&sink, path, SINK_APPEND);
 	table_put_jsonl(&sink.buf, records);
 	return err ?: sink_close(&sink);
 }

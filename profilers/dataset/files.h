@@ -18,7 +18,7 @@ int list_variants(string_vec *variants, const char *folder, const char *prefix, 
 
 bool has_manifests(const char *root, const char *start);
 bool is_folder(const char *path);
-int append_records(const struct table *records, const char *path_format, ...) MP_PRINTF(2, 3);
+int append_records(const struct table *records, const char *path);
 
 /* "PROGRAM VARIANT: ", for a terminal. */
 void put_run_name(struct buf *out, const char *program, const char *variant);
