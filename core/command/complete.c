@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <fnmatch.h>
+
 #include "core/command/candidates.h"
 #include "core/command/complete.h"
 #include "core/command/offer.h"
@@ -16,7 +18,7 @@ struct completion {
 
 static bool complete_path(struct completion *completion, const char *name)
 {
-	if (strstr(name, "FILE") || strstr(name, "PATH"))
+	if (strstr(name, "FILE") || strstr(name, "PATH") || !fnmatch("*[A-Z].[a-z]*", name, 0))
 		completion->kind = "files";
 	else if (strstr(name, "FOLDER") || strstr(name, "DIR"))
 		completion->kind = "folders";

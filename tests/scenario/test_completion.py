@@ -43,6 +43,7 @@ LINES = [
     "memprof --plugin mapped.so mapped --mi|n",
     "memprof analyze --metric minor_faults,maj|or_faults", "memprof validate stab|ility",
     "memprof validate overhead stab|ility", "memprof validate overhead stability --dur|ation",
+    "memprof dataset collect --programs some|.heap", "memprof dataset pairs --co|st",
     # Nothing: these are refused, or no shell could be trusted with the name.
     "memprof pt-flame --inter|", "memprof mem-window --call|", "memprof view --dura|",
     "memprof heap --comm needle-o|", "memprof nonesuch --|",
