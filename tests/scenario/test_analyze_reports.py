@@ -119,6 +119,7 @@ def test_a_tree_gives_figures_and_reports_across_runs(analyze, tmp_path, out):
         "metric_pair_co_spike_overview"}
     png = (out / "figures/metrics_overview.png").read_bytes()
     assert png.startswith(b"\x89PNG") and struct.unpack(">I", png[16:20]) == (1000,)
+    assert b"pHYs" + struct.pack(">IIB", 11811, 11811, 1) in png, "300 dots an inch"
     whole, hot, related = ((out / f"{name}.md").read_text() for name in
                            ("report", "attribution_report", "metric_relation_report"))
     assert re.findall(r"^## (.*)", whole, re.M) == [
