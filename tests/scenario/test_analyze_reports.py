@@ -35,9 +35,11 @@ def burst(hot=13, names=("app",)):
 @pytest.fixture
 def analyze(sanitized, tmp_path):
     def run(rows, options="", before=""):
+        """Returns the notes, but for the one that says where the results are."""
         if rows is not None:
             write_run(tmp_path / "in", rows)
-        return sanitized.run(f"cd {tmp_path}\n{before} memprof analyze in -o out {options}")
+        result = sanitized.run(f"cd {tmp_path}\n{before} memprof analyze in -o out {options}")
+        return [note for note in result.notes if "report.html" not in note]
     return run
 
 
@@ -154,7 +156,7 @@ def test_names_stay_text_and_the_page_loads_nothing(analyze, out):
 def test_names_fit_their_figure(analyze, out):
     if not shutil.which("fc-list") or not subprocess.check_output(["fc-list", ":lang=zh"]):
         pytest.skip("no font with Chinese is installed")
-    assert not analyze(burst(names=NAMES), "--metric minor_faults").notes
+    assert not analyze(burst(names=NAMES), "--metric minor_faults")
     page = poppler("pdftotext", "-bbox", out / "figures/hotspot_minor_faults_bar.pdf", "-")
     words = re.findall(r'xMin="(.*?)".*xMax="(.*?)".*?>(.*)</word>', page)
     assert {"压缩", "x\\ny"} <= {word for _, _, word in words}
@@ -166,7 +168,7 @@ def test_a_character_without_a_font_gets_a_note(analyze):
     (note,) = analyze(burst(names=["\U00012000"]), "--metric minor_faults",
                       "echo '<fontconfig><dir>/usr/share/fonts/truetype/liberation2</dir>"
                       "<cachedir>cache</cachedir></fontconfig>' >fonts.conf\n"
-                      "FONTCONFIG_FILE=$PWD/fonts.conf").notes
+                      "FONTCONFIG_FILE=$PWD/fonts.conf")
     assert "no installed font" in note
 
 
@@ -186,7 +188,7 @@ def test_odd_runs_give_no_nan(analyze, out, rows):
     ("--figures none", "", None),
     ("", 'cp "$(command -v memprof)" .; PATH=$PWD', "libpangocairo")])
 def test_the_reports_need_no_figures(analyze, out, options, before, note):
-    notes = analyze(burst(), options, before).notes
+    notes = analyze(burst(), options, before)
     assert [note in text for text in notes] == [True] * bool(note)
     page = (out / "report.html").read_text()
     assert "10,000 in window 13" in page and "<img" not in page
