@@ -42,7 +42,7 @@ static int parse_number(const char *option, const char *typed, double most, doub
 	if (!typed)
 		return 0;
 	*number = strtod(typed, &end);
-	if (end == typed || (*end && strcmp(end, "%")) || !(*number >= 0 && *number <= most))
+	if (end == typed || (*end && strcmp(end, "%") != 0) || !(*number >= 0 && *number <= most))
 		return mp_usage_error("--%s takes a number from 0 to %.0f, not '%s'", option, most,
 				      typed);
 	return 0;
@@ -197,10 +197,7 @@ static int save(const struct analysis *analysis, bool with_baseline)
 		err = baseline_save(&analysis->list, folder);
 	if (!err && analysis->comparison)
 		err = comparison_save(analysis->comparison, folder);
-	err = err ?: report_write(analysis);
-	if (!err)
-		mp_note("the results are in '%s'; start with report.html", folder);
-	return err;
+	return err ?: report_write(analysis);
 }
 
 static int print_findings(struct mp_node *node, const struct analysis *analysis)

@@ -406,7 +406,7 @@ static void tell_input(struct teller *teller)
 		if (run->run->window_sec != window_sec)
 			window_sec = NAN;
 	}
-	if (analysis->runs.nr == 1)
+	if (first && analysis->runs.nr == 1)
 		buf_printf(&teller->line, "%s: ", first->run->label);
 	else
 		buf_printf(&teller->line, "%s: %zu runs, ", analysis->options.input,

@@ -11,7 +11,7 @@ static int save(const struct table *table, const struct analysis *analysis, cons
 
 static double top_hot_score(const struct series *series)
 {
-	return series->nr_hot ? series->points[series->peak].score : 0;
+	return series->points && series->nr_hot ? series->points[series->peak].score : 0;
 }
 
 static int compare_runs(const void *a, const void *b, void *metric)

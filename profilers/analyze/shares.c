@@ -76,10 +76,10 @@ static int compare_counts(const void *a, const void *b)
 
 int shares_rank(share_vec *shares, const row_vec *sums, enum metric metric)
 {
+	struct share *last = NULL;
 	double total = 0;
 
 	vec_for_each(row, sums) {
-		struct share *last = shares->nr ? &shares->items[shares->nr - 1] : NULL;
 		struct share share = share_of(row);
 
 		share.count = row->values[metric];
@@ -90,9 +90,12 @@ int shares_rank(share_vec *shares, const row_vec *sums, enum metric metric)
 		if (metric_is_level(metric) && last && last->pid == share.pid) {
 			if (share.count > last->count)
 				*last = share;
-		} else if (vec_push(shares, share)) {
-			return -ENOMEM;
+			continue;
 		}
+		last = vec_add(shares);
+		if (!last)
+			return -ENOMEM;
+		*last = share;
 	}
 	vec_for_each(share, shares)
 		total += (double)share->count;

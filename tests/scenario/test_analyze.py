@@ -282,7 +282,8 @@ def test_what_limits_the_results_is_said(desk):
     ids=["empty", "one window", "zeros", "constant", "null", "no times"])
 def test_degenerate_runs_give_no_nan(desk, rows):
     desk.record(rows)
-    for options in ("", "--all-metrics --hotspot-method iqr", "--hotspot-method top_pct"):
+    for options in ("--figures svg", "--all-metrics --hotspot-method iqr",
+                    "--hotspot-method top_pct"):
         result = desk.analyze(options)
         assert result.out.startswith(f"in: {len(rows)} window")
         for name, text in {"": result.out.encode(), **desk.files("out")}.items():
