@@ -34,8 +34,6 @@ struct analysis_options {
 	size_t top;		/* the rows of a ranking */
 	size_t attribution_top; /* the entities of a hot window, in the tables across runs */
 	int max_lag;
-	bool trims_lags; /* as ebpf-mem-profiler does: a lag shortens the series, and shifts neither
-			  */
 
 	const char *figures; /* "pdf", "svg", "png" or "none" */
 };

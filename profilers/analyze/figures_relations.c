@@ -161,7 +161,7 @@ static int draw_lags(struct gallery *gallery)
 			    .x_caption = "Lag (windows)", .mark_caption = "strongest" },
 	};
 
-	sketch.figure.subtitle = sketch_text(&sketch, "Pearson's r. %s", lag_meaning(options));
+	sketch.figure.subtitle = sketch_text(&sketch, "Pearson's r. %s", LAG_MEANING);
 	if (!pairs)
 		return -ENOMEM;
 	for (size_t i = 0; i < MIN(gallery->analysis->pairs.nr, NR_LAGGED_PAIRS); i++)

@@ -334,7 +334,7 @@ static void describe_relations(struct report *report)
 		report, BLOCK_PARAGRAPH,
 		"r is Pearson's correlation over a run's windows, and a lag counts windows. %s "
 		"A weak lag may be chance. In a joint spike both metrics have a z-score of %g or more.",
-		lag_meaning(&report->analysis->options), report->analysis->options.spike_zscore);
+		LAG_MEANING, report->analysis->options.spike_zscore);
 	describe_pairs(report);
 	array_for_each(name, figures)
 		add_figure(report, "%s", *name);

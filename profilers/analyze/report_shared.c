@@ -71,12 +71,6 @@ struct pair_overview *pairs_by_interest(const struct analysis *analysis)
 	return vec_sorted(&analysis->pairs, by_interest);
 }
 
-const char *lag_meaning(const struct analysis_options *options)
-{
-	return options->trims_lags ? "A lag trims both series, and shifts neither." :
-				     "At a positive lag, the second metric comes first.";
-}
-
 const struct run_analysis *example_run(const struct analysis *analysis,
 				       const struct metric_analysis *metric)
 {

@@ -31,7 +31,7 @@ void *sorted_copy(const void *items, size_t nr, size_t size,
 struct pair_overview *pairs_by_interest(const struct analysis *analysis);
 
 /* How to read a lag, as a sentence. */
-const char *lag_meaning(const struct analysis_options *options);
+#define LAG_MEANING "At a positive lag, the second metric comes first."
 
 /* Whether there are several runs, so that each result has to name its own. */
 static inline bool is_across_runs(const struct analysis *analysis)
