@@ -158,6 +158,12 @@ static struct mp_field convert_field(const struct tep_format_field *from)
 	return field;
 }
 
+/* libtraceevent reports success after giving up on a field, and then has counted none. */
+static bool has_all_fields(const struct tep_format *format)
+{
+	return format->nr_fields || !format->fields;
+}
+
 static int convert_fields(struct mp_tracepoint *tracepoint)
 {
 	const struct tep_format *format = &tracepoint->format->format;
@@ -198,7 +204,8 @@ int tracepoints_parse(struct tracepoints *set, const char *system, const char *t
 
 	if (vec_reserve(&set->loaded, set->loaded.nr + 1))
 		return -ENOMEM;
-	if (tep_parse_format(set->tep, &format, text, size, system) || !format)
+	if (tep_parse_format(set->tep, &format, text, size, system) || !format ||
+	    !has_all_fields(&format->format))
 		return mp_error(EBADMSG,
 				"libtraceevent cannot parse the fields of a tracepoint in '%s'",
 				system);

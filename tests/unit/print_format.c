@@ -239,5 +239,21 @@ TEST(the_kernels_formats_print_as_libtraceevent_does)
 	assert_true(compared > names.nr / 2);
 }
 
-RUN_TESTS(T(conversions_follow_c), T(strings_are_escaped_on_both_paths),
-	  T(the_kernels_formats_print_as_libtraceevent_does))
+TEST(fields_that_the_library_half_reads_do_not_overflow)
+{
+	static const char text[] =
+		"name: odd\nID: 1\nformat:\n"
+		"\tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;\n\n"
+		"\tfield:long first;\toffset:8;\tsize:8;\tsigned:1;\n"
+		"\tfield:long second;\toffset:16;\tsize:8;\tsigned:1;\n"
+		"\tfield:VIF_PR_FMT char[] path;\toffset:24;\tsize:4;\tsigned:0;\n\n"
+		"print fmt: \"\"\n";
+	struct tracepoints *set = tracepoints_new();
+	struct mp_tracepoint *tracepoint;
+
+	assert_int_equal(tracepoints_parse(set, "test", text, strlen(text), &tracepoint), -EBADMSG);
+	tracepoints_free(set);
+}
+
+RUN_TESTS(T(fields_that_the_library_half_reads_do_not_overflow), T(conversions_follow_c),
+	  T(strings_are_escaped_on_both_paths), T(the_kernels_formats_print_as_libtraceevent_does))
