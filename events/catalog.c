@@ -145,6 +145,11 @@ int catalog_list(string_vec *names)
 	return 0;
 }
 
+void catalog_close_files(struct catalog *catalog)
+{
+	probes_close_files(catalog->probes);
+}
+
 int catalog_list_probes(struct catalog *catalog, const char *pattern, string_vec *names)
 {
 	return probes_list(catalog->probes, pattern, names);

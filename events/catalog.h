@@ -43,6 +43,9 @@ int catalog_find(struct catalog *catalog, const char *name, const struct probe_s
 int catalog_find_in_pmu(struct catalog *catalog, const char *pmu, const char *terms,
 			kernel_event_vec *events);
 
+/* Once all events are found, the programs and libraries that probes are in need not stay. */
+void catalog_close_files(struct catalog *catalog);
+
 /* Appends the names of this machine's events, other than probes. */
 int catalog_list(string_vec *names);
 

@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include <sys/mman.h>
-#include <sys/sendfile.h>
 #include <zlib.h>
 
 #include "core/symbols/debug_link.h"
@@ -21,19 +19,6 @@ static bool matches(int fd, const struct debug_link *link)
 	for (off_t at = 0; (size = pread(fd, block, sizeof(block), at)) > 0; at += size)
 		checksum = crc32(checksum, block, size);
 	return link->name && checksum == link->checksum;
-}
-
-static int copy_into_memory(int fd)
-{
-	int copy = memfd_create("debug file", MFD_CLOEXEC);
-	ssize_t size = 0;
-	off_t at = 0;
-
-	while (copy >= 0 && (size = sendfile(copy, fd, &at, INT32_MAX)) > 0)
-		;
-	if (size < 0)
-		close_fd(&copy);
-	return copy;
 }
 
 int debug_link_open(const char *program, const struct debug_link *link, char **found)

@@ -5,6 +5,10 @@
 #include "core/base/file.h"
 #include "core/symbols/jit.h"
 
+enum {
+	MAX_LINE_SIZE = 1 << 20
+};
+
 /* A JIT in a container names the file by the id that it sees, which NSpid gives last. */
 static int innermost_pid(int pid)
 {
@@ -103,7 +107,9 @@ bool jit_refresh(struct jit *jit, struct interns *names)
 		if (fd < 0 && *path)
 			fd = open_regular_file(*path, O_NOFOLLOW);
 	}
-	if (fd < 0 || fstat(fd, &status) || status.st_size <= jit->size_read ||
+	/* A hard link could be to any file. */
+	if (fd < 0 || fstat(fd, &status) || status.st_nlink > 1 ||
+	    status.st_size <= jit->size_read ||
 	    (status.st_mtim.tv_sec + 1) * NS_PER_SEC < jit->oldest_ns ||
 	    lseek(fd, jit->size_read, SEEK_SET) < 0 || file_read_fd(&text, fd) || !text.size)
 		return false;
@@ -113,6 +119,8 @@ bool jit_refresh(struct jit *jit, struct interns *names)
 		*end = '\0';
 		add_line(jit, line, names);
 	}
+	if (text.data + text.size - line > MAX_LINE_SIZE)
+		line = text.data + text.size;
 	jit->size_read += line - text.data;
 	return drop_replaced(&jit->symbols);
 }

@@ -6,19 +6,6 @@
 #include "core/symbols/address_space.h"
 #include "core/symbols/mapped_file.h"
 
-int open_regular_file(const char *path, int path_flags)
-{
-	/* Merely opening a device can do harm. */
-	auto_close int handle = open(path, O_PATH | O_CLOEXEC | path_flags);
-	struct stat status;
-	char link[32];
-
-	if (handle < 0 || fstat(handle, &status) || !S_ISREG(status.st_mode))
-		return -1;
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
-	return open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-}
-
 void mapped_file_read_build_id(int fd, struct mapping *mapping)
 {
 	const void *id;

@@ -4,6 +4,7 @@
 #define MEMPROF_CORE_SYMBOLS_MAPPED_FILE_H
 
 #include "core/base/buf.h"
+#include "core/base/untrusted.h"
 #include "events/decode.h"
 
 /* Where a mapping was seen. */
@@ -25,8 +26,5 @@ void mapped_file_read_build_id(int fd, struct mapping *mapping);
 
 /* The same for a mapping of a living thread, unless it has one. */
 void mapping_complete_build_id(struct mapping *mapping, int tid);
-
-/* Opens for reading, but only a regular file: the path is the target's choice. */
-int open_regular_file(const char *path, int path_flags);
 
 #endif

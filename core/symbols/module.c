@@ -2,6 +2,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "core/base/file.h"
 #include "core/base/hash.h"
 #include "core/target/procfs.h"
 #include "core/symbols/address_space.h"
@@ -126,6 +127,7 @@ static bool needs_opening(const struct module *module)
 struct image *module_image(struct module *module)
 {
 	auto_buf struct buf path = {};
+	struct stat status;
 	int fd;
 
 	module->last_use = ++module->owner->uses;
@@ -135,6 +137,8 @@ struct image *module_image(struct module *module)
 		adopt_image(module, image_open_vdso());
 	} else if (module->kind == MODULE_FILE) {
 		fd = mapped_file_open(&module->mapping, &module->origin, &path);
+		if (fd >= 0 && !fstat(fd, &status))
+			module->file_owner = module->file_owner ?: status.st_uid;
 		adopt_image(module,
 			    fd < 0 ? NULL :
 				     image_open(fd, buf_string(&path), module->origin.symfs));
@@ -162,6 +166,36 @@ static struct module *identify_file(struct modules *modules, struct mapping *map
 			   5 * sizeof(u64));
 }
 
+static void note_user(struct module *module, int tid)
+{
+	struct modules *modules = module->owner;
+	auto_buf struct buf status = {};
+
+	if (!tid || module->user)
+		return;
+	if (tid != modules->last_tid) {
+		modules->last_tid = tid;
+		modules->last_user = file_read(&status, "/proc/%d/status", tid) ?
+					     MP_MISSING :
+					     proc_value(&status, "Uid");
+	}
+	if (modules->last_user != MP_MISSING) {
+		module->user = modules->last_user;
+		module->has_user = true;
+	}
+}
+
+uid_t modules_source_reader(const struct modules *modules, const char *name)
+{
+	uid_t reader = 0;
+
+	vec_for_each(module, &modules->all) {
+		if (!reader && name && strcmp((*module)->name, name) == 0)
+			reader = (*module)->has_user ? (*module)->user : (*module)->file_owner;
+	}
+	return reader;
+}
+
 struct module *modules_for_mapping(struct modules *modules, const struct mapping *mapping,
 				   const struct mapping_origin *origin)
 {
@@ -181,6 +215,7 @@ struct module *modules_for_mapping(struct modules *modules, const struct mapping
 	module->mapping = completed;
 	module->mapping.path = module->name;
 	module->origin = *origin;
+	note_user(module, origin->tid);
 	module->is_lost = false;
 	/* What was running before the run is likely to stay, and there may be thousands of files.
 	 */

@@ -33,6 +33,8 @@ struct module {
 	struct image *image;
 	bool is_lost; /* it was sought in vain since that mapping */
 	u64 last_use;
+	uid_t file_owner, user; /* @user ran it, and is root only if no one else did */
+	bool has_user;
 
 	struct jit jit;
 	u64 jit_read_ns;
@@ -59,6 +61,8 @@ struct modules {
 	VEC(struct site *) outdated_sites;
 	struct module *kernel;
 	struct interns names;
+	int last_tid; /* a program's mappings come together */
+	u64 last_user;
 	size_t max_open;
 	u64 uses, files_opened;
 };
@@ -75,6 +79,12 @@ struct module *modules_bare(struct modules *modules, const char *name);
 
 /* The site of a frame that needs no naming: an interpreter's, or one from another machine. */
 struct site *modules_named_site(struct modules *modules, const struct mp_frame *frame);
+
+/*
+ * Whose rights apply to the source files that the module @name names: its process's user, or where
+ * that is not known, its file's owner.
+ */
+uid_t modules_source_reader(const struct modules *modules, const char *name);
 
 void modules_fini(struct modules *modules);
 

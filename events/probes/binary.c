@@ -8,6 +8,7 @@
 #include "core/base/cursor.h"
 #include "core/base/error.h"
 #include "core/base/section.h"
+#include "core/base/untrusted.h"
 #include "events/probes/binary.h"
 
 #ifdef __aarch64__
@@ -67,9 +68,15 @@ static int read_symbols(struct binary *binary)
 
 static int load(struct binary *binary)
 {
+	/* The file's own folder comes last: a debug link may have the name of the file itself. */
+	static char *folders = ".debug:/usr/lib/debug:";
 	static const Dwfl_Callbacks callbacks = { .find_elf = dwfl_build_id_find_elf,
-						  .find_debuginfo = dwfl_standard_find_debuginfo };
-	int fd = fcntl(binary->fd, F_DUPFD_CLOEXEC, 0);
+						  .find_debuginfo = dwfl_standard_find_debuginfo,
+						  .debuginfo_path = &folders };
+	/* libdwfl maps it, and another user could cut it short meanwhile. */
+	int fd = binary->status.st_uid && binary->status.st_uid != geteuid() ?
+			 copy_into_memory(binary->fd) :
+			 fcntl(binary->fd, F_DUPFD_CLOEXEC, 0);
 	GElf_Addr bias;
 
 	if (fd < 0)

@@ -10,11 +10,10 @@
 
 #include "core/base/error.h"
 #include "core/base/file.h"
+#include "core/base/untrusted.h"
 #include "events/probes/locate.h"
 
 #define DELETED " (deleted)"
-/* Without O_NONBLOCK, a FIFO would hang. */
-#define OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NONBLOCK)
 
 /* The first file that a search opens. */
 struct hit {
@@ -36,7 +35,7 @@ static const char *base_name(const char *path)
 
 static bool try_path(struct hit *hit, const char *path)
 {
-	hit->fd = open(path, OPEN_FLAGS);
+	hit->fd = open_regular_file(path, 0);
 	copy_string(hit->path, path);
 	return hit->fd >= 0;
 }
@@ -84,15 +83,16 @@ static bool is_file_called(const char *path, const char *name)
 /* As the process would open it, so that its container's links stay within its container. */
 static bool try_in_root(struct hit *hit, int pid, const char *path)
 {
-	struct open_how how = { .flags = OPEN_FLAGS, .resolve = RESOLVE_IN_ROOT };
-	auto_close int root = -1;
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };
+	auto_close int root = -1, handle = -1;
 	char name[64];
 
 	snprintf(name, sizeof(name), "/proc/%d/root", pid);
 	root = open(name, O_PATH | O_CLOEXEC);
-	hit->fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
-	if (hit->fd < 0 && errno == ENOSYS)
-		hit->fd = openat(root, path + 1, OPEN_FLAGS);
+	handle = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+	if (handle < 0 && errno == ENOSYS)
+		handle = openat(root, path + 1, O_PATH | O_CLOEXEC);
+	hit->fd = reopen_regular_file(handle);
 	copy_string(hit->path, path);
 	return hit->fd >= 0;
 }

@@ -30,12 +30,17 @@ struct probes *probes_new(struct tracepoints *tracepoints)
 	return probes;
 }
 
+void probes_close_files(struct probes *probes)
+{
+	binaries_free(&probes->binaries);
+}
+
 void probes_free(struct probes *probes)
 {
 	if (!probes)
 		return;
 	definitions_fini(&probes->definitions);
-	binaries_free(&probes->binaries);
+	probes_close_files(probes);
 	vec_for_each(defined, &probes->defined)
 		free(defined->key);
 	vec_fini(&probes->defined);

@@ -18,6 +18,9 @@ void probes_free(struct probes *probes);
 int probes_find(struct probes *probes, const char *name, const struct probe_scope *scope,
 		tracepoint_vec *found);
 
+/* Lets go of the files that were read to place them. */
+void probes_close_files(struct probes *probes);
+
 /* Appends the whole name of each that @pattern matches. It needs no privilege. */
 int probes_list(struct probes *probes, const char *pattern, string_vec *names);
 

@@ -20,6 +20,7 @@ struct source_file {
 	const char *at; /* the start of line @line */
 	u64 line;
 	bool is_newer; /* than the program */
+	bool is_forbidden;
 };
 
 static void source_fini(struct source_file *source)
@@ -30,13 +31,15 @@ static void source_fini(struct source_file *source)
 static bool source_open(struct source_file *source, struct mp_node *node, const struct place *place)
 {
 	const char *root = node->run->root->settings.symfs ?: "";
+	uid_t reader = modules_source_reader(&node->run->stream.unwinder.modules, place->module);
 	auto_buf struct buf path = {};
 	struct stat status, program;
 	auto_close int fd = -1;
 
 	buf_printf(&path, "%s%s", root, place->file ?: "");
 	if (place->file)
-		fd = open_regular_file(buf_string(&path), 0);
+		fd = open_regular_file_as(buf_string(&path), reader);
+	source->is_forbidden = place->file && fd < 0 && reader && errno == EACCES;
 	if (fd < 0 || fstat(fd, &status) || status.st_size > MAX_SOURCE_SIZE ||
 	    file_read_fd(&source->text, fd))
 		return false;
@@ -152,6 +155,7 @@ static void put_file(struct buf *out, struct mp_node *node, row_vec *rows)
 	escape_text(out, title, strlen(title));
 	buf_puts(out, source.is_newer	      ? " (changed since the program was built)\n" :
 		      is_read || !place->file ? "\n" :
+		      source.is_forbidden     ? " (the program's user may not read it)\n" :
 						" (cannot be read)\n");
 	if (is_read) {
 		vec_sort(rows, compare_lines);
