@@ -150,6 +150,7 @@ int capture_open(struct capture *capture, struct stream *stream, const struct se
 
 	/* A file in a container can be opened only while a process of it lives. */
 	capture->wakes_for_tasks = stream->names_addresses && stream->detail == TASK_DETAIL_CODE;
+	stream->tasks.has_old_samples = settings->overwrite;
 	err = add_task_source(capture, stream);
 	/* Rings first, so that the count of descriptors that the attach asks for is complete. */
 	err = err ?: open_rings(capture, stream->target, settings);

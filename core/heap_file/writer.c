@@ -12,6 +12,15 @@
 #define BATCH_SIZE (128 << 10)
 #define MAX_NUMBER_SIZE 10
 
+/* Each exec gives the same frames new addresses, so beyond this many they are defined again. */
+#define MAX_FRAMES_KEPT 2048
+
+struct dictionary {
+	struct interns definitions;
+	struct map numbers; /* by definition, from 1 */
+	u64 count;
+};
+
 struct heap_writer {
 	char *path;
 	int fd;
@@ -19,9 +28,7 @@ struct heap_writer {
 	struct buf records;
 	struct heap_context context;
 
-	struct interns definitions; /* of strings and frames */
-	struct map numbers;	    /* by definition, from 1 */
-	u64 nr_strings, nr_frames;
+	struct dictionary strings, frames;
 	VEC(u64) stack;
 };
 
@@ -45,18 +52,24 @@ static __always_inline void put_difference(struct buf *out, u64 *last, u64 value
 	*last = value;
 }
 
-/* Writes a definition unless the file has it already, and returns its number, from 1. */
-static u64 define(struct heap_writer *writer, const struct buf *record, u64 *count)
+static void forget_definitions(struct dictionary *known)
 {
-	const void *key = intern_bytes(&writer->definitions, record->data, record->size);
-	u64 *number = key ? map_ensure(&writer->numbers, (uintptr_t)key, sizeof(*number)) : NULL;
+	interns_fini(&known->definitions);
+	map_fini(&known->numbers, free);
+}
+
+/* Writes a definition unless the file has it already, and returns its number, from 1. */
+static u64 define(struct heap_writer *writer, const struct buf *record, struct dictionary *known)
+{
+	const void *key = intern_bytes(&known->definitions, record->data, record->size);
+	u64 *number = key ? map_ensure(&known->numbers, (uintptr_t)key, sizeof(*number)) : NULL;
 
 	if (!number || record->failed) {
 		writer->records.failed = true;
 		return 0;
 	}
 	if (!*number) {
-		*number = ++*count;
+		*number = ++known->count;
 		buf_put(&writer->records, record->data, record->size);
 	}
 	return *number;
@@ -73,7 +86,7 @@ static u64 define_string(struct heap_writer *writer, const char *text)
 	buf_putc(&record, TAG_STRING);
 	put_number(&record, size);
 	buf_put(&record, text, size);
-	return define(writer, &record, &writer->nr_strings);
+	return define(writer, &record, &writer->strings);
 }
 
 static u64 define_frame(struct heap_writer *writer, const struct mp_frame *frame)
@@ -88,7 +101,7 @@ static u64 define_frame(struct heap_writer *writer, const struct mp_frame *frame
 	put_number(&record, define_string(writer, frame->file));
 	put_number(&record, frame->line);
 	put_number(&record, frame->flags);
-	return define(writer, &record, &writer->nr_frames);
+	return define(writer, &record, &writer->frames);
 }
 
 static void put_stack(struct heap_writer *writer, const struct mp_frames *frames)
@@ -139,6 +152,8 @@ static void put_process(struct heap_writer *writer, const struct heap_item *item
 {
 	u64 command = define_string(writer, item->begin.command);
 
+	if (writer->frames.numbers.nr > MAX_FRAMES_KEPT)
+		forget_definitions(&writer->frames);
 	put_head(writer, TAG_PROCESS, item->time_ns);
 	put_number(&writer->records, item->begin.pid);
 	put_number(&writer->records, item->begin.parent_pid);
@@ -241,8 +256,8 @@ void heap_writer_free(struct heap_writer *writer)
 	close_fd(&writer->fd);
 	ZSTD_freeCCtx(writer->compressor);
 	buf_fini(&writer->records);
-	interns_fini(&writer->definitions);
-	map_fini(&writer->numbers, free);
+	forget_definitions(&writer->strings);
+	forget_definitions(&writer->frames);
 	vec_fini(&writer->stack);
 	free(writer->path);
 	free(writer);

@@ -2,8 +2,11 @@
 #include "core/target/procfs.h"
 #include "core/target/tasks.h"
 
+#define MAX_EXITED_NS (10 * NS_PER_SEC)
+
 enum {
 	MAX_EXITED_TASKS = 8192,
+	MAX_REGIONS_LEFT = 1 << 18,
 	/* A recording need not report exits. Further threads are remembered only for a while. */
 	MAX_RECORDED_TASKS = 1 << 18,
 };
@@ -24,6 +27,7 @@ static void forget_oldest(struct tasks *tasks)
 
 	tasks->oldest_exited = task->next_exited;
 	tasks->nr_exited--;
+	tasks->nr_regions_left -= task->nr_regions_left;
 	tasks->last_found = NULL;
 	if (map_get(&tasks->threads, task->tid) == task)
 		map_remove(&tasks->threads, task->tid);
@@ -38,15 +42,20 @@ static void mark_exited(struct tasks *tasks, struct task *task)
 	if (task->exited)
 		return;
 	task->exited = true;
+	task->exit_ns = tasks->time_ns;
 	task->process->nr_living--;
 	*(tasks->nr_exited ? &tasks->newest_exited->next_exited : &tasks->oldest_exited) = task;
 	tasks->newest_exited = task;
 	tasks->nr_exited++;
 }
 
-static void trim_exited(struct tasks *tasks, size_t keep)
+static void trim_exited(struct tasks *tasks)
 {
-	while (tasks->nr_exited > keep)
+	bool keeps_old = tasks->has_old_samples || tasks->is_recorded;
+
+	while (tasks->nr_exited > MAX_EXITED_TASKS || tasks->nr_regions_left > MAX_REGIONS_LEFT ||
+	       (tasks->nr_exited && !keeps_old &&
+		tasks->oldest_exited->exit_ns + MAX_EXITED_NS < tasks->time_ns))
 		forget_oldest(tasks);
 }
 
@@ -56,7 +65,8 @@ void tasks_fini(struct tasks *tasks)
 
 	map_for_each(task, &tasks->threads)
 		mark_exited(tasks, task);
-	trim_exited(tasks, 0);
+	while (tasks->nr_exited)
+		forget_oldest(tasks);
 	map_fini(&tasks->threads, NULL);
 	map_fini(&tasks->processes, NULL);
 }
@@ -67,7 +77,7 @@ static struct task *new_task(struct tasks *tasks, int pid, int tid)
 	struct task *previous, *task;
 	struct process *process;
 
-	trim_exited(tasks, MAX_EXITED_TASKS);
+	trim_exited(tasks);
 	previous = map_get(&tasks->threads, tid);
 	process = map_ensure(&tasks->processes, pid, sizeof(*process));
 	if (!process)
@@ -159,8 +169,21 @@ static int apply_rename(struct tasks *tasks, const struct mp_record *record, str
 	return 0;
 }
 
+static void apply_exit(struct tasks *tasks, const struct mp_record *record, struct task *task)
+{
+	struct address_space *space = &task->process->space;
+
+	mark_exited(tasks, task);
+	if (task->process->nr_living)
+		return;
+	address_space_unmap_all(space, record->time_ns);
+	tasks->nr_regions_left += space->past.nr - task->nr_regions_left;
+	task->nr_regions_left = space->past.nr;
+}
+
 int tasks_apply(struct tasks *tasks, const struct mp_record *record, struct task **task)
 {
+	tasks->time_ns = MAX(tasks->time_ns, record->time_ns);
 	if (record->event == &task_fork_event)
 		return apply_fork(tasks, record, task);
 	*task = tasks_get(tasks, record->pid, record->tid);
@@ -168,10 +191,7 @@ int tasks_apply(struct tasks *tasks, const struct mp_record *record, struct task
 		return -ENOMEM;
 	if (record->event == &task_rename_event)
 		return apply_rename(tasks, record, task);
-	if (record->event == &task_exit_event) {
-		mark_exited(tasks, *task);
-		if (!(*task)->process->nr_living)
-			address_space_unmap_all(&(*task)->process->space, record->time_ns);
-	}
+	if (record->event == &task_exit_event)
+		apply_exit(tasks, record, *task);
 	return 0;
 }

@@ -24,6 +24,8 @@ struct task {
 	struct process *process;
 	struct map bindings; /* for duplicates.c */
 	struct task *next_exited;
+	u64 exit_ns;
+	size_t nr_regions_left; /* by its process, if it was the last thread */
 
 	/* The calls of an interpreter, from the outermost. */
 	VEC(struct site *) script;
@@ -37,8 +39,10 @@ struct tasks {
 	/* A thread still causes events after its exit record, so the latest are kept for a while.
 	 */
 	struct task *oldest_exited, *newest_exited;
-	size_t nr_exited;
-	bool is_recorded; /* they are a recording's, of which /proc knows nothing */
+	size_t nr_exited, nr_regions_left;
+	u64 time_ns;	      /* of the latest task event */
+	bool has_old_samples; /* a flight recorder's come long after their time */
+	bool is_recorded;     /* they are a recording's, of which /proc knows nothing */
 };
 
 void tasks_fini(struct tasks *tasks);

@@ -18,7 +18,7 @@ struct site_row {
 
 	const struct site *site;
 	struct mp_frame frame;
-	struct map seen;
+	struct map seen; /* a bit for each thread id, since they come and go by the million */
 };
 
 typedef VEC(struct site_row *) row_vec;
@@ -42,7 +42,8 @@ static bool is_same(const struct site_row *row, const struct place *place, const
 int sites_add(struct sites *sites, const struct place *place, const struct stack_entry *entry,
 	      const struct mp_frame *frame, int tid)
 {
-	u64 key = hash_word((uintptr_t)place->what, place->ip);
+	u64 key = hash_word((uintptr_t)place->what, place->ip), *seen,
+	    bit = UINT64_C(1) << (u32)tid % 64;
 	struct site_row *row;
 
 	while ((row = map_get(&sites->rows, key)) && !is_same(row, place, entry->site))
@@ -54,12 +55,16 @@ int sites_add(struct sites *sites, const struct place *place, const struct stack
 		*row = (struct site_row){ *place, .site = entry->site, .frame = *frame };
 	}
 	row->hits++;
-	if (map_get(&row->seen, tid))
+	seen = map_ensure(&row->seen, (u32)tid / 64, sizeof(*seen));
+	if (!seen)
+		return -ENOMEM;
+	if (*seen & bit)
 		return 0;
+	*seen |= bit;
 	if (row->threads < MAX_TIDS)
 		row->tids[row->threads] = tid;
 	row->threads++;
-	return map_put(&row->seen, tid, row);
+	return 0;
 }
 
 static int compare_rows(const void *left, const void *right)
@@ -143,7 +148,7 @@ static void free_row(void *value)
 {
 	struct site_row *row = value;
 
-	map_fini(&row->seen, NULL);
+	map_fini(&row->seen, free);
 	free(row);
 }
 
