@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <sys/stat.h>
 
 #include "core/base/file.h"
 
@@ -61,14 +62,13 @@ long file_read_number(long otherwise, const char *path_format, ...)
 	return end == text.data ? otherwise : number;
 }
 
-int file_write_all(int fd, const void *data, size_t size)
+static int write_counting(int fd, const char *data, size_t size, size_t *done)
 {
-	while (size) {
-		ssize_t written = write(fd, data, size);
+	while (*done < size) {
+		ssize_t written = write(fd, data + *done, size - *done);
 
 		if (written >= 0) {
-			data = (const char *)data + written;
-			size -= written;
+			*done += written;
 		} else if (errno == EAGAIN) {
 			/* PROGRAM shares our standard output, and may make it non-blocking. */
 			poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, -1);
@@ -77,4 +77,23 @@ int file_write_all(int fd, const void *data, size_t size)
 		}
 	}
 	return 0;
+}
+
+int file_write_all(int fd, const void *data, size_t size)
+{
+	return write_counting(fd, data, size, &(size_t){ 0 });
+}
+
+int file_write_lines(int fd, const char *lines, size_t size)
+{
+	size_t done = 0;
+	int err = write_counting(fd, lines, size, &done);
+	const char *last = err ? memrchr(lines, '\n', done) : NULL;
+	off_t half_line = (off_t)done - (last ? last + 1 - lines : 0);
+	struct stat status;
+
+	if (err && !fstat(fd, &status) && status.st_size == lseek(fd, 0, SEEK_CUR) &&
+	    !ftruncate(fd, status.st_size - half_line))
+		lseek(fd, 0, SEEK_END);
+	return err;
 }

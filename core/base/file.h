@@ -15,4 +15,7 @@ long file_read_number(long otherwise, const char *path_format, ...)
 
 int file_write_all(int fd, const void *data, size_t size);
 
+/* The same, but a full disk leaves no half line at the end of a file. */
+int file_write_lines(int fd, const char *lines, size_t size);
+
 #endif

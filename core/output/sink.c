@@ -63,7 +63,7 @@ int sink_flush(struct sink *sink)
 		return -ENOMEM;
 	if (sink->buf.size && !sink->reader_gone)
 		err = sink->spool ? spool_write(sink->spool, &sink->buf) :
-				    file_write_all(sink->fd, sink->buf.data, sink->buf.size);
+				    file_write_lines(sink->fd, sink->buf.data, sink->buf.size);
 	sink->buf.size = 0;
 	if (err == -EPIPE)
 		sink->reader_gone = true;

@@ -31,7 +31,7 @@ static void write_oldest(struct spool *spool)
 
 	memmove(spool->queued.items, spool->queued.items + 1, --spool->queued.nr * sizeof(buf));
 	pthread_mutex_unlock(&spool->lock);
-	err = err ?: file_write_all(spool->fd, buf.data, buf.size);
+	err = err ?: file_write_lines(spool->fd, buf.data, buf.size);
 	pthread_mutex_lock(&spool->lock);
 	spool->err = err;
 	spool->queued_bytes -= buf.capacity;

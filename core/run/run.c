@@ -121,7 +121,10 @@ static int measure(struct run *run)
 	if (!err && is_live)
 		err = capture_open(&run->capture, &run->stream, &run->root->settings,
 				   run->pulls.nr);
+	if (!err && is_live)
+		err = hotplug_begin(&run->cpu_stays, &run->target);
 	err = err ?: open_outputs(run, &stats);
+	catalog_close_files(run->catalog);
 	if (!err && is_live) {
 		err = capture_learn_tasks(&run->capture, &run->stream);
 		target_note_if_empty(&run->target);
@@ -133,6 +136,7 @@ static int measure(struct run *run)
 	if (err)
 		return err;
 	stats_report_quality(run);
+	hotplug_report(&run->cpu_stays, &run->target);
 	if (run->root->settings.stats)
 		stats_put_json(&stats.buf, run);
 	return sink_close(&stats);
@@ -173,5 +177,6 @@ void run_fini(struct run *run)
 	replay_free(run->replay);
 	writer_fini(&run->writer);
 	catalog_free(run->catalog);
+	vec_fini(&run->cpu_stays);
 	tracepoints_free(run->tracepoints);
 }

@@ -6,6 +6,7 @@
 #include "core/capture/capture.h"
 #include "core/run/node.h"
 #include "core/output/writer.h"
+#include "core/target/hotplug.h"
 #include "events/catalog.h"
 
 struct watch {
@@ -28,6 +29,7 @@ struct run {
 	struct target target;
 	struct tracepoints *tracepoints;
 	struct catalog *catalog;
+	cpu_stays cpu_stays;
 	struct replay *replay; /* with --input */
 	struct capture capture;
 	struct stream stream;
