@@ -20,6 +20,6 @@ PROFILERS = {
     "profile": "profile -i 1000",
     "task-state": "task-state -i 1000",
     "stat": f"stat -e minor-faults,{MMAP}",
-    "top": f"top -e {MMAP}",
+    "top": f"top -e {MMAP} --max-keys 500",
     "multi-trace": f"multi-trace -e {MMAP} -e syscalls:sys_exit_mmap -i 1000",
 }

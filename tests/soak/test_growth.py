@@ -6,15 +6,20 @@ import signal
 import subprocess
 import time
 from pathlib import Path
-from statistics import median
+from statistics import median_low
 
 import pytest
 
 from live import PROFILERS, SECONDS
 
 ROUNDS_PER_SECOND = 20
-# Between the second fifth of the run and the last. Over 300 s, 50 bytes for each thread.
-SLACK = {"heap KiB": 512, "descriptors": 4, "mappings": 8}
+# What each of the last five tenths of the run typically adds. Over 300 s, 48 KiB are 25 bytes for
+# each thread. Single steps pass, as when a sample first falls in a library whose symbols are read.
+STEADY_GROWTH = {"heap KiB": 48, "descriptors": 0, "mappings": 0}
+# All that is added after the first tenth.
+WHOLE_GROWTH = {"heap KiB": 12 << 10, "descriptors": 12, "mappings": 200}
+# A sampler reads libc's debug information piece by piece, for minutes, which would hide a leak.
+NO_DEBUG_FILES = "[ ! -d /usr/lib/debug ] || mount -t tmpfs none /usr/lib/debug"
 
 
 def usage(pid):
@@ -35,12 +40,15 @@ def soaked(host, tmp_path_factory, request):
              if "soaked" in item.fixturenames]
     folders = {name: tmp_path_factory.mktemp(name) for name in names}
     runs = {name: subprocess.Popen(
-        f"exec memprof {PROFILERS[name]} -- churn rounds {ROUNDS_PER_SECOND} >/dev/null 2>notes",
-        shell=True, cwd=folder, env={"PATH": host.programs}) for name, folder in folders.items()}
+        ["unshare", "-m", "sh", "-c", f"{NO_DEBUG_FILES}; exec memprof {PROFILERS[name]} "
+         f"-- churn rounds {ROUNDS_PER_SECOND} >/dev/null 2>notes"],
+        cwd=folder, env={"PATH": f"{host.programs}:{os.environ['PATH']}"})
+        for name, folder in folders.items()}
     usages = {name: [] for name in names}
     try:
-        for _ in range(SECONDS):
-            time.sleep(1)
+        start = time.monotonic()
+        for second in range(SECONDS):
+            time.sleep(max(0, start + second + 1 - time.monotonic()))
             for name, run in runs.items():
                 if run.poll() is None:
                     usages[name].append(usage(run.pid))
@@ -55,8 +63,13 @@ def soaked(host, tmp_path_factory, request):
 def test_it_stays_flat(soaked, name):
     status, usages, notes = soaked[name]
     assert (status, len(usages)) == (0, SECONDS), notes
-    fifth = SECONDS // 5
-    fifths = {key: [round(median(usage[key] for usage in usages[n * fifth:][:fifth]))
-                    for n in range(5)] for key in usages[0]}
-    print(f"\n{name}:", "; ".join(f"{key} {values}" for key, values in fifths.items()))
-    assert [key for key in SLACK if fifths[key][4] - fifths[key][1] > SLACK[key]] == []
+    span = SECONDS // 10
+    tenths = {key: [median_low(usage[key] for usage in usages[n * span:][:span])
+                    for n in range(10)] for key in usages[0]}
+    steady = {key: median_low(b - a for a, b in zip(values[4:], values[5:]))
+              for key, values in tenths.items()}
+    print(f"\n{name:18}", *(f" {key} {values[0]} {values[4]} {values[9]} ({steady[key]:+})"
+                            for key, values in tenths.items()))
+    for key, limit in STEADY_GROWTH.items():
+        assert steady[key] <= limit, (key, tenths[key])
+        assert tenths[key][-1] - tenths[key][0] <= WHOLE_GROWTH[key], (key, tenths[key])

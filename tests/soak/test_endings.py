@@ -1,0 +1,171 @@
+"""However a run ends, nothing crashes, hangs or is left behind, and what was written opens."""
+
+import contextlib
+import gzip
+import json
+import os
+import random
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from flames import read_folded, read_svg
+from live import PROFILERS, SECONDS
+
+WAYS = ["INT", "TERM", "KILL", "target"]
+# The short form has one way for each profiler, and waits until it is measuring.
+CASES = [(name, way, round) for number, name in enumerate(PROFILERS)
+         for way in (WAYS if SECONDS else [WAYS[(number + 2) % len(WAYS)]])
+         for round in range(max(1, SECONDS // 100))]
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 30
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
+
+
+def proc(pid, name):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/{name}").read_text()
+    return ""
+
+
+def running(folder, program=""):
+    """The processes that run a program of the test's own folder."""
+    found = []
+    for link in Path("/proc").glob("[0-9]*/exe"):
+        with contextlib.suppress(OSError):
+            if os.readlink(link).startswith(f"{folder}/{program}"):
+                found.append(int(link.parent.name))
+    return found
+
+
+def kill(pids):
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def target_of(run):
+    return [int(pid) for pid in proc(run.pid, f"task/{run.pid}/children").split()
+            if proc(pid, "comm") == "churn\n"]
+
+
+def assert_it_goes_on(pid):
+    def faults_of_children():
+        return proc(pid, "stat").split()[10]
+    for _ in range(3):
+        before = faults_of_children()
+        eventually(lambda: faults_of_children() != before)
+
+
+def assert_files_open(programs, folder, is_whole):
+    """One that was killed may end in mid-line, and may have had no time for a first byte."""
+    for path in filter(Path.is_file, folder.rglob("*")):
+        data = path.read_bytes()
+        if not is_whole and (not data or path.suffix == ".part"):
+            continue
+        if path.suffix == ".jsonl":
+            *lines, rest = data.split(b"\n")
+            assert all(json.loads(line) for line in lines) and not (is_whole and rest)
+        elif path.suffix in (".data", ".heap"):
+            reader = ["trace", "--input"] if path.suffix == ".data" else ["heap", "--load"]
+            subprocess.run([f"{programs}/memprof", *reader, path], check=True, timeout=60,
+                           stdout=subprocess.DEVNULL)
+        elif path.suffix == ".gz":
+            gzip.decompress(data)
+        else:
+            {".svg": read_svg, ".folded": read_folded}[path.suffix](data.decode())
+
+
+@pytest.fixture
+def start(host, tmp_path):
+    """Starts a profiler in tmp_path, and ends what the test leaves."""
+    def start(name):
+        return subprocess.Popen(
+            f"exec memprof {PROFILERS[name]} --format json -- churn rounds 100 >/dev/null",
+            shell=True, cwd=tmp_path, env={"PATH": host.programs, "TMPDIR": tmp_path})
+    yield start
+    kill(running(host.programs))
+
+
+@pytest.mark.parametrize("name, way, round", CASES)
+def test_a_kill(host, start, tmp_path, name, way, round):
+    run = start(name)
+    if SECONDS:
+        # Start-up has the most steps, so it gets most of the moments.
+        pause = 0.002 * 1000 ** random.random()
+        print(f"after {pause:.3f} s ", end="")
+        time.sleep(pause)
+    else:
+        assert_it_goes_on(eventually(lambda: target_of(run))[0])
+        assert name != "uprobe" or has_probe(host)
+    if way == "target":
+        kill(eventually(lambda: target_of(run)))
+        assert run.wait(60) == 128 + signal.SIGKILL
+    else:
+        target = target_of(run)
+        run.send_signal(signal.Signals[f"SIG{way}"])
+        # Before the run begins, nothing catches the signal.
+        died = -signal.Signals[f"SIG{way}"]
+        assert run.wait(60) in ([died] if way == "KILL" else [0] if target else [0, died])
+        if way == "KILL" and target:
+            assert_it_goes_on(target[0])
+    eventually(lambda: not running(host.programs, "memprof"))
+    if way == "KILL":
+        eventually(lambda: not kill(running(host.programs)) and not running(host.programs))
+    eventually(lambda: not running(host.programs))
+    assert name != "uprobe" or not has_probe(host)
+    assert_files_open(host.programs, tmp_path, way != "KILL")
+
+
+def has_probe(host):
+    """The kernel lists a probe by its offset."""
+    offset = host.run("nm $(command -v churn) | sed -n 's/ t job$//p'").out.strip()
+    probes = Path("/sys/kernel/tracing/uprobe_events")
+    return probes.exists() and f":0x{offset}" in probes.read_text()
+
+
+# These fill the disk within a second.
+FILLERS = PROFILERS if SECONDS else ["mem-window-threads", "heap", "trace", "bp-watch"]
+
+
+@pytest.mark.parametrize("name", FILLERS)
+def test_a_full_disk(host, tmp_path, name):
+    output = "" if "-o" in PROFILERS[name].split() else "-o out.jsonl"
+    result = host.run(f"""
+        mkdir small
+        unshare -m sh -c 'mount -t tmpfs -o size=16k none small && cd small
+            head -c 8192 /dev/zero >ballast
+            memprof {PROFILERS[name]} --format json {output} --duration {10 if SECONDS else 1} \\
+                -- churn rounds 200 >/dev/null
+            echo $?; rm ballast; cp -r . {tmp_path}'""")
+    written = sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file())
+    is_full = any("No space left" in note for note in result.notes)
+    assert result.out == ("1\n" if is_full else "0\n"), result.err
+    assert is_full or (SECONDS and written <= 8192)
+    eventually(lambda: not running(host.programs))
+    assert_files_open(host.programs, tmp_path, is_whole=True)
+
+
+@pytest.mark.parametrize("name", PROFILERS if SECONDS else ["trace"])
+@pytest.mark.parametrize("target", ["-- churn rounds 10", "--comm churn"])
+def test_a_cpu_goes_and_returns(amd64, name, target):
+    is_wide = "--comm" in target
+    if is_wide and name.startswith(("heap", "uprobe", "bp-watch")):
+        pytest.skip("it needs a process")
+    result = amd64.run(f"""
+        cpu() {{ echo $2 >/sys/devices/system/cpu/cpu$1/online; }}
+        {'churn rounds 10 &' if is_wide else ''}
+        attach memprof {PROFILERS[name]} --stats stats {target} >/dev/null
+        cpu 1 0; sleep 0.3; cpu 1 1; cpu 2 0; sleep 0.3
+        interrupt; echo $?; cpu 2 1; cat stats""")
+    status, stats = result.out.split("\n", 1)
+    assert status == "0" and json.loads(stats)["duration_ns"] > 0.6e9, result.err
+    assert ("CPU 1 came online" in result.err) == is_wide
