@@ -6,8 +6,14 @@
 #include "core/run/run.h"
 #include "profilers/pt-flame/sampled.h"
 
+enum {
+	SWEEP_THREADS = 256
+};
+
 struct sampled_thread {
+	int tid;
 	char comm[MP_COMM_SIZE];
+	bool is_settled;
 	u64 running_ns, periods;
 	/* Their weights are periods. In the kernel a thread is [suspended], as it is in a trace. */
 	struct stack_set running, in_kernel;
@@ -17,7 +23,8 @@ struct sampled {
 	const struct mp_event *tick;
 	const struct mp_field *period, *state, *duration, *partial;
 	struct map threads;
-	struct stack_set waits;
+	size_t nr_after_sweep;
+	struct stack_set running, waits; /* their weights are times */
 };
 
 static int check_options(const struct pt_job *job)
@@ -59,7 +66,7 @@ static int setup(struct pt_job *job)
 	sampled->state = mp_event_field(ended, "state");
 	sampled->duration = mp_event_field(ended, "duration_ns");
 	sampled->partial = mp_event_field(ended, "partial");
-	sampled->waits.ignores_addresses = true;
+	sampled->running.ignores_addresses = sampled->waits.ignores_addresses = true;
 	return 0;
 }
 
@@ -105,6 +112,72 @@ static int take_wait(struct pt_job *job, const struct mp_record *record, u64 dur
 	return add(&sampled->waits, record, duration_ns);
 }
 
+/* The weights of @from are shares of what is left of the thread's running time. */
+static int share_out(struct sampled_thread *thread, const struct stack_set *from,
+		     struct stack_set *to)
+{
+	struct kept_stack *kept;
+
+	map_for_each(kept, &from->stacks) {
+		struct kept_stack *sum = stack_set_add(to, &kept->stack, kept->label);
+		u64 weight_ns;
+
+		if (!sum)
+			return -ENOMEM;
+		if (!kept->weight)
+			continue;
+		weight_ns = (unsigned __int128)thread->running_ns * kept->weight / thread->periods;
+		thread->running_ns -= weight_ns;
+		thread->periods -= kept->weight;
+		sum->weight += weight_ns;
+	}
+	return 0;
+}
+
+static int settle(struct pt_job *job, struct sampled_thread *thread)
+{
+	struct sampled *sampled = job->state;
+	int err = share_out(thread, &thread->running, &sampled->running);
+
+	thread->is_settled = true;
+	err = err ?: share_out(thread, &thread->in_kernel, &sampled->waits);
+	if (!err && thread->running_ns)
+		err = add_named(job, thread->comm, "[not sampled]", thread->running_ns);
+	return err;
+}
+
+static bool is_settled(const void *thread)
+{
+	return ((const struct sampled_thread *)thread)->is_settled;
+}
+
+static void free_thread(void *value)
+{
+	struct sampled_thread *thread = value;
+
+	stack_set_clear(&thread->running);
+	stack_set_clear(&thread->in_kernel);
+	free(thread);
+}
+
+/* Once the run has forgotten a thread, no more of its records will come. */
+static int sweep(struct pt_job *job)
+{
+	struct sampled *sampled = job->state;
+	struct sampled_thread *thread;
+	int err = 0;
+
+	if (sampled->threads.nr < sampled->nr_after_sweep * 5 / 4 + SWEEP_THREADS)
+		return 0;
+	map_for_each(thread, &sampled->threads) {
+		if (!err && !map_get(&job->node->run->stream.tasks.threads, thread->tid))
+			err = settle(job, thread);
+	}
+	map_sweep(&sampled->threads, is_settled, free_thread);
+	sampled->nr_after_sweep = sampled->threads.nr;
+	return err;
+}
+
 static int take_record(struct pt_job *job, const struct mp_record *record)
 {
 	struct sampled *sampled = job->state;
@@ -117,10 +190,11 @@ static int take_record(struct pt_job *job, const struct mp_record *record)
 	thread = map_ensure(&sampled->threads, record->tid, sizeof(*thread));
 	if (!thread)
 		return -ENOMEM;
+	thread->tid = record->tid;
 	if (!is_tick) {
 		copy_string(thread->comm, record->comm ?: "<...>");
 		thread->running_ns += weight;
-		return 0;
+		return sweep(job);
 	}
 	thread->running.ignores_addresses = thread->in_kernel.ignores_addresses = true;
 	thread->periods += weight;
@@ -129,27 +203,17 @@ static int take_record(struct pt_job *job, const struct mp_record *record)
 		   record, weight);
 }
 
-/* With @thread, the weights are shares of what is left of its running time. */
-static int hand_over(struct pt_job *job, const struct stack_set *set, bool is_suspended,
-		     struct sampled_thread *thread)
+static int hand_over(struct pt_job *job, const struct stack_set *set, bool is_suspended)
 {
 	struct mp_frames frames;
 	struct kept_stack *kept;
 	int err = 0;
 
 	map_for_each(kept, &set->stacks) {
-		u64 weight_ns = kept->weight;
-
-		if (thread && kept->weight) {
-			weight_ns = (unsigned __int128)thread->running_ns * kept->weight /
-				    thread->periods;
-			thread->running_ns -= weight_ns;
-			thread->periods -= kept->weight;
-		}
 		err = err ?: mp_stack_frames(job->node, &kept->stack, &frames);
-		if (!err && weight_ns)
+		if (!err && kept->weight)
 			err = engine_add_stack(job->engine, kept->label, &frames, is_suspended,
-					       weight_ns);
+					       kept->weight);
 	}
 	return err;
 }
@@ -158,24 +222,12 @@ static int finish(struct pt_job *job)
 {
 	struct sampled *sampled = job->state;
 	struct sampled_thread *thread;
-	int err = hand_over(job, &sampled->waits, true, NULL);
+	int err = 0;
 
-	map_for_each(thread, &sampled->threads) {
-		err = err ?: hand_over(job, &thread->running, false, thread);
-		err = err ?: hand_over(job, &thread->in_kernel, true, thread);
-		if (!err && thread->running_ns)
-			err = add_named(job, thread->comm, "[not sampled]", thread->running_ns);
-	}
-	return err;
-}
-
-static void free_thread(void *value)
-{
-	struct sampled_thread *thread = value;
-
-	stack_set_clear(&thread->running);
-	stack_set_clear(&thread->in_kernel);
-	free(thread);
+	map_for_each(thread, &sampled->threads)
+		err = err ?: settle(job, thread);
+	err = err ?: hand_over(job, &sampled->waits, true);
+	return err ?: hand_over(job, &sampled->running, false);
 }
 
 static void destroy(struct pt_job *job)
@@ -183,6 +235,7 @@ static void destroy(struct pt_job *job)
 	struct sampled *sampled = job->state;
 
 	map_fini(&sampled->threads, free_thread);
+	stack_set_clear(&sampled->running);
 	stack_set_clear(&sampled->waits);
 }
 
