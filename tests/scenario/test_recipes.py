@@ -1,0 +1,94 @@
+"""Runs the commands of Documentation/recipes.md. The output on the page meets the same checks."""
+
+import re
+
+from machines import TESTS
+
+PAGE = (TESTS.parent / "Documentation" / "recipes.md").read_text()
+RECIPES = dict(re.findall(r"^## ([^\n]*)\n(.*?)(?=^## |\Z)", PAGE, re.M | re.S))
+
+
+def follow(machine, title, setup, *answers, before_each="", status=0):
+    """Each command must print its answer. Returns what they printed."""
+    steps = re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ |```).*\n)*)", RECIPES[title], re.M)
+    script = [f"part {i}\n{before_each}\n{command} || exit\nwait"
+              for i, (command, _) in enumerate(steps)]
+    result = machine.run("\n".join([setup, *script]), status)
+    outputs = [result.part(str(i)) for i in range(len(steps))]
+    for (_, shown), output, answer in zip(steps, outputs, answers, strict=True):
+        assert re.search(answer, output), output
+        assert shown == "...\n" or re.search(answer, shown), shown
+    return outputs
+
+
+def place(name, code):
+    lines = (TESTS / "workloads" / name).read_text().splitlines()
+    return f"{name}:{1 + next(i for i, line in enumerate(lines) if code in line)}\\b"
+
+
+def test_rss_keeps_growing(host):
+    values = r"([\d,]+) blocks \(.*\n.*zmalloc.*\n.*_sdsnewlen.*\n.*createStringObject"
+    windows, growth = follow(
+        host, "RSS keeps growing",
+        """ln -s "$(command -v redis-check-rdb)" redis-server; PATH=$PWD:$PATH
+        printf 'port 0\\nunixsocket sock\\nsave ""\\nlogfile log\\n' >redis.conf
+        clients() {
+            eventually redis-cli -s sock ping
+            for i in 1 2 3 4; do
+                redis-benchmark -s sock -t set -n 5000 -r 100000000 -d 2000 -P 20 -q; sleep 0.3
+            done
+            redis-cli -s sock shutdown
+        }""",
+        r"window 1, ", values, before_each="clients >/dev/null &")
+    anon, file = re.findall(r"redis-server .* ~?(\S+)M +~?(\S+)M +~?0 +\S+M +~?0\n", windows)[-1]
+    assert float(anon) > 20000 * 2000 / 2**20 > float(file)
+    # The values of an interval in which the server's own start weighs more are not shown.
+    blocks = sum(int(count.replace(",", "")) for count in re.findall(values, growth))
+    assert 19000 <= blocks <= 20050
+
+
+def test_threads_do_not_scale(host):
+    _, waits, _ = follow(
+        host, "Threads do not scale", "",
+        r"running +runnable +sleeping.*\n(  tally +\d+ +\S+ +\S+ +(\d{3}ms|[\d.]+s) .*\n){3}",
+        r";write_log;\w*pthread_mutex_lock\S* \d+",
+        rf"(?s)false sharing in totals(?=.*totals.hits +count_hits +{place('tally.c', '.hits')})"
+        rf".*totals.misses +count_misses +{place('tally.c', '.misses')}")
+    assert sum(map(int, re.findall(r";write_log;\w*usleep\S* (\d+)", waits))) >= 20 * 19e6
+
+
+def test_who_corrupts_this_value(host):
+    overflow = place("shop.c", "the overflow")
+    _, hits = follow(
+        host, "Who corrupts this value", "",
+        rf" 1,000 .* set_limit.*\n +1 .* set_name.* {overflow}",
+        rf"value=98 old=10 .* {overflow}\n.* set_name.*\n.* reload.*\n.* main")
+    assert hits.count("value=") == 1
+
+
+def test_why_was_this_call_slow(host):
+    follow(
+        host, "Why was this call slow",
+        """sqlite3 shop.db 'create table orders(id integer primary key, note);
+            insert into orders select value, hex(randomblob(20)) from generate_series(1, 1000000)'
+        printf '%s\\n' '.output report.txt' 'select note from orders where id = 7;' \\
+            "select count(*) from orders where note like '%GIFT%';" \\
+            'select note from orders where id = 8;' >report.sql""",
+        r"s for the key \d+\n.* sql=select count\(\*\) from orders where note like '%GIFT%';",
+        r"sqlite3 +\d+ +(\d\d+(\.\d)?ms|[\d.]+s) ",
+        r"% +\d+ +sqlite3VdbeExec ")
+
+
+def test_did_my_change_make_it_worse(host):
+    *_, verdict = follow(
+        host, "Did my change make it worse",
+        """ln -s /usr/bin/python3 .; PATH=$PWD:$PATH
+        echo 'rows = [bytes(1000) for _ in range(20000)]' >old.py
+        echo 'rows = [bytes(1500) for _ in range(20000)]' >new.py""",
+        "python3", "python3", r"rss_peak_bytes rose .* above the limit", status=1)
+    old, new = re.search(r"rss_peak_bytes rose from ([\d.]+)\D+ to ([\d.]+)", verdict).groups()
+    assert abs(float(new) - float(old) - 20000 * 500 / 2**20) < 1.5
+
+
+def test_every_recipe_is_run():
+    assert all("test_" + title.lower().replace(" ", "_") in globals() for title in RECIPES)
