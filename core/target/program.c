@@ -43,6 +43,8 @@ static void __attribute__((noreturn)) await_release(int channel, char **argv)
 
 static int exec_error(const char *name, int errnum)
 {
+	if (errnum == ESRCH)
+		return mp_error(errnum, "'%s' was killed before it could be measured", name);
 	return mp_error(errnum, "cannot run '%s': %m; check its %s", name,
 			errnum == ENOENT ? "name and PATH" : "permissions and format");
 }

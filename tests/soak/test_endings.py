@@ -57,15 +57,17 @@ def target_of(run):
             if proc(pid, "comm") == "churn\n"]
 
 
+def faults_of_children(pid):
+    return int(proc(pid, "stat").split()[10])
+
+
 def assert_it_goes_on(pid):
-    def faults_of_children():
-        return proc(pid, "stat").split()[10]
     for _ in range(3):
-        before = faults_of_children()
-        eventually(lambda: faults_of_children() != before)
+        before = faults_of_children(pid)
+        eventually(lambda: faults_of_children(pid) > before)
 
 
-def assert_files_open(programs, folder, is_whole):
+def assert_files_open(programs, folder, is_whole, may_be_cut):
     """One that was killed may end in mid-line, and may have had no time for a first byte."""
     for path in filter(Path.is_file, folder.rglob("*")):
         data = path.read_bytes()
@@ -76,8 +78,10 @@ def assert_files_open(programs, folder, is_whole):
             assert all(json.loads(line) for line in lines) and not (is_whole and rest)
         elif path.suffix in (".data", ".heap"):
             reader = ["trace", "--input"] if path.suffix == ".data" else ["heap", "--load"]
-            subprocess.run([f"{programs}/memprof", *reader, path], check=True, timeout=60,
-                           stdout=subprocess.DEVNULL)
+            read = subprocess.run([f"{programs}/memprof", *reader, path], timeout=60, text=True,
+                                  capture_output=True)
+            # A recording that ends within a record gives those before it, and then says so.
+            assert read.returncode == 0 or (may_be_cut and "cut short in the middle" in read.stderr)
         elif path.suffix == ".gz":
             gzip.decompress(data)
         else:
@@ -107,22 +111,26 @@ def test_a_kill(host, start, tmp_path, name, way, round):
         assert_it_goes_on(eventually(lambda: target_of(run))[0])
         assert name != "uprobe" or has_probe(host)
     if way == "target":
-        kill(eventually(lambda: target_of(run)))
-        assert run.wait(60) == 128 + signal.SIGKILL
+        target = eventually(lambda: target_of(run))
     else:
         target = target_of(run)
-        run.send_signal(signal.Signals[f"SIG{way}"])
-        # Before the run begins, nothing catches the signal.
-        died = -signal.Signals[f"SIG{way}"]
-        assert run.wait(60) in ([died] if way == "KILL" else [0] if target else [0, died])
-        if way == "KILL" and target:
+    # Until then it may be held at its start, and nothing catches a signal.
+    has_begun = target and faults_of_children(target[0])
+    if way == "target":
+        kill(target)
+        assert run.wait(60) in ([128 + signal.SIGKILL] + ([] if has_begun else [1]))
+    else:
+        number = signal.Signals[f"SIG{way}"]
+        run.send_signal(number)
+        assert run.wait(60) in ([-number] if way == "KILL" else [0] if has_begun else [0, -number])
+        if way == "KILL" and has_begun:
             assert_it_goes_on(target[0])
     eventually(lambda: not running(host.programs, "memprof"))
     if way == "KILL":
         eventually(lambda: not kill(running(host.programs)) and not running(host.programs))
     eventually(lambda: not running(host.programs))
     assert name != "uprobe" or not has_probe(host)
-    assert_files_open(host.programs, tmp_path, way != "KILL")
+    assert_files_open(host.programs, tmp_path, is_whole=way != "KILL", may_be_cut=way == "KILL")
 
 
 def has_probe(host):
@@ -151,7 +159,7 @@ def test_a_full_disk(host, tmp_path, name):
     assert result.out == ("1\n" if is_full else "0\n"), result.err
     assert is_full or (SECONDS and written <= 8192)
     eventually(lambda: not running(host.programs))
-    assert_files_open(host.programs, tmp_path, is_whole=True)
+    assert_files_open(host.programs, tmp_path, is_whole=True, may_be_cut=is_full)
 
 
 @pytest.mark.parametrize("name", PROFILERS if SECONDS else ["trace"])
