@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <dirent.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/vfs.h>
@@ -243,4 +244,29 @@ int destination_make_folder(const char *path)
 	guarded(destination_fini) struct destination to;
 
 	return find(&to, path, true) ?: descend(&to);
+}
+
+static void remove_tree(int parent, const char *name)
+{
+	int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+	const struct dirent *entry;
+
+	while (folder && (entry = readdir(folder))) {
+		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+			remove_tree(fd, entry->d_name);
+	}
+	unlinkat(parent, name, fd < 0 ? 0 : AT_REMOVEDIR);
+	if (folder)
+		closedir(folder);
+	else
+		close_fd(&fd);
+}
+
+void destination_remove_folder(const char *path)
+{
+	guarded(destination_fini) struct destination to;
+
+	if (!destination_find(&to, path) && S_ISDIR(to.status.st_mode))
+		remove_tree(to.folder, to.name);
 }

@@ -22,14 +22,17 @@ struct destination {
 	bool is_descriptor; /* as /dev/stdout is: @name stands for something that is open already */
 };
 
-int destination_find(struct destination *destination, const char *path);
-void destination_fini(struct destination *destination);
+int destination_find(struct destination *to, const char *path);
+void destination_fini(struct destination *to);
 
 /* These take the mode and the flags of open(2), but for O_EXCL, and return a descriptor. */
-int destination_open(const struct destination *destination, int flags, mode_t mode);
+int destination_open(const struct destination *to, int flags, mode_t mode);
 int destination_create(const char *path, int flags, mode_t mode);
 
 /* Creates a folder and its missing parents. */
 int destination_make_folder(const char *path);
+
+/* Removes a folder of ours with what it holds, as far as it can. It follows no link in there. */
+void destination_remove_folder(const char *path);
 
 #endif

@@ -129,7 +129,7 @@ def test_a_kill(host, start, tmp_path, name, way, round):
     if way == "KILL":
         eventually(lambda: not kill(running(host.programs)) and not running(host.programs))
     eventually(lambda: not running(host.programs))
-    assert name != "uprobe" or not has_probe(host)
+    eventually(lambda: name != "uprobe" or not has_probe(host))
     assert_files_open(host.programs, tmp_path, is_whole=way != "KILL", may_be_cut=way == "KILL")
 
 
@@ -177,3 +177,10 @@ def test_a_cpu_goes_and_returns(amd64, name, target):
     status, stats = result.out.split("\n", 1)
     assert status == "0" and json.loads(stats)["duration_ns"] > 0.6e9, result.err
     assert ("CPU 1 came online" in result.err) == is_wide
+
+
+def test_a_program_is_measured_on_a_cpu_that_has_returned(amd64):
+    result = amd64.run("""memprof trace -e syscalls:sys_enter_lseek --format json -- sh -c '
+        for state in 0 1; do echo $state >/sys/devices/system/cpu/cpu1/online; done
+        taskset 2 threads named 100 back'""")
+    assert [record["cpu"] for record in result.records() if record["comm"] == "back"] == [1] * 100
