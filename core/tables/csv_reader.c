@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <csv.h>
 #include <ctype.h>
+#include <unistr.h>
 
 #include "core/base/file.h"
 #include "core/tables/csv_reader.h"
@@ -44,6 +45,18 @@ static void take_field(void *data, size_t size, void *context)
 		pass->err = strings_addf(&pass->fields, "%.*s", (int)size, text);
 }
 
+/* Other bytes would come out as escapes, and the names would no longer match the user's. */
+static int check_encoding(const struct pass *pass, const struct place *place)
+{
+	vec_for_each(text, &pass->fields) {
+		if (u8_check((const u8 *)*text, strlen(*text)))
+			return place_error(place,
+					   "'%.60s' is not UTF-8; save the file as CSV in UTF-8",
+					   *text);
+	}
+	return 0;
+}
+
 static int take_header(struct pass *pass, const struct place *place)
 {
 	struct table *table = &pass->file->table;
@@ -67,7 +80,7 @@ static int take_header(struct pass *pass, const struct place *place)
 		if (**name)
 			table_add_column(table, "%s", *name);
 	}
-	return 0;
+	return check_encoding(pass, place);
 }
 
 static int take_cells(struct pass *pass, const struct place *place)
@@ -92,7 +105,7 @@ static int take_cells(struct pass *pass, const struct place *place)
 		if (pass->is_named.items[i])
 			table_add(&pass->file->table, cell_text(*text ? text : NULL));
 	}
-	return vec_push(&pass->file->lines, place->line);
+	return check_encoding(pass, place) ?: vec_push(&pass->file->lines, place->line);
 }
 
 static void take_row(int terminator, void *context)

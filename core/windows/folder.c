@@ -38,6 +38,7 @@ static int add_run(struct folder *folder, const char *id)
 		.target_comm = "",
 		.start_ts_iso = "",
 		.target_program = "",
+		.backend = "",
 		.window_sec = NAN,
 		.target_pid = MP_MISSING,
 		.sample_rate = MP_MISSING,
@@ -67,6 +68,31 @@ static int find_run(struct folder *folder, const struct jsonl_line *line, struct
 	return err;
 }
 
+static u64 find_disabled(const struct jsonl_line *line)
+{
+	static const struct {
+		const char *name;
+		enum metric first, last;
+	} probes[] = {
+		{ "llc", METRIC_LLC_LOADS, METRIC_LLC_STORE_MISSES },
+		{ "dtlb", METRIC_DTLB_LOADS, METRIC_DTLB_MISSES },
+		{ "itlb", METRIC_ITLB_LOADS, METRIC_ITLB_LOAD_MISSES },
+		{ "fault", METRIC_MINOR_FAULTS, METRIC_INSTRUCTION_FAULTS },
+		{ "fault_classification", METRIC_ANON_FAULTS, METRIC_INSTRUCTION_FAULTS },
+		{ "mm_syscalls", METRIC_MMAP_CALLS, METRIC_BRK_SHRINK_BYTES },
+	};
+	struct json_object *enabled = json_object_object_get(line->object, "enabled_probes");
+	u64 disabled = 0;
+
+	array_for_each(probe, probes) {
+		struct json_object *flag = json_object_object_get(enabled, probe->name);
+
+		if (flag && !json_object_get_boolean(flag))
+			disabled |= (UINT64_C(2) << probe->last) - (UINT64_C(1) << probe->first);
+	}
+	return disabled;
+}
+
 static int take_metadata(void *context, const struct jsonl_line *line)
 {
 	struct folder *folder = context;
@@ -86,6 +112,7 @@ static int take_metadata(void *context, const struct jsonl_line *line)
 	err = jsonl_get_count(line, "format_version", &version);
 	run->has_metadata = true;
 	run->is_ours = version != MP_MISSING;
+	run->disabled = run->is_ours ? 0 : find_disabled(line);
 	if (run->is_ours && version > RUN_FORMAT_VERSION)
 		return place_error(&line->place,
 				   "this run has format version %" PRIu64
@@ -94,6 +121,7 @@ static int take_metadata(void *context, const struct jsonl_line *line)
 	err = err ?: get_text(folder, line, "target_comm", &run->target_comm);
 	err = err ?: get_text(folder, line, "start_ts_iso", &run->start_ts_iso);
 	err = err ?: get_text(folder, line, "target_program", &run->target_program);
+	err = err ?: get_text(folder, line, "collection_backend", &run->backend);
 	err = err ?: jsonl_get_count(line, "target_pid", &run->target_pid);
 	err = err ?: jsonl_get_count(line, "sample_rate", &run->sample_rate);
 	return err ?: jsonl_get_real(line, "window_sec", &run->window_sec);
@@ -131,6 +159,8 @@ static int take_row(void *context, const struct jsonl_line *line)
 	err = err ?: get_text(folder, line, "comm", &row.comm);
 	for (int metric = 0; !err && metric < NR_METRICS; metric++) {
 		err = jsonl_get_count(line, metric_name(metric), &row.values[metric]);
+		if (!row.values[metric] && run->disabled >> metric & 1)
+			row.values[metric] = MP_MISSING;
 		if (!err && run->is_ours && row.values[metric] != MP_MISSING)
 			err = take_coverage(run, line, metric);
 	}

@@ -35,6 +35,7 @@ struct recorded_run {
 	const char *label;
 	const char *id, *target_comm, *start_ts_iso; /* "" where they are unknown */
 	const char *target_program;		     /* "" unless memprof started it */
+	const char *backend;			     /* collection_backend, or "" */
 	double window_sec;			     /* or NAN */
 	u64 target_pid, sample_rate, lost;	     /* or MP_MISSING */
 	bool has_metadata;
@@ -47,6 +48,7 @@ struct recorded_run {
 	/* A bit for each metric: some row has it; some row's counter ran only a part of the time.
 	 */
 	u64 measured, estimated;
+	u64 disabled; /* their probe was off, for which ebpf-mem-profiler writes 0 */
 };
 
 /* All zeros is an empty one. */

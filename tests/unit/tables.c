@@ -71,6 +71,7 @@ TEST(bad_csv_names_its_line)
 		{ "program,x\na,1\n\"b,2\nc,3\n", ":3: a quote" },
 		{ "program;x\n\na;1,5\n", ":3: x is '1,5'" },
 		{ "program,x,X\n", ":1: two columns" },
+		{ "program,x\ncaf\xe9,1\n", "is not UTF-8" },
 		{ "name,x\n", "named 'program'" },
 	};
 
