@@ -15,10 +15,11 @@
 #define PATIENCE_NS (5 * NS_PER_SEC)
 #define POLL_US 2000
 
-static int redirect(int fd, const char *path, int flags)
+static int redirect(int fd, const char *path)
 {
-	int opened = path ? destination_create(path, flags | O_CLOEXEC, 0666) :
-			    open("/dev/null", O_RDWR | O_CLOEXEC);
+	int opened =
+		path ? destination_create(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666) :
+		       open("/dev/null", O_RDWR | O_CLOEXEC);
 
 	if (path && opened < 0)
 		errno = -opened;
@@ -29,15 +30,13 @@ static int redirect(int fd, const char *path, int flags)
 static void become(const struct child_plan *plan, int parent, int stop_signal)
 {
 	static const int changed[] = { SIGINT, SIGTERM, SIGPIPE, SIGXFSZ };
-	const int append = O_WRONLY | O_CREAT | O_APPEND;
 
 	array_for_each(number, changed)
 		signal(*number, SIG_DFL);
 	if (setpgid(0, 0) || prctl(PR_SET_PDEATHSIG, stop_signal) || getppid() != parent)
 		return;
-	if (redirect(STDIN_FILENO, NULL, O_RDONLY) ||
-	    redirect(STDOUT_FILENO, plan->output, append) ||
-	    redirect(STDERR_FILENO, plan->errors, append) || (plan->folder && chdir(plan->folder)))
+	if (redirect(STDIN_FILENO, NULL) || redirect(STDOUT_FILENO, NULL) ||
+	    redirect(STDERR_FILENO, plan->errors) || (plan->folder && chdir(plan->folder)))
 		return;
 	execvp(plan->is_memprof ? "/proc/self/exe" : plan->argv[0], (char *const *)plan->argv);
 }
@@ -47,7 +46,8 @@ static int check_interrupt(void)
 	return signals_want_stop() ? mp_error(EINTR, "interrupted") : 0;
 }
 
-int child_start(struct child *child, const struct child_plan *plan)
+/* Returns once it has been executed. */
+static int start(struct child *child, const struct child_plan *plan)
 {
 	int ends[2], errnum = 0, parent = getpid();
 	int err = signals_catch() ?: check_interrupt();
@@ -64,10 +64,8 @@ int child_start(struct child *child, const struct child_plan *plan)
 		errnum = errno;
 		_exit(write(ends[1], &errnum, sizeof(errnum)) < 0 ? 126 : 127);
 	}
-	if (child->pid < 0) {
+	if (child->pid < 0)
 		errnum = errno;
-		child->pid = 0;
-	}
 	close(ends[1]);
 	/* A successful exec closes the other end. */
 	if (TEMP_FAILURE_RETRY(read(ends[0], &errnum, sizeof(errnum))) < 0)
@@ -75,7 +73,8 @@ int child_start(struct child *child, const struct child_plan *plan)
 	close(ends[0]);
 	if (!errnum)
 		return 0;
-	child_stop(child);
+	if (child->pid > 0)
+		TEMP_FAILURE_RETRY(waitpid(child->pid, NULL, 0));
 	return mp_error(errnum, "cannot run '%s': %m; check its name, its permissions and PATH",
 			plan->argv[0]);
 }
@@ -108,12 +107,11 @@ static void end_group(int group, int stop_signal)
 		usleep(POLL_US);
 }
 
-void child_stop(struct child *child)
+/* Ends it, if it has not ended, and reaps it. */
+static void stop(struct child *child)
 {
 	int status = 0;
 
-	if (!child->pid)
-		return;
 	if (!await_end(child, 0, false)) {
 		kill(-child->pid, child->stop_signal);
 		kill(-child->pid, SIGCONT);
@@ -124,21 +122,18 @@ void child_stop(struct child *child)
 	child->wall_ns = now_ns() - child->start_ns;
 	child->status = exit_status_of(status);
 	end_group(child->pid, child->stop_signal);
-	child->pid = 0;
-}
-
-int child_wait(struct child *child, u64 limit_ns)
-{
-	if (child->pid &&
-	    !await_end(child, limit_ns ? child->start_ns + limit_ns : UINT64_MAX, true))
-		child->timed_out = !signals_want_stop();
-	child_stop(child);
-	return check_interrupt();
 }
 
 int child_run(struct child *child, const struct child_plan *plan, u64 limit_ns)
 {
-	return child_start(child, plan) ?: child_wait(child, limit_ns);
+	int err = start(child, plan);
+
+	if (err)
+		return err;
+	if (!await_end(child, limit_ns ? child->start_ns + limit_ns : UINT64_MAX, true))
+		child->timed_out = !signals_want_stop();
+	stop(child);
+	return check_interrupt();
 }
 
 u64 child_cpu_ns(const struct child *child)

@@ -14,43 +14,27 @@ struct child_plan {
 	const char *const *argv; /* ends with NULL; argv[0] is sought in PATH */
 	bool is_memprof;	 /* this very program runs, whatever argv[0] is */
 	const char *folder;	 /* to run in, or NULL */
-	/* Files that are appended to, or NULL for /dev/null, which is its input too. */
-	const char *output, *errors;
-	int stop_signal; /* SIGTERM if 0. SIGKILL follows if it is not heeded */
+	const char *errors;	 /* a file to append to. Its input and output are /dev/null */
+	int stop_signal;	 /* SIGTERM if 0. SIGKILL follows if it is not heeded */
 };
 
-/* All zeros is one that was never started. */
 struct child {
-	int pid; /* 0 once it has been reaped */
-	int stop_signal;
+	int pid, stop_signal;
 	u64 start_ns;
 
-	/* Once it has been reaped. */
+	/* Results */
 	int status; /* as a shell gives it */
 	bool timed_out;
 	u64 wall_ns;
 	struct rusage usage; /* with that of the descendants that it waited for */
 };
 
-#define auto_child guarded(child_stop)
-
-/*
- * Returns once it has been executed. From the first call on, Ctrl-C does not end memprof: it makes
- * this and child_wait() fail with -EINTR.
- */
-int child_start(struct child *child, const struct child_plan *plan);
-
 /*
  * Waits for its end, and stops it @limit_ns after its start unless that is 0. Neither that nor its
- * own failure is an error: see @timed_out and @status. It has been reaped whatever the result.
+ * own failure is an error: see @timed_out and @status. From the first call on, Ctrl-C does not end
+ * memprof: it stops the child, and makes this fail with -EINTR.
  */
-int child_wait(struct child *child, u64 limit_ns);
-
-/* Both of the above. */
 int child_run(struct child *child, const struct child_plan *plan, u64 limit_ns);
-
-/* Ends it, if it has not ended, and reaps it. */
-void child_stop(struct child *child);
 
 /* User and system time. */
 u64 child_cpu_ns(const struct child *child);

@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* collect: runs each job under mem-window, and lists the run in its variant's manifest. */
 #include <ctype.h>
-#include <fcntl.h>
 #include <ftw.h>
 #include <signal.h>
-#include <sys/file.h>
 
 #include "core/base/error.h"
 #include "core/base/escape.h"
 #include "core/base/file.h"
+#include "core/base/lock.h"
 #include "core/output/sink.h"
 #include "profilers/dataset/files.h"
 #include "profilers/dataset/jobs.h"
@@ -79,8 +78,8 @@ static void attempt_fini(struct attempt *attempt)
 static int prepare(const struct dataset *dataset, struct attempt *attempt)
 {
 	const struct job *job = attempt->job;
-	auto_child struct child child = {};
 	auto_buf struct buf errors = {};
+	struct child child;
 	int err;
 
 	buf_printf(&errors, "%s/" STDERR_FILE, attempt->scratch.data);
@@ -161,8 +160,8 @@ static int make_arguments(string_vec *argv, const struct dataset *dataset,
 static int measure(struct collection *collection, struct attempt *attempt)
 {
 	auto_strings string_vec argv = {};
-	auto_child struct child child = {};
 	auto_buf struct buf log = {};
+	struct child child = {};
 	int err = make_arguments(&argv, collection->dataset, attempt);
 
 	buf_printf(&log, "%s/" LOG_FILE, attempt->scratch.data);
@@ -284,22 +283,6 @@ static int run_job(struct collection *collection, const struct job *job)
 	return sink_flush(&collection->out);
 }
 
-static int lock_root(struct collection *collection)
-{
-	const char *root = collection->dataset->input;
-	int err = destination_make_folder(root);
-
-	if (err)
-		return err;
-	collection->lock = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (collection->lock < 0)
-		return mp_error(errno, "cannot open '%s': %m", root);
-	if (flock(collection->lock, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
-		return mp_error(
-			EBUSY, "another collect is writing to '%s'; wait for it, or stop it", root);
-	return 0;
-}
-
 static int take_job(struct collection *collection, const struct job *job)
 {
 	const struct entry *earlier =
@@ -326,20 +309,24 @@ int dataset_collect(struct dataset *dataset)
 	sink_init(&collection.out);
 	dataset->prefix = dataset->prefix ?: RAW_PREFIX;
 	err = jobs_find(&collection.jobs, dataset);
-	if (!err && !dataset->dry_run)
-		err = lock_root(&collection);
+	if (!err && !dataset->dry_run) {
+		collection.lock = lock_folder(dataset->input, "collect");
+		err = MIN(collection.lock, 0);
+	}
 	err = err ?: manifests_read(&collection.earlier, dataset, dataset->prefix);
 	vec_for_each(job, &collection.jobs.all)
 		err = err ?: take_job(&collection, job);
+	if (collection.nr_complete && has_manifests(dataset->input, FROZEN_PREFIX "_"))
+		mp_note("features reads the frozen manifests, which lack the new runs; freeze again");
 	if (err == -EINTR)
 		return mp_error(
-			EINTR,
-			"interrupted; the finished runs are kept, and the same command resumes");
+			EINTR, "interrupted; the finished runs are kept, and the same command %s",
+			dataset->overwrite ? "starts over, because of --overwrite" : "resumes");
 	if (!err && collection.nr_bad)
 		return mp_error(
 			EIO,
 			"%zu of %zu runs failed or hung; the others are kept, and the same command tries these again",
-			collection.nr_bad, collection.jobs.all.nr);
+			collection.nr_bad, collection.nr_bad + collection.nr_complete);
 	if (!dataset->dry_run)
 		buf_printf(&dataset->report, "Collected %zu run%s.\n", collection.nr_complete,
 			   plural(collection.nr_complete));

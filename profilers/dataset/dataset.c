@@ -135,6 +135,11 @@ static int check_options(const struct dataset *dataset, const struct offer *offe
 	if (strstr(verb->usage, " -o ") && !(dataset->output && *dataset->output))
 		return mp_usage_error("name where the result goes: memprof dataset %s %s",
 				      verb->name, verb->usage);
+	if (dataset->output && !strstr(verb->usage, " -o FILE") &&
+	    (!*dataset->output || strcmp(dataset->output, "-") == 0))
+		return mp_usage_error("%s writes several files; give -o a folder", verb->name);
+	if (strchr(dataset->prefix ?: "", '/') || strchr(dataset->output_prefix ?: "", '/'))
+		return mp_usage_error("manifests lie in ROOT itself; give a prefix without '/'");
 	return 0;
 }
 

@@ -5,6 +5,7 @@
 #include "profilers/dataset/survey.h"
 
 #define NR_EXAMPLES 10
+#define SCALED_STEM "run_features_zscore"
 
 static int save_rows(const struct samples *samples, const char *folder, const char *name)
 {
@@ -65,7 +66,7 @@ static int save_scaled(struct samples *samples, const char *folder)
 			scale_column(samples, i, values,
 				     summary_object(scaler, samples->columns.items[i]));
 	}
-	return save_rows(samples, folder, "run_features_zscore") ?:
+	return save_rows(samples, folder, SCALED_STEM) ?:
 		       summary_save(scaler, folder, "/feature_scaler.json");
 }
 
@@ -121,20 +122,26 @@ int dataset_features(struct dataset *dataset)
 	auto_summary struct json_object *summary = json_object_new_object();
 	auto_samples struct samples samples = {};
 	bool has_runs = is_folder(dataset->input);
+	auto_buf struct buf scaled = {};
 	size_t nr_kept;
 	int err;
 
 	if (has_runs && !dataset->prefix)
 		dataset->prefix = has_manifests(dataset->input, FROZEN_PREFIX "_") ? FROZEN_PREFIX :
 										     RAW_PREFIX;
-	err = survey_take(&samples, dataset);
+	buf_printf(&scaled, "%s/" SCALED_STEM ".csv", dataset->output);
+	err = check_not_input(buf_string(&scaled), dataset->input);
+	err = err ?: survey_take(&samples, dataset);
 	if (err)
 		return err;
+	if (!samples.rows.nr)
+		return mp_error(ENODATA, "%s/%s_*.jsonl list no run; collect some first",
+				dataset->input, dataset->prefix);
 	nr_kept = note_flaws(&samples);
 	if (!nr_kept)
 		return mp_error(
 			ENODATA,
-			"no run is good enough; collect for longer, or lower --min-active-pids");
+			"no run is good enough; mend the above. For too few processes, collect for longer or lower --min-active-pids");
 	report_coverage(dataset, &samples, nr_kept);
 	survey_summarize(summary, &samples, dataset, "examples", NR_EXAMPLES);
 	err = destination_make_folder(dataset->output);

@@ -56,6 +56,17 @@ bool is_folder(const char *path)
 	return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+int check_not_input(const char *output, const char *input)
+{
+	struct stat x, y;
+
+	if (!stat(output, &x) && !stat(input, &y) && x.st_dev == y.st_dev && x.st_ino == y.st_ino &&
+	    S_ISREG(x.st_mode))
+		return mp_usage_error("'%s' is the input, and would be lost; give -o another name",
+				      output);
+	return 0;
+}
+
 int append_records(const struct table *records, const char *path)
 {
 	guarded(sink_fini) struct sink sink;

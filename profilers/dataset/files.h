@@ -18,6 +18,9 @@ int list_variants(string_vec *variants, const char *folder, const char *prefix, 
 
 bool has_manifests(const char *root, const char *start);
 bool is_folder(const char *path);
+
+/* A usage error if the file that is to be written is the one that is read. */
+int check_not_input(const char *output, const char *input);
 int append_records(const struct table *records, const char *path);
 
 /* "PROGRAM VARIANT: ", for a terminal. */

@@ -78,24 +78,41 @@ static double real_of(u64 count)
 	return count == MP_MISSING ? NAN : (double)count;
 }
 
-/* Of a set of @metrics. It is NAN if one of them is in no row. */
-static double sum(struct span span, u64 metrics)
+/* Of a set of @metrics, or NAN if the row lacks one. */
+static double row_sum(const struct run_row *row, u64 metrics)
 {
 	double total = 0;
 
-	for (; metrics; metrics &= metrics - 1) {
-		bool is_measured = false;
+	for (; metrics; metrics &= metrics - 1)
+		total += real_of(row->values[__builtin_ctzll(metrics)]);
+	return total;
+}
 
-		for (size_t i = 0; i < span.nr; i++) {
-			u64 value = span.rows[i].values[__builtin_ctzll(metrics)];
+/* Over the rows that have both @metrics and @others, or NAN if none has. */
+static double sum_beside(struct span span, u64 metrics, u64 others)
+{
+	double total = NAN;
 
-			is_measured |= value != MP_MISSING;
-			total += value == MP_MISSING ? 0 : (double)value;
-		}
-		if (!is_measured)
-			return NAN;
+	for (const struct run_row *row = span.rows; span.nr; span.nr--, row++) {
+		if (!isnan(row_sum(row, metrics | others)))
+			total = fmax(total, 0) + row_sum(row, metrics);
 	}
 	return total;
+}
+
+static double sum(struct span span, u64 metrics)
+{
+	return sum_beside(span, metrics, 0);
+}
+
+/* NAN if so many rows lack the metric that it could turn a tie into a win. */
+static double whole_sum(struct span span, u64 metrics)
+{
+	double nr_lacking = 0;
+
+	for (size_t i = 0; i < span.nr; i++)
+		nr_lacking += !!isnan(row_sum(&span.rows[i], metrics));
+	return nr_lacking > TIE_THRESHOLD * (double)span.nr ? NAN : sum(span, metrics);
 }
 
 /* A share of nothing is 0, where that nothing was measured. */
@@ -106,7 +123,7 @@ static double divide(double part, double whole)
 
 static double ratio(struct span span, u64 part, u64 whole)
 {
-	return divide(sum(span, part), sum(span, whole));
+	return divide(sum_beside(span, part, whole), sum_beside(span, whole, part));
 }
 
 static double per_ki(struct span span, u64 metrics)
@@ -160,17 +177,18 @@ static double count_active_pids(struct sheet *sheet)
 	return sheet->all.nr ? (double)nr_distinct : 0;
 }
 
-static void put_totals(struct sheet *sheet, u64 completed)
+static void put_totals(struct sheet *sheet, u64 completed, bool misses_iterations)
 {
-	double nr_pids = count_active_pids(sheet);
+	double nr_pids = misses_iterations ? real_of(completed) : count_active_pids(sheet);
 	double nr_iterations = real_of(completed) > 0 ? (double)completed : nr_pids;
 
 	array_for_each(metric, summed)
 		put(sheet, sum(sheet->all, 1ULL << *metric), "total_%s", metric_name(*metric));
 	put(sheet, sum(sheet->all, FAULTS), "total_page_faults");
 	put(sheet, nr_pids, "active_pid_count");
-	put(sheet, sum(sheet->all, MEASURE(CYCLES)) / nr_iterations, CYCLES_COST);
-	put(sheet, sum(sheet->all, MEASURE(INSTRUCTIONS)) / nr_iterations, "instructions_per_iter");
+	put(sheet, whole_sum(sheet->all, MEASURE(CYCLES)) / nr_iterations, CYCLES_COST);
+	put(sheet, whole_sum(sheet->all, MEASURE(INSTRUCTIONS)) / nr_iterations,
+	    "instructions_per_iter");
 }
 
 static void put_rates(struct sheet *sheet)
@@ -212,10 +230,10 @@ static void put_spread(struct sheet *sheet, const char *name, u64 part, u64 whol
 	struct moments moments;
 
 	for (size_t i = 0; i < sheet->all.nr; i++) {
-		struct span row = { &sheet->all.rows[i], 1 };
-		double divisor = whole ? sum(row, whole) : 1;
+		const struct run_row *row = &sheet->all.rows[i];
+		double divisor = whole ? row_sum(row, whole) : 1;
 
-		values[i] = divisor > 0 ? sum(row, part) / divisor * scale : NAN;
+		values[i] = divisor > 0 ? row_sum(row, part) / divisor * scale : NAN;
 	}
 	moments = series_moments(values, series_sort(values, sheet->all.nr));
 	put(sheet, moments.mean, "win_%s_mean", name);
@@ -281,7 +299,7 @@ int formulas_apply(struct samples *samples, struct sample *sample, const struct 
 	if (!scratch)
 		return -ENOMEM;
 	put_extent(&sheet);
-	put_totals(&sheet, iterations->completed);
+	put_totals(&sheet, iterations->completed, run_misses_iterations(run, iterations));
 	put_rates(&sheet);
 	put_spread(&sheet, "ipc", MEASURE(INSTRUCTIONS), MEASURE(CYCLES), 1);
 	put_spread(&sheet, "llc_mpki", MEASURE(LLC_LOAD_MISSES), MEASURE(INSTRUCTIONS), 1000);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* freeze: manifests with one complete run of each variant of the same programs. */
-#include "core/base/escape.h"
 #include "core/output/sink.h"
 #include "core/windows/runs.h"
 #include "profilers/dataset/files.h"
@@ -118,9 +117,11 @@ int dataset_freeze(struct dataset *dataset)
 
 	dataset->prefix = dataset->prefix ?: RAW_PREFIX;
 	dataset->output_prefix = dataset->output_prefix ?: FROZEN_PREFIX;
-	if (strcmp(dataset->prefix, dataset->output_prefix) == 0)
+	if (strcmp(dataset->output_prefix, dataset->prefix) == 0 ||
+	    strcmp(dataset->output_prefix, RAW_PREFIX) == 0)
 		return mp_usage_error(
-			"freezing would replace the manifests that it reads; give another --output-prefix");
+			"freezing would replace the manifests %s_*.jsonl; give another --output-prefix",
+			dataset->output_prefix);
 	err = manifests_read(&manifests, dataset, dataset->prefix);
 	err = err ?: manifests_require(&manifests, dataset, dataset->prefix);
 	if (err)

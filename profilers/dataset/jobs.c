@@ -2,6 +2,7 @@
 #include <fts.h>
 #include <limits.h>
 #include <sys/stat.h>
+#include <unistr.h>
 
 #include "core/tables/csv_reader.h"
 #include "profilers/dataset/files.h"
@@ -23,6 +24,11 @@ static int add_job(struct jobs *jobs, const struct dataset *dataset, struct job 
 			EINVAL,
 			"the variant '%s' cannot be part of a file's name; choose one like O2 or O3-lto",
 			job.variant);
+	/* A manifest could not hold such a name, and so would never show that it has been run. */
+	if (u8_check((const u8 *)job.program, strlen(job.program)) ||
+	    u8_check((const u8 *)job.variant, strlen(job.variant)))
+		return mp_error(EINVAL, "the name '%s %s' is not UTF-8; rename it", job.program,
+				job.variant);
 	array_for_each(text, texts) {
 		if (**text && !(**text = intern_string(&jobs->texts, **text)))
 			return -ENOMEM;

@@ -12,6 +12,7 @@
 struct reader {
 	struct manifests *manifests;
 	const char *root, *variant;
+	size_t nr_foreign; /* lines that name another variant than the file does */
 };
 
 static bool has_file(const char *folder, const char *name)
@@ -20,25 +21,6 @@ static bool has_file(const char *folder, const char *name)
 
 	buf_printf(&path, "%s/%s", folder, name);
 	return access(buf_string(&path), F_OK) == 0;
-}
-
-/*
- * A path starts from wherever collect was run, and the data set may have moved since. So its end,
- * down to VARIANT/RUN, is sought below the root.
- */
-static const char *locate(const struct reader *reader, const char *path, struct buf *found)
-{
-	const char *end = path + strspn(path, "/");
-
-	if (*path == '/' && has_file(path, "."))
-		return path;
-	while (!has_file(reader->root, end)) {
-		end = strchr(end, '/');
-		if (!end || !strchr(++end, '/'))
-			return path;
-	}
-	buf_printf(found, "%s/%s", reader->root, end);
-	return buf_string(found);
 }
 
 static const char *find_stamp(const char *path)
@@ -52,16 +34,41 @@ static const char *find_stamp(const char *path)
 	return stamp;
 }
 
+/*
+ * A path starts from wherever collect was run, and the data set may have been moved or copied
+ * since. So its end, down to VARIANT/RUN, is sought below the root.
+ */
+static const char *locate(const struct reader *reader, const char *path, struct buf *found)
+{
+	const char *end = path + strspn(path, "/");
+
+	/* A dated name is that of one run, so a copy has its own even while the original exists. */
+	buf_printf(found, "%s/bcc/%s/%s", reader->root, reader->variant, basename(path));
+	if (*find_stamp(path) && is_folder(buf_string(found)))
+		return found->data;
+	if (*path == '/' && is_folder(path))
+		return path;
+	while (!has_file(reader->root, end)) {
+		end = strchr(end, '/');
+		if (!end || !strchr(++end, '/'))
+			return path;
+	}
+	found->size = 0;
+	buf_printf(found, "%s/%s", reader->root, end);
+	return buf_string(found);
+}
+
 static int take_entry(void *context, const struct jsonl_line *line)
 {
-	const struct reader *reader = context;
+	struct reader *reader = context;
 	struct manifests *manifests = reader->manifests;
 	struct entry entry = { .variant = reader->variant, .order = manifests->entries.nr };
-	const char *path = NULL;
-	auto_buf struct buf found = {};
+	const char *path = NULL, *variant = NULL;
+	auto_buf struct buf given = {}, found = {};
 	int err = jsonl_get_string(line, "program", &entry.program);
 
 	err = err ?: jsonl_get_string(line, "output_dir", &path);
+	err = err ?: jsonl_get_string(line, "variant", &variant);
 	err = err ?: ending_read(line, &entry.ending);
 	err = err ?: jsonl_get_count(line, "completion_count", &entry.completed);
 	if (err)
@@ -70,8 +77,12 @@ static int take_entry(void *context, const struct jsonl_line *line)
 		return place_error(
 			&line->place,
 			"a run needs a \"program\" and an \"output_dir\"; mend or remove it");
+	reader->nr_foreign += variant && strcmp(variant, reader->variant) != 0;
+	buf_puts(&given, path);
+	while (given.size > 1 && given.data[given.size - 1] == '/')
+		given.size--;
 	entry.program = intern_string(&manifests->texts, entry.program);
-	entry.folder = intern_string(&manifests->texts, locate(reader, path, &found));
+	entry.folder = intern_string(&manifests->texts, locate(reader, buf_string(&given), &found));
 	entry.json = intern_string(
 		&manifests->texts,
 		json_object_to_json_string_ext(line->object, JSON_C_TO_STRING_NOSLASHESCAPE));
@@ -109,6 +120,7 @@ int manifests_read(struct manifests *manifests, const struct dataset *dataset, c
 	err = list_variants(&variants, dataset->input, buf_string(&path), ".jsonl");
 	vec_for_each(variant, &variants) {
 		struct reader reader = { manifests, dataset->input, *variant };
+		size_t nr_before = manifests->entries.nr;
 
 		if (err || !dataset_wants_variant(dataset, *variant))
 			continue;
@@ -117,6 +129,15 @@ int manifests_read(struct manifests *manifests, const struct dataset *dataset, c
 		path.size = 0;
 		buf_printf(&path, "%s/%s_%s.jsonl", dataset->input, prefix, take(*variant));
 		err = jsonl_read(buf_string(&path), take_entry, &reader);
+		/* A backup, or a manifest whose prefix is longer, would pass for one more variant.
+		 */
+		if (!err && !dataset->variants.nr && reader.nr_foreign &&
+		    reader.nr_foreign == manifests->entries.nr - nr_before) {
+			mp_note("%s is left out, since its runs name another variant; --variants can ask for it",
+				path.data);
+			manifests->entries.nr = nr_before;
+			free(manifests->variants.items[--manifests->variants.nr]);
+		}
 	}
 	vec_sort(&manifests->entries, best_last);
 	vec_for_each(entry, &manifests->entries)

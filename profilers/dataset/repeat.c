@@ -94,7 +94,7 @@ int dataset_repeat(struct dataset *dataset)
 	buf_printf(&errors, "%s/" STDERR_FILE, dataset->input);
 	plan.errors = buf_string(&errors);
 	do {
-		auto_child struct child child = {};
+		struct child child;
 		int err;
 
 		unlink(plan.errors);

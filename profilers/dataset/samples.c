@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include <sys/stat.h>
-
 #include "core/base/error.h"
 #include "profilers/dataset/files.h"
 #include "profilers/dataset/samples.h"
@@ -22,13 +20,20 @@ static int by_version(const void *a, const void *b)
 	return strverscmp(*(const char *const *)a, *(const char *const *)b);
 }
 
+static bool has_variant(const struct samples *samples, const char *variant)
+{
+	vec_for_each(known, &samples->variants) {
+		if (strcmp(*known, variant) == 0)
+			return true;
+	}
+	return false;
+}
+
 int samples_add_variant(struct samples *samples, const char *variant)
 {
+	if (has_variant(samples, variant))
+		return 0;
 	variant = intern_string(&samples->texts, variant);
-	vec_for_each(known, &samples->variants) {
-		if (*known == variant)
-			return 0;
-	}
 	if (!variant || vec_push(&samples->variants, variant))
 		return -ENOMEM;
 	vec_sort(&samples->variants, by_version);
@@ -40,7 +45,7 @@ struct sample *samples_add(struct samples *samples, const char *program, const c
 	struct sample sample = { intern_string(&samples->texts, program),
 				 intern_string(&samples->texts, variant) };
 
-	if (!sample.program || samples_add_variant(samples, variant) ||
+	if (!sample.program || !sample.variant || samples_add_variant(samples, variant) ||
 	    vec_push(&samples->rows, sample))
 		return NULL;
 	return &samples->rows.items[samples->rows.nr - 1];
@@ -128,6 +133,22 @@ struct cell column_cell(const char *name, double value)
 		       cell_real(value);
 }
 
+/* As 1.5, 1,5 and 15% do, but not a date or a compiler's flags. */
+static bool looks_like_number(const char *text)
+{
+	char *end;
+
+	return !isnan(strtod(text, &end)) && end > text && strchr(",% ", *end);
+}
+
+/* Without the apostrophe by which our own tables keep a name such as -O2 from being a formula. */
+static const char *read_name(const struct csv_file *file, size_t row, const char *column)
+{
+	const char *text = csv_text(file, row, column);
+
+	return text && *text == '\'' && strspn(text + 1, "=+-@") ? text + 1 : text;
+}
+
 /* One with text and no number, such as remarks, is no feature. A number is wanted of the others. */
 static bool holds_numbers(const struct csv_file *file, size_t column)
 {
@@ -143,7 +164,7 @@ static bool holds_numbers(const struct csv_file *file, size_t column)
 
 		if (!text)
 			continue;
-		if (strspn(text, "0123456789+-.,") || !column_is_feature(name))
+		if (looks_like_number(text) || !column_is_feature(name))
 			return true;
 		has_text |= csv_file_real(file, row, column, &value) != 0;
 	}
@@ -156,8 +177,8 @@ static bool holds_numbers(const struct csv_file *file, size_t column)
 static int read_row(struct samples *samples, const struct dataset *dataset,
 		    const struct csv_file *file, size_t row, const int_vec *columns)
 {
-	const char *program = csv_text(file, row, "program"),
-		   *variant = csv_text(file, row, "variant");
+	const char *program = read_name(file, row, "program");
+	const char *variant = read_name(file, row, "variant");
 	struct place place = csv_file_place(file, row);
 	struct sample *sample;
 	int err = 0;
@@ -246,26 +267,20 @@ static int choose_cost(const struct samples *samples, const struct dataset *data
 	return time;
 }
 
-static bool is_same_file(const char *a, const char *b)
-{
-	struct stat x, y;
-
-	return !stat(a, &x) && !stat(b, &y) && x.st_dev == y.st_dev && x.st_ino == y.st_ino &&
-	       S_ISREG(x.st_mode);
-}
-
 int samples_read_with_cost(struct samples *samples, const struct dataset *dataset,
 			   int_vec *features)
 {
 	size_t nr_kept = 0;
-	int cost;
+	int cost, err = check_not_input(dataset->output, dataset->input);
 
-	if (is_same_file(dataset->input, dataset->output))
-		return mp_usage_error("'%s' is the input, and would be lost; give -o another name",
-				      dataset->output);
-	cost = samples_read(samples, dataset) ?: choose_cost(samples, dataset);
+	err = err ?: samples_read(samples, dataset);
+	cost = err ?: choose_cost(samples, dataset);
 	if (cost < 0)
 		return cost;
+	vec_for_each(wanted, &dataset->variants) {
+		if (!has_variant(samples, *wanted))
+			mp_note("'%s' has no run of the variant %s", dataset->input, *wanted);
+	}
 	vec_for_each(sample, &samples->rows) {
 		if (sample->values.items[cost] > 0) {
 			samples->rows.items[nr_kept++] = *sample;

@@ -40,6 +40,25 @@ static void judge(const struct samples *samples, struct sample *sample,
 		sample->flaws |= has[flaw] << flaw;
 }
 
+static int by_line(const void *a, const void *b)
+{
+	return COMPARE(((const struct run_row *)a)->line, ((const struct run_row *)b)->line);
+}
+
+/* The count of iterations is that of the folder's last run. Its windows are not kept in step. */
+static const struct recorded_run *choose_rows(struct run_list *list,
+					      const struct iterations *iterations)
+{
+	struct recorded_run *run = &list->runs.items[list->runs.nr - 1];
+
+	/* ebpf-mem-profiler cuts its phases from the rows as they were written. */
+	if (!run->is_ours)
+		vec_sort(&run->rows, by_line);
+	if (run_misses_iterations(run, iterations))
+		run->rows.nr = 0;
+	return run;
+}
+
 static int add_run(struct samples *samples, const struct entry *entry)
 {
 	struct sample *sample = samples_add(samples, entry->program, entry->variant);
@@ -66,8 +85,7 @@ static int add_run(struct samples *samples, const struct entry *entry)
 	} else if (!entry->has_files) {
 		sample->flaws = 1 << FLAW_NO_FILES;
 	} else {
-		/* The count of iterations is that of the folder's last run. */
-		run = &list.runs.items[list.runs.nr - 1];
+		run = choose_rows(&list, &iterations);
 	}
 	if (iterations.completed == MP_MISSING)
 		iterations.completed = entry->completed;

@@ -15,6 +15,7 @@ struct reader {
 	const char *name; /* of the file */
 	char *binary;	  /* absolute, or NULL */
 	bool uses_output; /* the folder that lit makes for each test */
+	int good_status;
 };
 
 void put_shell_word(struct buf *out, const char *path, char quote)
@@ -130,6 +131,24 @@ static int add_line(string_vec *lines, const char *text)
 	return start || *text ? strings_addf(lines, "%s%s", start ?: "", text) : 0;
 }
 
+/* The suite appends a program's status to its output, and expects some not to be 0. */
+static void find_good_status(struct reader *reader, const char *verify)
+{
+	const char *name = strrchr(verify, ' ');
+	auto_buf struct buf output = {};
+	const char *last;
+
+	if (!name || !strstr(name++, ".reference_output"))
+		return;
+	name += starts_with(name, "%S/") ? strlen("%S/") : 0;
+	if (file_read(&output, "%s/%s", *name == '/' ? "" : reader->test->folder, name))
+		return;
+	last = buf_string(&output) + output.size - MIN(output.size, strlen("exit 255\n"));
+	last = strstr(last, "exit ");
+	if (last)
+		reader->good_status = (int)strtol(last + strlen("exit "), NULL, 10);
+}
+
 static int split(struct reader *reader, char *text, string_vec *prepare, string_vec *run)
 {
 	int err = 0;
@@ -141,6 +160,8 @@ static int split(struct reader *reader, char *text, string_vec *prepare, string_
 
 		while (size && isspace((u8)line[size - 1]))
 			line[--size] = '\0';
+		if (starts_with(line, "VERIFY:"))
+			find_good_status(reader, line);
 		keyword = keyword ?: strstr(line, "RUN:");
 		/* No other keyword comes before it. */
 		if (keyword && strchr(line, ':') == strchr(keyword, ':'))
@@ -174,6 +195,8 @@ int test_file_read(struct test_file *test, const char *path, const char *binary)
 	if (err)
 		return err;
 	put_script(&reader, &test->run, &run);
+	if (reader.good_status)
+		buf_printf(&test->run, "\n[ $? = %d ]", reader.good_status);
 	text.size = 0;
 	put_script(&reader, &text, &prepare);
 	if (reader.uses_output)

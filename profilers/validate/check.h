@@ -12,9 +12,8 @@
 
 /* What mem-window can do here, for this user. */
 struct abilities {
-	struct trial idle; /* of a program that does nothing */
-	char backend[32];
-	struct buf notes; /* its lines on what it cannot measure */
+	struct trial idle; /* of a brief program */
+	struct buf notes;  /* its lines on what it cannot measure */
 };
 
 struct check {
@@ -38,7 +37,7 @@ static inline bool check_can_measure(const struct check *check, enum metric metr
 
 static inline bool check_has_backend(const struct check *check, const char *name)
 {
-	return strcmp(check->abilities->backend, name) == 0;
+	return strcmp(check->abilities->idle.backend, name) == 0;
 }
 
 int check_overhead(struct check *check);

@@ -203,7 +203,7 @@ int report_conclude(struct check *check, const char *name)
 			(struct cell[]){ cell_text(name), cell_text(verdict_name(check->verdict)),
 					 cell_text(buf_string(&check->finding)),
 					 cell_text(buf_string(&subject)),
-					 cell_text(check->abilities->backend),
+					 cell_text(check->abilities->idle.backend),
 					 cell_text(buf_string(&host)), cell_text(date) });
 	err = err ?: table_save(&table, TABLE_CSV, "%s/%s", check->folder, verdicts.stem);
 	return err ?: write_report(check, &table);

@@ -25,8 +25,8 @@ struct sensitivity {
 
 /* An option that takes a number. */
 struct parameter {
-	const char *list_option, *wanted, *reference;
-	double least, most;
+	const char *list_option, *wanted;
+	double reference, least, most;
 	void (*fill)(struct setting *setting, double value);
 };
 
@@ -46,11 +46,12 @@ static void fill_rate(struct setting *setting, double period)
 	setting->options[2] = "--emit-events";
 }
 
-static const struct parameter window = { "--windows", "seconds from 0.001 to 3600, as in 0.1,0.5,2",
-					 "1",	      0.001,
-					 3600,	      fill_window };
+static const struct parameter window = {
+	"--windows", "seconds from 0.001 to 3600, as in 0.1,0.5,2", 1, 0.001, 3600, fill_window,
+};
 static const struct parameter rate = {
-	"--sample-rates", "periods from 1 on, as in 1000,100000", "10007", 1, 1e9, fill_rate
+	"--sample-rates", "periods from 1 on, as in 1000,100000", REFERENCE_PERIOD, 1, 1e9,
+	fill_rate,
 };
 
 static double value_of(const struct setting *setting)
@@ -73,7 +74,7 @@ static void add_value(struct sweep *sweep, const struct parameter *parameter, do
 
 static int parse_list(struct sweep *sweep, const struct parameter *parameter, const char *list)
 {
-	add_value(sweep, parameter, strtod(parameter->reference, NULL));
+	add_value(sweep, parameter, parameter->reference);
 	for (const char *next = list;;) {
 		char *end;
 		double value = strtod(next, &end);

@@ -158,5 +158,7 @@ int check_stability(struct check *check)
 		err = run(check, trials, 1);
 	for (size_t i = 0; !err && i < check->rounds; i++)
 		err = run(check, &trials[i], i + 1);
+	if (!err)
+		trial_remove_later(check->folder, "stability", check->rounds);
 	return err ?: summarize(check, trials);
 }

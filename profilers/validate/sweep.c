@@ -83,11 +83,22 @@ static struct interval drift(const struct reading *reference, const struct readi
 		differences[i] = other[i].totals[figure] / other[i].divisor - values[i];
 	}
 	moments = series_moments(differences, rounds);
-	if (moments.nr < 3 || series_moments(totals, rounds).mean < FEW_EVENTS)
+	if (moments.nr < 3 || series_moments(totals, rounds).mean <
+				      FEW_EVENTS * (figures[figure].event ? REFERENCE_PERIOD : 1))
 		return UNKNOWN_INTERVAL;
 	mean = interval_scaled(mean_interval(&moments), 100 / series_moments(values, rounds).mean);
 	return (struct interval){ fabs(mean.estimate), fmax(0, fmax(mean.low, -mean.high)),
 				  fmax(-mean.low, mean.high) };
+}
+
+/* Without enough samples, the counts alone would let any sample rate pass. */
+static bool can_compare_samples(const struct reading *reference, size_t rounds)
+{
+	for (size_t i = 0; i < NR_FIGURES; i++) {
+		if (figures[i].event && !isnan(drift(reference, reference, rounds, i).estimate))
+			return true;
+	}
+	return false;
 }
 
 static void compare(struct setting *setting, const struct reading *reference,
@@ -135,10 +146,14 @@ int sweep_run(struct sweep *sweep, const struct check *check)
 	}
 	for (size_t i = 0; !err && i < sweep->nr; i++) {
 		struct setting *setting = &sweep->settings[i];
+		char folder[128];
 
 		setting->median_drift = NAN;
 		setting->max_drift = UNKNOWN_INTERVAL;
-		if (i && !setting->obstacle)
+		snprintf(folder, sizeof(folder), "sensitivity/%s", setting->name);
+		trial_remove_later(check->folder, folder, setting->obstacle ? 0 : rounds);
+		if (i && !setting->obstacle &&
+		    (!sweep->has_samples || can_compare_samples(readings, rounds)))
 			compare(setting, readings, &readings[i * rounds], rounds);
 	}
 	return err;

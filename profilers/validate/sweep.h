@@ -6,6 +6,7 @@
 #include "profilers/validate/check.h"
 
 #define MAX_SETTINGS 32
+#define REFERENCE_PERIOD 10007 /* mem-window's default --sample-rate */
 
 struct setting {
 	char name[64], value[32];

@@ -29,6 +29,13 @@ static int open_counter(u64 config)
 	return perf_open(&attr, 0, -1, 0);
 }
 
+bool timer_has_counters(void)
+{
+	auto_close int fd = open_counter(PERF_COUNT_HW_CPU_CYCLES);
+
+	return fd >= 0;
+}
+
 static double read_counter(int fd)
 {
 	struct {

@@ -21,6 +21,9 @@ struct costs {
 	double of[NR_COSTS]; /* NAN where they were not measured */
 };
 
+/* Whether this user can count cycles here. */
+bool timer_has_counters(void);
+
 /* Runs the program, and leaves its costs in @folder. */
 int timer_run(const char *const *program, const char *folder);
 

@@ -39,6 +39,20 @@ void trial_drop_events(const char *folder)
 	remove_files(folder, WORDS("events.jsonl", "mappings.jsonl"));
 }
 
+void trial_remove_later(const char *root, const char *group, size_t last)
+{
+	char folder[PATH_MAX];
+
+	do {
+		snprintf(folder, sizeof(folder), "%s/%s/run_%03zu", root, group, ++last);
+		if (access(folder, F_OK) || destination_make_folder(folder)) {
+			error_clear();
+			return;
+		}
+		remove_files(folder, WORDS(RUN_METADATA_FILE, RUN_WINDOWS_FILE, "log"));
+	} while (rmdir(folder) == 0);
+}
+
 static int run_failure(int status, const char *log)
 {
 	auto_buf struct buf text = {};
@@ -98,6 +112,7 @@ static int read_totals(struct trial *trial, const char *folder)
 				  run->windows.items[0].start_ns) /
 			 NS_PER_SEC;
 	trial->lost = run->lost == MP_MISSING ? 0 : run->lost;
+	copy_string(trial->backend, run->backend);
 	return 0;
 }
 
@@ -119,7 +134,7 @@ int trial_run(struct trial *trial, const struct subject *subject, const char *co
 	command_add(&command,
 		    subject->program ? WORDS("--") : WORDS(subject->option, subject->value));
 	command_add(&command, subject->program);
-	remove_files(folder, WORDS("run_metadata.jsonl", "window_metrics.jsonl"));
+	remove_files(folder, WORDS(RUN_METADATA_FILE, RUN_WINDOWS_FILE));
 	trial_drop_events(folder);
 	return command_run(&command, folder) ?: read_totals(trial, folder);
 }

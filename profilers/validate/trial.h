@@ -22,6 +22,7 @@ struct trial {
 	double totals[NR_METRICS]; /* NAN where they were not measured */
 	double seconds;
 	u64 lost;
+	char backend[32];
 };
 
 /* A list of words that ends with NULL. Like a buf, it is checked once. */
@@ -44,6 +45,9 @@ int command_run(const struct command *command, const char *folder);
 /* Replaces the run in @folder. @options may be NULL. */
 int trial_run(struct trial *trial, const struct subject *subject, const char *const *options,
 	      const char *folder);
+
+/* Removes the runs in @root/@group after number @last, which an earlier check has left. */
+void trial_remove_later(const char *root, const char *group, size_t last);
 
 /* Removes what --emit-events wrote, which is large. */
 void trial_drop_events(const char *folder);

@@ -3,9 +3,9 @@
 #include <ctype.h>
 
 #include "core/base/file.h"
+#include "core/base/lock.h"
 #include "core/base/suggest.h"
 #include "core/run/run.h"
-#include "core/tables/jsonl.h"
 #include "profilers/validate/report.h"
 #include "profilers/validate/timer.h"
 #include "profilers/validate/workloads.h"
@@ -101,18 +101,10 @@ static int choose_check(struct validate *validate, const char *name)
 			"choose overhead, stability, sensitivity or microbench, and put '--' before a program"));
 }
 
-static int take_backend(void *context, const struct jsonl_line *line)
-{
-	struct abilities *abilities = context;
-	const char *backend;
-	int err = jsonl_get_string(line, "collection_backend", &backend);
-
-	if (!err && backend)
-		copy_string(abilities->backend, backend);
-	return err;
-}
-
-/* mem-window itself says what it can measure, and why not the rest. */
+/*
+ * mem-window itself says what it can measure, and why not the rest. Counters take turns, so where
+ * there are any the run must last until each has had one, or it would seem to be missing.
+ */
 static int learn_abilities(struct abilities *abilities, const char *root)
 {
 	auto_buf struct buf path = {};
@@ -121,8 +113,9 @@ static int learn_abilities(struct abilities *abilities, const char *root)
 	int err;
 
 	buf_printf(&path, "%s/idle", root);
-	err = trial_run(&abilities->idle, &(struct subject){ WORKLOAD("spin", "0") }, NULL,
-			buf_string(&path));
+	err = trial_run(&abilities->idle,
+			&(struct subject){ WORKLOAD("mixed", timer_has_counters() ? "300" : "0") },
+			NULL, buf_string(&path));
 	if (err)
 		return err;
 	file_read(&log, "%s/log", buf_string(&path));
@@ -133,8 +126,7 @@ static int learn_abilities(struct abilities *abilities, const char *root)
 		buf_printf(&abilities->notes, "%s\n", line);
 		mp_note("%s", line);
 	}
-	buf_puts(&path, "/run_metadata.jsonl");
-	return jsonl_read(buf_string(&path), take_backend, abilities);
+	return 0;
 }
 
 static struct check plan_check(struct validate *validate, const struct kind *kind)
@@ -203,6 +195,7 @@ static int run_checks(struct mp_node *node)
 	struct validate *validate = mp_state(node);
 	const struct check any = plan_check(validate, kinds);
 	int err = choose_subject(validate, node->line.program) ?: sensitivity_check_lists(&any);
+	auto_close int lock = -1;
 
 	for (size_t i = 0; !err && i < names->nr; i++)
 		err = choose_check(validate, names->items[i]);
@@ -211,7 +204,8 @@ static int run_checks(struct mp_node *node)
 	validate->folder = validate->folder ?: DEFAULT_FOLDER;
 	if (!*validate->folder)
 		return mp_usage_error("-o needs the name of a folder");
-	err = learn_abilities(&validate->abilities, validate->folder);
+	lock = lock_folder(validate->folder, "validate");
+	err = lock < 0 ? lock : learn_abilities(&validate->abilities, validate->folder);
 	array_for_each(kind, kinds) {
 		if (!err && (!names->nr || validate->is_chosen[kind - kinds]))
 			err = run_check(node, kind);

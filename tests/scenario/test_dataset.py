@@ -47,7 +47,7 @@ def test_from_programs_to_anchors(host):
                                                   "sum,./sum_{variant}\n") + """
         set -e
         for level in O0 O3; do cc -$level sum.c -o sum_$level; done
-        memprof dataset collect data --programs list.csv --variants O0,O3 --duration 0.3
+        memprof dataset collect data --programs list.csv --variants O0,O3 --duration 0.1
         memprof dataset freeze data
         mv data moved
         memprof dataset features moved -o set --min-active-pids 1
@@ -85,15 +85,16 @@ def test_cycles_come_from_the_pmu(arm64):
 
 def test_only_whole_and_good_iterations_count(sanitized):
     result = sanitized.run(write("list.csv", """program,variant,command
-        overruns,O0,sleep 0.2; echo >>whole
+        overruns,O0,sleep 0.04; echo >>whole
         fails,O0,echo oops >&2; exit 3
         hangs,O0,sleep 100 & echo $! >hung; wait
         crashes,O0,[ ! -e once ] || kill -KILL $$; : >once
     """) + """
-        memprof dataset collect data --programs list.csv --duration 0.3 --timeout 1 \
-            --only hangs --only fails --only overruns
+        collect="memprof dataset collect data --programs list.csv"
+        $collect --duration 0.05 --only fails --only overruns
         echo "status $?"
-        memprof dataset collect data --programs list.csv --only crashes
+        $collect --only crashes
+        $collect --only hangs --timeout 0.3
         eventually eval '! grep -q "^State:.[^Z]" /proc/$(cat hung)/status'
         part count; wc -l <whole
         part errors; cat data/bcc/O0/fails_*/stderr.log
@@ -130,7 +131,9 @@ def test_resumes_and_leaves_nothing_running(host, signal):
         part again; $collect
         part folders; ls -A data/bcc/O0
         part frozen; memprof dataset freeze data
+        [ {signal} = KILL ] || $collect --overwrite --only a
     """)
+    assert ("freeze again" in result.err) == (signal == "INT")
     assert "another collect is writing" in result.err
     assert ("the same command resumes" in result.err) == (signal == "INT")
     assert result.part("again").startswith("[2/2] b O0") and "Skipped 1" in result.part("again")
@@ -149,6 +152,9 @@ def test_reads_the_tests_of_llvm_test_suite(sanitized):
               "RUN: %S/one second < /dev/null\r\n"
               "VERIFY: %b/fpcmp %o RUN: nothing\r\n") +
         write(f"{root}/test/O2/unready/unready.test", "PREPARE: exit 4\nRUN: true\n") +
+        write(f"{root}/test/O2/wry/wry.test",
+              "RUN: sh -c 'exit 1'\nVERIFY: %b/fpcmp %o %S/wry.reference_output\n") +
+        write(f"{root}/test/O2/wry/wry.reference_output", "exit 7 is only output\nexit 1\n") +
         write("build/Multi/Source/x.test", "RUN: %S/x 1\n") +
         write("build/Single/a.test", "RUN: a\n") + write("build/Single/b.test", "RUN: b\n") + f"""
         root={shlex.quote(root)}
@@ -160,7 +166,8 @@ def test_reads_the_tests_of_llvm_test_suite(sanitized):
         [ ! -e other ]
     """)
     assert result.part("seen") == f"input 100% {root}/test/O2/Group_one/a b\n second\n"
-    one, unready = json_lines(result.part("manifest"))
+    one, unready, wry = json_lines(result.part("manifest"))
+    assert wry["status"] == "ok"
     assert (one["program"], one["target_comm"], one["status"]) == (
         "Group_one", "Group_one_O2", "ok")
     assert (unready["status"], unready["exit_status"]) == ("failed", 4)
@@ -233,6 +240,56 @@ def test_features_and_filters(sanitized):
     assert "window_metrics.jsonl:2:" in result.err
 
 
+def own_run(program, windows, **metadata):
+    return (write(f"data/{program}/window_metrics.jsonl", jsonl(*windows)) +
+            write(f"data/{program}/run_metadata.jsonl", jsonl(metadata)) +
+            f"""echo '{{"program":"{program}","output_dir":"{program}/"}}' \\
+                    >>data/manifest_bcc_O0.jsonl\n""")
+
+
+def test_what_was_not_measured_is_not_taken_for_zero(sanitized):
+    def row(pid, **counts):
+        return {"window_id": 0, "pid": pid, "cycles": 100, "instructions": 1000,
+                "llc_load_misses": 0, "minor_faults": pid, "major_faults": 0, **counts}
+
+    result = sanitized.run(
+        own_run("gaps", [row(1, llc_load_misses=8), row(2, llc_load_misses=None, cycles=None)],
+                format_version=1) +
+        own_run("theirs", [row(6), row(2)], enabled_probes={"llc": False, "fault": True}) +
+        own_run("unseen", [row(1)], format_version=1, collection_backend="procfs",
+                completion_count=9, cpu_ns=900) +
+        "memprof dataset features data -o . --min-active-pids 1\n" + show("run_features.csv"))
+    gaps, theirs, unseen = rows(result.part("run_features.csv"))
+    assert (gaps["llc_mpki"], gaps["ipc"], gaps["cycles_per_iter"]) == ("8.0", "10.0", "")
+    assert theirs["llc_mpki"] == "" and theirs["total_major_faults"] == "0"
+    assert theirs["phase_fault_ratio"] == "3.0", "their phases follow the order of the lines"
+    assert (unseen["total_minor_faults"], unseen["active_pid_count"],
+            unseen["cpu_ns_per_iter"]) == ("", "9", "100.0")
+
+
+def test_a_copy_reads_its_own_runs_and_a_backup_is_no_variant(sanitized):
+    result = sanitized.run(their_run("a", "O0", "20260101_000000") + """
+        sed -i 's|"data/\\(.*\\)", "extra|"'$PWD'/data/\\1/", "variant": "O0", "extra|' \\
+            data/suite/manifest_bcc_O0.jsonl
+        cp -r data/suite copy
+        cp copy/manifest_bcc_O0.jsonl copy/manifest_bcc_O0_old.jsonl
+        memprof dataset features copy -o .
+    """ + show("run_features.csv"))
+    [run] = rows(result.part("run_features.csv"))
+    assert run["output_dir"] == "copy/bcc/O0/a_20260101_000000"
+    assert "manifest_bcc_O0_old.jsonl is left out" in result.err
+
+
+def test_variants_may_be_named_after_their_flags(sanitized):
+    result = sanitized.run(write("f.csv", "program,variant,cycles_per_iter,flags,built\n"
+                                          "a,-O0,2,-g,2026-01-01\na,-O2,1,-O2,2026-01-02\n") + """
+        memprof dataset features f.csv -o . >/dev/null &&
+        memprof dataset anchors run_features_zscore.csv --variants=-O0,-O2,-O9 -o -
+    """)
+    assert [row["score_gt"] for row in rows(result.out)] == ["0.0", "0.693147"]
+    assert "'flags' holds text" in result.err and "no run of the variant -O9" in result.err
+
+
 def test_pairs_carry_the_given_columns_and_names_stay_text(sanitized):
     result = sanitized.run(write("f.csv", """program,variant,cycles_per_iter,mine,remark
         =1+1,O3,100,1,quick
@@ -290,6 +347,10 @@ def test_the_published_pairs_and_anchors(sanitized):
     ("pairs f.csv -o p.csv --duration 1", 2, "pairs has no option '--duration'"),
     ("freeze . -o out", 2, "freeze has no option '--output'"),
     ("pairs f.csv -o ./f.csv", 2, "would be lost"),
+    ("features run_features_zscore.csv -o .", 2, "would be lost"),
+    ("audit f.csv -o -", 2, "give -o a folder"),
+    ("freeze . --manifest-prefix old --output-prefix manifest_bcc", 2, "would replace"),
+    ("freeze . --output-prefix ./manifest_bcc", 2, "without '/'"),
     ("pairs twice.csv -o p.csv", 1, "twice.csv:3: a O0 is on line 2 too"),
     ("pairs typo.csv -o p.csv", 1, "typo.csv:3: ipc is '1,5'"),
     ("anchors f.csv -o a.csv", 1, "has the baseline O0"),
@@ -302,5 +363,5 @@ def test_mistakes(sanitized, words, status, message):
     result = sanitized.run(write("f.csv", head + "a,O1,1,1\n") +
                            write("twice.csv", head + "a,O0,1,1\na,O0,2,1\n") +
                            write("typo.csv", head + 'a,O0,1,1\na,O1,1,"1,5"\n') +
-                           f"memprof dataset {words}", status=status)
+                           f"cp f.csv run_features_zscore.csv; memprof dataset {words}", status)
     assert message in result.notes[-1]

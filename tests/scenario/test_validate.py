@@ -13,6 +13,7 @@ REPORT = "part report; cat out/methodology_validation.md"
 COUNT_RUNS = "n=$(cat runs 2>/dev/null || echo 0); echo $((n + 1)) >runs"
 # The parent of a timed program is the timer, whose parent is mem-window unless the run is bare.
 IS_PROFILED = "grep -q mem-window /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/cmdline"
+HAS_DEFAULTS = IS_PROFILED.replace("mem-window", "/profiled")
 
 
 def program(text):
@@ -122,7 +123,7 @@ def test_counts_that_depend_on_the_window_fail(host):
 
 
 def test_a_program_that_the_profiler_slows_fails(host):
-    result = host.run(program(f"! {IS_PROFILED} || sleep 0.2")
+    result = host.run(program(f"! {HAS_DEFAULTS} || sleep 0.2")
                       + f"{AS_USER} {VALIDATE} overhead --repeat 5 -- ./subject"
                       + then_show("timing", "overhead_summary"), 1)
     times = {group: [float(row["elapsed_ms"]) for row in rows(result, "timing")
@@ -146,8 +147,9 @@ def test_noise_is_inconclusive_which_only_strict_refuses(host):
 def test_checks_add_up_to_one_report_in_which_names_are_text(host):
     result = host.run(f"""
         {AS_USER} {VALIDATE} overhead --repeat 3 -- true '<b>|[x](y),"' >/dev/null
-        {AS_USER} {VALIDATE} stability --repeat 3 -- known pages 5 >/dev/null
-        {AS_USER} {VALIDATE} stability --repeat 4 -- known pages 3000"""
+        {AS_USER} {VALIDATE} stability --repeat 5 -- known pages 5 >/dev/null
+        {AS_USER} {VALIDATE} stability --repeat 3 -- known pages 3000 &&
+        part runs && ls out/stability"""
                       + then_show("verdicts", "methodology_recommendations", "stability_summary"))
     assert [(row["check"], row["subject"]) for row in rows(result, "verdicts")] == [
         ("overhead", 'program true <b>|[x](y),"'), ("stability", "program known pages 3000")]
@@ -155,6 +157,7 @@ def test_checks_add_up_to_one_report_in_which_names_are_text(host):
         "overhead", "deep_attribution", "stability"]
     faults = by(result, "stability_summary", "metric")["minor_faults"]
     assert faults["verdict"] == "pass" and 3000 < float(faults["mean_total"]) < 3200
+    assert result.part("runs").split() == ["run_001", "run_002", "run_003"]
     report = result.part("report")
     assert report.count("## Stability") == 1 and "## Overhead" in report
     assert "<b>" not in report and "[x](y)" not in report
@@ -163,9 +166,10 @@ def test_checks_add_up_to_one_report_in_which_names_are_text(host):
 def test_an_interrupt_leaves_no_program_behind(host):
     result = host.run(program(f"{IS_PROFILED} || exit 0\necho $$ >id; exec sleep 100") + f"""
         {AS_USER} {VALIDATE} overhead -- ./subject &
-        eventually test -s id; kill -INT $!; wait $!
+        eventually test -s id; {VALIDATE} microbench; kill -INT $!; wait $!
         echo $?; ! kill -0 $(cat id)""")
     assert result.out == "1\n" and "interrupted" in result.notes
+    assert "another validate is writing" in result.err
 
 
 @pytest.mark.parametrize("words, status, message", [
