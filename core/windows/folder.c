@@ -166,6 +166,9 @@ static int take_row(void *context, const struct jsonl_line *line)
 	}
 	if (err)
 		return err;
+	row.has_gone =
+		json_object_get_boolean(json_object_object_get(line->object, "exited")) &&
+		json_object_get_boolean(json_object_object_get(line->object, "rss_approximate"));
 	if (row.window_id == MP_MISSING)
 		return place_error(
 			&line->place,

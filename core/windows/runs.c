@@ -79,17 +79,22 @@ static u64 add_measured(u64 sum, u64 value)
 u64 run_window_value(const struct run_window *window, enum metric metric)
 {
 	const struct run_row *counted = NULL;
-	u64 sum = MP_MISSING;
+	u64 sum = MP_MISSING, gone = MP_MISSING;
 
 	for (const struct run_row *row = window->rows; row < window->rows + window->nr_rows;
 	     row++) {
-		if (row->values[metric] == MP_MISSING ||
+		u64 value = row->values[metric];
+
+		if (value == MP_MISSING ||
 		    (metric_is_level(metric) && counted && counted->pid == row->pid))
 			continue;
-		sum = add_measured(sum, row->values[metric]);
+		if (metric_is_level(metric) && row->has_gone)
+			gone = gone == MP_MISSING ? value : MAX(gone, value);
+		else
+			sum = add_measured(sum, value);
 		counted = row;
 	}
-	return sum;
+	return sum == MP_MISSING || gone == MP_MISSING ? MIN(sum, gone) : MAX(sum, gone);
 }
 
 u64 run_total(const struct recorded_run *run, enum metric metric)

@@ -18,7 +18,8 @@ struct run_row {
 	u64 pid, tid;
 	const char *comm; /* "" if it has none; equal ones in a list have equal addresses */
 	u64 values[NR_METRICS];
-	size_t line; /* of the file */
+	size_t line;   /* of the file */
+	bool has_gone; /* its levels are as of its process's exit, within the window */
 };
 
 /* A window that has rows. One in which all were idle has none, and is not listed. */
@@ -78,7 +79,10 @@ static inline bool run_measures(const struct recorded_run *run, enum metric metr
 	return run->measured >> metric & 1;
 }
 
-/* The sum over the window's rows, or MP_MISSING. A level counts once for each process. */
+/*
+ * The sum over the window's rows, or MP_MISSING. A level counts once for each process. Those that
+ * have gone need not have lived at one time, so the largest of them counts, alone, if it is more.
+ */
 u64 run_window_value(const struct run_window *window, enum metric metric);
 
 /* The sum over the windows, or for a level its peak; or MP_MISSING. */
