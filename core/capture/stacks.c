@@ -127,7 +127,12 @@ void mp_need_symbols(struct mp_node *node)
 
 int mp_stack_frames(struct mp_node *node, const struct mp_stack *stack, struct mp_frames *frames)
 {
-	return stack_expand(stack, &node->run->frames, frames);
+	int err = stack_expand(stack, &node->run->frames, frames);
+
+	/* The lone address of mp_stack_at() was not unwound. */
+	node->run->nr_named_stacks += stack->nr > 1 || stack->cut;
+	node->run->nr_cut_stacks += !err && frames->cut;
+	return err;
 }
 
 const struct mp_stack *mp_stack_keep(struct mp_node *node, const struct mp_stack *stack)

@@ -23,6 +23,9 @@ struct flame;
 int flame_new(const struct flame_options *options, struct flame **out);
 void flame_free(struct flame *flame);
 
+/* With the ending that it may have been given. */
+const char *flame_path(const struct flame *flame);
+
 /* Finds out, before anything is measured, whether the results can be written. */
 int flame_open(struct flame *flame);
 

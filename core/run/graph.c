@@ -101,7 +101,9 @@ int graph_new(struct mp_node *node)
 	options.target = buf_string(&target);
 	uname(&machine);
 	options.host = run->replay ? run->replay->recording->host : machine.nodename;
-	return flame_new(&options, &node->graph->flame);
+	return flame_new(&options, &node->graph->flame) ?:
+		       overlaps_add(node->run, "--flame-graph", flame_path(node->graph->flame),
+				    true);
 }
 
 void graph_free(struct graph *graph)

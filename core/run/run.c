@@ -168,6 +168,7 @@ void run_fini(struct run *run)
 		node_free(run->nodes.items[--run->nodes.nr]);
 	vec_fini(&run->nodes);
 	vec_fini(&run->watches);
+	vec_fini(&run->files);
 	stack_set_clear(&run->kept_stacks);
 	vec_fini(&run->frames);
 	recorder_free(run->stream.recorder);

@@ -5,6 +5,7 @@
 
 #include "core/capture/capture.h"
 #include "core/run/node.h"
+#include "core/run/overlaps.h"
 #include "core/output/writer.h"
 #include "core/target/hotplug.h"
 #include "events/catalog.h"
@@ -21,6 +22,7 @@ struct run {
 	VEC(struct watch) watches;
 	VEC(struct pusher *) pushers;
 	VEC(struct pull *) pulls;
+	file_use_vec files;
 	bool ordered, has_stacks;
 	bool is_offline;	 /* a node reads files by itself, in its finish() */
 	bool is_incomplete;	 /* its input was damaged, which has been said, and fails the run */
@@ -38,6 +40,7 @@ struct run {
 	/* Behind <memprof/stack.h> */
 	struct stack_set kept_stacks;
 	frame_vec frames;
+	u64 nr_named_stacks, nr_cut_stacks;
 	struct mp_stack lone_stack;
 	struct stack_entry lone_entry;
 

@@ -6,6 +6,8 @@
 #include "core/run/stats.h"
 #include "events/perf_open.h"
 
+#define LONG_STACK_COPY 32768
+
 /* Without --order, no order was promised. */
 static u64 late_records(const struct run *run)
 {
@@ -37,6 +39,23 @@ static const char *remedy_for_loss(const struct run *run)
 	return "raise -m, narrow the target, or write to a faster output";
 }
 
+/* A distribution's programs keep no frame pointers, and -g alone shows little of them. */
+static void note_cut_stacks(const struct run *run)
+{
+	if (run->replay || run->nr_cut_stacks <= run->nr_named_stacks / 2)
+		return;
+	vec_for_each(source, &run->capture.sources.list) {
+		const struct stack_options *stack = &(*source)->stack;
+
+		if (!(*source)->has_stack || !stack->user || stack->max_frames ||
+		    stack->copy_size >= LONG_STACK_COPY)
+			continue;
+		mp_note("most stacks are [cut] short of their start; --user-callchain=dwarf%s follows them further",
+			stack->is_dwarf ? ",32768" : "");
+		return;
+	}
+}
+
 void stats_report_quality(const struct run *run)
 {
 	const struct stream *stream = &run->stream;
@@ -58,6 +77,7 @@ void stats_report_quality(const struct run *run)
 		mp_note("the kernel throttled sampling %" PRIu64
 			" time%s; sample less often, or raise sysctl kernel.perf_event_max_sample_rate",
 			stream->throttled, plural(stream->throttled));
+	note_cut_stacks(run);
 }
 
 void stats_put_json(struct buf *out, const struct run *run)

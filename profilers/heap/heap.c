@@ -151,6 +151,8 @@ static int heap_setup(struct mp_node *node)
 	heap->lifetime_ns = (heap->lifetime_us ?: DEFAULT_LIFETIME_US) * NS_PER_US;
 	err = heap->sample ? parse_sample(heap) : 0;
 	err = err ?: check_source(heap);
+	err = err ?: overlaps_add(node->run, "--load", heap->load, false);
+	err = err ?: overlaps_add(node->run, "--save", heap->save, true);
 	err = err ?: choose_reports(heap);
 	if (err || heap->load)
 		return err;

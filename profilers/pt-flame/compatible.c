@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* pt_flame: the flags and the output of the program of that name. */
+#include "core/run/run.h"
 #include "profilers/pt-flame/graphs.h"
 #include "profilers/pt-flame/pt_flame.h"
 
@@ -42,6 +43,7 @@ static int compatible_setup(struct mp_node *node)
 
 	pt->engine.ends_with_snapshots = !prints_graph;
 	err = err ?: pt_flame_prepare(node);
+	err = err ?: overlaps_check(node->run);
 	err = err ?: pt_flame_start(node, 0);
 	err = err ?: pt_flame_finish(node);
 	return err || !prints_graph ? err : graph_print_counted(&pt->engine, node);

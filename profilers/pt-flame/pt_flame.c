@@ -82,64 +82,21 @@ static int take_span(struct engine *engine, const struct span *span)
 	return summary_add_latency(&pt->summary, span->function, span->end_ns - span->start_ns);
 }
 
-static bool is_file(const char *path, const struct stat *file)
-{
-	struct stat status;
-
-	return path && !stat(path, &status) && status.st_dev == file->st_dev &&
-	       status.st_ino == file->st_ino;
-}
-
 /* Each CPU's text may well be called trace_0, trace_1 and so on. */
-static bool is_snapshot(const struct snapshots *snapshots, const char *input,
-			const struct stat *file)
+static int check_not_snapshot(const struct snapshots *snapshots, const char *input)
 {
-	const char *ending = strrchr(input, '_');
+	const char *ending = input ? strrchr(input, '_') : NULL;
 	auto_buf struct buf path = {};
+	struct stat trace, snapshot;
 
 	if (!snapshots->prefix || !ending || strtoull(ending + 1, NULL, 10) >= snapshots->count)
-		return false;
+		return 0;
 	buf_printf(&path, "%s%s", snapshots->prefix, ending);
-	return is_file(buf_string(&path), file);
-}
-
-static int check_not_input(const struct pt_flame *pt, const char *input)
-{
-	const struct settings *settings = &pt->job.node->run->root->settings;
-	const char *outputs[] = { pt->graph_path, pt->perfetto_path, pt->last_stacks_path,
-				  settings->output, settings->stats };
-	bool is_standard = input && strcmp(input, "-") == 0, is_lost;
-	struct stat file;
-
-	if (!input || (is_standard ? fstat(STDIN_FILENO, &file) : stat(input, &file)) ||
-	    !S_ISREG(file.st_mode))
+	if (stat(input, &trace) || stat(buf_string(&path), &snapshot) ||
+	    trace.st_dev != snapshot.st_dev || trace.st_ino != snapshot.st_ino)
 		return 0;
-	is_lost = is_snapshot(&pt->snapshots, input, &file);
-	array_for_each(output, outputs)
-		is_lost |= is_file(*output, &file);
-	if (!is_lost)
-		return 0;
-	return mp_usage_error("the results would overwrite the trace %s; give them another name",
-			      is_standard ? "on standard input" : input);
-}
-
-static int check_names_differ(const struct pt_flame *pt)
-{
-	const struct settings *settings = &pt->job.node->run->root->settings;
-	const char *names[] = { pt->graph_path,	  pt->perfetto_path, pt->last_stacks_path,
-				settings->output, settings->stats,   settings->record };
-
-	array_for_each(name, names) {
-		if (!*name || strcmp(*name, "-") == 0 || starts_with(*name, "/dev/"))
-			continue;
-		for (const char **earlier = names; earlier < name; earlier++) {
-			if (*earlier && strcmp(*earlier, *name) == 0)
-				return mp_usage_error(
-					"two results would go to %s, and one would overwrite the other; choose another name",
-					*name);
-		}
-	}
-	return 0;
+	return mp_usage_error("--stacks would overwrite the trace %s; choose another prefix",
+			      input);
 }
 
 static int check_outputs(const struct pt_flame *pt)
@@ -150,11 +107,15 @@ static int check_outputs(const struct pt_flame *pt)
 				  pt->engine.max_branches ? "--limit" :
 				  pt->emits_spans	  ? "a source of spans" :
 							    NULL;
-	int err = check_not_input(pt, pt->job.node->run->root->settings.input);
+	struct run *run = pt->job.node->run;
+	int err = check_not_snapshot(&pt->snapshots, run->root->settings.input);
 
-	err = err ?: check_names_differ(pt);
-	for (size_t i = 0; i < pt->job.files.nr; i++)
-		err = err ?: check_not_input(pt, pt->job.files.items[i]);
+	for (size_t i = 0; i < pt->job.files.nr; i++) {
+		err = err ?: check_not_snapshot(&pt->snapshots, pt->job.files.items[i]);
+		err = err ?: overlaps_add(run, "the trace", pt->job.files.items[i], false);
+	}
+	err = err ?: overlaps_add(run, "--perfetto", pt->perfetto_path, true);
+	err = err ?: overlaps_add(run, "--last-stacks", pt->last_stacks_path, true);
 	if (!err && needs_trace && pt->input->is_sampled)
 		return mp_usage_error(
 			"%s needs a trace of branches, which samples are not; use a CPU with Intel PT, or --input with a recording from one",
@@ -185,6 +146,8 @@ static int prepare_outputs(struct pt_flame *pt)
 	struct flame_options graph = { pt->graph_path, pt->input->title, "time", "nanoseconds" };
 	int err = graph.path ? flame_new(&graph, &pt->flame) : 0;
 
+	if (!err && pt->flame)
+		err = overlaps_add(pt->job.node->run, "--flame-graph", flame_path(pt->flame), true);
 	if (err || !(pt->wants_summary || pt->emits_spans))
 		return err;
 	pt->engine.take_span = take_span;

@@ -90,3 +90,18 @@ while not ctypes.CDLL(None).renameat2(-100, b"folder", -100, b"link", 2): pass' 
 def test_what_is_ones_own_works(sanitized, script):
     result = sanitized.run(f"{SETUP}: >private/file; export view='memprof view -o'; {script}")
     assert result.out.lower().startswith("<!doctype html>") and not result.err
+
+
+@pytest.mark.parametrize("arguments", [
+    "heap --load kept.folded -o ./kept.folded",
+    "heap --load kept.folded --flame-graph kept",
+    "heap --save kept.folded --stats kept.folded -- true",
+    "page-faults -o kept.folded --flame-graph kept -- true",
+    "trace --input - -o kept.folded <kept.folded",
+])
+def test_no_file_of_a_run_replaces_another(host, arguments):
+    result = host.run(f"""memprof trace -e page-faults --record kept.folded -o /dev/null -- true
+        cp kept.folded copy
+        memprof {arguments} || echo refused $?
+        cmp kept.folded copy""")
+    assert result.out == "refused 2\n" and "overwrite" in result.err

@@ -92,6 +92,9 @@ def test_no_result_overwrites_a_trace(run, tmp_path):
                       "--perfetto cpu_1 <cpu_1"):
         assert "would overwrite" in run(f"memprof pt-flame {arguments}", 2, cpu_1=TEXT).err
         assert (tmp_path / "cpu_1").read_text() == TEXT
+    (tmp_path / "g.folded").write_text(TEXT)
+    assert "would overwrite" in run("memprof pt-flame g.folded --flame-graph g", 2).err
+    assert (tmp_path / "g.folded").read_text() == TEXT
 
 
 def test_explain_names_what_would_be_read(run, tmp_path):
@@ -228,8 +231,8 @@ MISTAKES = {
     "missing": ("nothing", TEXT, 1, "cannot open nothing"),
     "folder": (".", TEXT, 2, "is a folder"),
     "live": ("trace --duration 1", TEXT, 2, "--duration does not go with"),
-    "overwrite": ("trace -o trace", TEXT, 2, "would overwrite the trace"),
-    "one name": ("trace --perfetto old.svg", TEXT, 2, "two results would go to old.svg"),
+    "overwrite": ("trace -o trace", TEXT, 2, "-o and the trace both name trace"),
+    "one name": ("trace --perfetto old.svg", TEXT, 2, "--flame-graph both name old.svg"),
     "twice": ("trace ./trace", TEXT, 1, "begin with the same branch"),
     "recording": ("trace --comm x", "PERFILE2", 2, "as --input trace"),
     "no prefix": ("trace --stacks-count 2", TEXT, 2, "--stacks PREFIX"),

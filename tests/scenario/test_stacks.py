@@ -168,3 +168,10 @@ def test_python_frames_have_their_lines(host):
     ("mem-window -g", "records no stacks")])
 def test_mistakes_are_named(host, arguments, message):
     assert message in host.run(f"memprof {arguments} -- true", status=2).err
+
+
+def test_cut_stacks_name_their_remedy(host):
+    result = host.run("""memprof page-faults -g -o /dev/null -- /usr/bin/python3 -c pass 2>&1
+        part whole
+        memprof page-faults --user-callchain=dwarf -o /dev/null -- true 2>&1""")
+    assert "--user-callchain=dwarf follows" in result.part() and not result.part("whole")

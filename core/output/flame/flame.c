@@ -99,6 +99,11 @@ static int flame_init(struct flame *flame, const struct flame_options *options)
 	return err ?: tree_init(&flame->graph.tree, flame->format->detail);
 }
 
+const char *flame_path(const struct flame *flame)
+{
+	return flame->graph.options.path;
+}
+
 int flame_new(const struct flame_options *options, struct flame **out)
 {
 	struct flame *flame = calloc(1, sizeof(*flame));
