@@ -4,6 +4,8 @@
 #include "profilers/dataset/files.h"
 #include "profilers/dataset/survey.h"
 
+#define MAX_SHOWN 20
+
 struct audit {
 	struct samples samples; /* by program */
 	struct table bad, doubtful, gaps;
@@ -102,7 +104,10 @@ static void put_section(struct buf *out, bool is_markdown, const char *title,
 	if (is_markdown)
 		table_put_markdown(out, table, SIZE_MAX);
 	else
-		table_put_text(out, table, 20);
+		table_put_text(out, table, MAX_SHOWN);
+	if (!is_markdown && table_nr_rows(table) > MAX_SHOWN)
+		buf_printf(out, "  and %zu more; -o FOLDER writes them all\n",
+			   table_nr_rows(table) - MAX_SHOWN);
 }
 
 static void put_report(struct buf *out, const struct audit *audit, bool is_markdown)

@@ -182,8 +182,11 @@ static int measure(struct collection *collection, struct attempt *attempt)
 			child.status, attempt->job->program, attempt->job->variant);
 	}
 	/* What this machine cannot measure is the same for every run. */
-	if (!collection->has_shown_notes)
-		relay_notes(log.data);
+	if (collection->has_shown_notes)
+		return 0;
+	relay_notes(log.data);
+	if (iterations_are_unseen(&attempt->iterations))
+		mp_note("/proc misses most iterations, so these runs will have CPU time and no features; collect as root for those");
 	collection->has_shown_notes = true;
 	return 0;
 }

@@ -177,9 +177,11 @@ static double count_active_pids(struct sheet *sheet)
 	return sheet->all.nr ? (double)nr_distinct : 0;
 }
 
-static void put_totals(struct sheet *sheet, u64 completed, bool misses_iterations)
+static void put_totals(struct sheet *sheet, const struct iterations *iterations)
 {
-	double nr_pids = misses_iterations ? real_of(completed) : count_active_pids(sheet);
+	u64 completed = iterations->completed;
+	double nr_pids =
+		iterations_are_unseen(iterations) ? real_of(completed) : count_active_pids(sheet);
 	double nr_iterations = real_of(completed) > 0 ? (double)completed : nr_pids;
 
 	array_for_each(metric, summed)
@@ -299,7 +301,7 @@ int formulas_apply(struct samples *samples, struct sample *sample, const struct 
 	if (!scratch)
 		return -ENOMEM;
 	put_extent(&sheet);
-	put_totals(&sheet, iterations->completed, run_misses_iterations(run, iterations));
+	put_totals(&sheet, iterations);
 	put_rates(&sheet);
 	put_spread(&sheet, "ipc", MEASURE(INSTRUCTIONS), MEASURE(CYCLES), 1);
 	put_spread(&sheet, "llc_mpki", MEASURE(LLC_LOAD_MISSES), MEASURE(INSTRUCTIONS), 1000);

@@ -7,16 +7,6 @@
 #include "profilers/dataset/repeat.h"
 #include "profilers/dataset/samples.h"
 
-/*
- * From /proc, mem-window sees only what lives as a window ends. The other iterations' faults go to
- * collect's loop, which has no rows, so the rows are an unknown part of the whole.
- */
-static inline bool run_misses_iterations(const struct recorded_run *run,
-					 const struct iterations *iterations)
-{
-	return strcmp(run->backend ?: "", "procfs") == 0 && iterations->cpu_ns != MP_MISSING;
-}
-
 /* Fills @sample, and with the first one names the columns. @run may be empty. */
 int formulas_apply(struct samples *samples, struct sample *sample, const struct recorded_run *run,
 		   const struct iterations *iterations);

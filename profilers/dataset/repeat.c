@@ -40,7 +40,12 @@ static int take_record(void *context, const struct jsonl_line *line)
 {
 	struct iterations *iterations = context;
 	u64 completed, rate = MP_MISSING;
+	const char *backend = NULL;
 	int err = jsonl_get_count(line, "completion_count", &completed);
+
+	err = err ?: jsonl_get_string(line, "collection_backend", &backend);
+	if (backend)
+		iterations->is_from_proc = strcmp(backend, "procfs") == 0;
 
 	err = err ?: jsonl_get_count(line, "sample_rate", &rate);
 	if (rate != MP_MISSING)

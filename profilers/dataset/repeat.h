@@ -28,10 +28,20 @@ struct iterations {
 	u64 exit_status;
 	enum ending ending;
 	u64 sample_rate;
+	bool is_from_proc;
 };
 
 #define NO_ITERATIONS \
 	((struct iterations){ MP_MISSING, MP_MISSING, MP_MISSING, ENDED_OK, MP_MISSING })
+
+/*
+ * From /proc, mem-window sees only what lives as a window ends. The other iterations' faults go to
+ * collect's loop, which has no rows, so the rows are an unknown part of the whole.
+ */
+static inline bool iterations_are_unseen(const struct iterations *iterations)
+{
+	return iterations->is_from_proc && iterations->cpu_ns != MP_MISSING;
+}
 
 /* Notes the end of a reaped @child, and returns whether it was good. */
 bool iterations_end(struct iterations *iterations, const struct child *child);

@@ -54,7 +54,7 @@ static const struct recorded_run *choose_rows(struct run_list *list,
 	/* ebpf-mem-profiler cuts its phases from the rows as they were written. */
 	if (!run->is_ours)
 		vec_sort(&run->rows, by_line);
-	if (run_misses_iterations(run, iterations))
+	if (iterations_are_unseen(iterations))
 		run->rows.nr = 0;
 	return run;
 }

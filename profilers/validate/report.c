@@ -136,8 +136,11 @@ static void put_overall(struct buf *out, const struct table *table)
 			buf_printf(&gaps, " The %s check %s.", *name,
 				   verdict < 0 ? "has not been run" : "measured nothing");
 	}
-	buf_printf(out, "**Verdict: %s**, the worst of the checks below.%s\n\n",
-		   verdict_name(worst), buf_string(&gaps));
+	if (gaps.size && worst <= VERDICT_PASS)
+		buf_printf(out, "**Verdict: incomplete.**%s\n\n", buf_string(&gaps));
+	else
+		buf_printf(out, "**Verdict: %s**, the worst of the checks below.%s\n\n",
+			   verdict_name(worst), buf_string(&gaps));
 	buf_puts(
 		out,
 		"A figure *passes* if its whole 95% interval meets the target, and *fails* if all of it is\n"

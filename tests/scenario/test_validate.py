@@ -45,7 +45,7 @@ def test_known_counts_are_right(host):
         if not name.startswith(("spin", "high_llc", "high_dtlb", "major")):
             assert row["verdict"] == "pass", row
         assert (row["verdict"] == "n/a") == (row["measured"] == "")
-    assert "The overhead check has not been run" in result.part("report")
+    assert "incomplete.** The overhead check has not been run" in result.part("report")
 
 
 def test_wrong_counts_fail_and_missing_ones_do_not_pass(host):
