@@ -134,7 +134,7 @@ static int take_coverage(struct recorded_run *run, const struct jsonl_line *line
 	double coverage;
 	int err;
 
-	strcpy(stpcpy(key, metric_name(metric)), "_coverage");
+	memcpy(stpcpy(key, metric_name(metric)), "_coverage", sizeof("_coverage"));
 	err = jsonl_get_real(line, key, &coverage);
 	if (coverage < 1)
 		run->estimated |= UINT64_C(1) << metric;

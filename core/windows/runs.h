@@ -63,7 +63,7 @@ struct run_list {
 void run_list_fini(struct run_list *list);
 
 /* Appends the runs of one folder, in the order of their starts. A run may have no rows. */
-int run_list_add_folder(struct run_list *list, const char *folder, const char *label);
+int run_list_add_folder(struct run_list *list, const char *path, const char *label);
 
 /* Adds each folder at or below @root that has a window_metrics.jsonl, by name. None is an error. */
 int run_list_add_tree(struct run_list *list, const char *root);
