@@ -192,7 +192,9 @@ static int accept_opened(const struct destination *to, int fd, int flags)
 	/* A file system may give what we have just made to another user, as NFS does with root's.
 	 */
 	err = flags & O_EXCL ? 0 : check(to, &opened, !(flags & O_NONBLOCK));
-	if (!err && flags & O_TRUNC && S_ISREG(opened.st_mode) && ftruncate(fd, 0))
+	/* Not an empty one: ext4 writes a file that was cut to the disk when it is closed. */
+	if (!err && flags & O_TRUNC && S_ISREG(opened.st_mode) && opened.st_size &&
+	    ftruncate(fd, 0))
 		return failure(to, errno);
 	return err;
 }
