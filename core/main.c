@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Picks the command, runs it, and turns the outcome into an exit status. */
+#include <bpf/libbpf.h>
 #include <fcntl.h>
 
 #include "core/base/error.h"
@@ -99,7 +100,12 @@ static int run_main(const char *name, char **argv)
 
 int main(int argc, char **argv)
 {
-	int result = run_main(argc > 0 ? basename(argv[0]) : "", argv + (argc > 0));
+	int result;
+
+	/* What needs BPF says itself that it did not load, or goes another way. */
+	if (!getenv("MEMPROF_DEBUG_BPF"))
+		libbpf_set_print(NULL);
+	result = run_main(argc > 0 ? basename(argv[0]) : "", argv + (argc > 0));
 
 	return result < 0 ? error_report(result) : result;
 }

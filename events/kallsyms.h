@@ -8,11 +8,11 @@
 /* Empty, after a note, if the kernel hides them. */
 const symbol_table *kallsyms_table(void);
 
-static inline const struct symbol *kallsyms_find(u64 address)
-{
-	/* The kernel has the upper half of the address space. */
-	return (s64)address < 0 ? symbol_table_find(kallsyms_table(), address) : NULL;
-}
+/* The symbol that has an address, or NULL. Where BPF is allowed, that takes no table. */
+const struct symbol *kallsyms_find(u64 address);
+
+/* Does now what would hold up the first kallsyms_find(). */
+void kallsyms_prepare(void);
 
 /* The address of a name, or 0. */
 u64 kallsyms_address_of(const char *name);

@@ -296,7 +296,7 @@ static void load_kernel_tables(struct tracepoints *set, const char *folder,
 	auto_buf struct buf text = {};
 
 	if (print_format_needs_symbols(print))
-		kallsyms_table();
+		kallsyms_prepare();
 	if (!set->has_strings && print_format_needs_strings(print)) {
 		set->has_strings = true;
 		if (!file_read(&text, "%s/printk_formats", folder) &&

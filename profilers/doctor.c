@@ -69,7 +69,6 @@ static int check_syscall_tracepoints(void)
 
 static int check_bpf(void)
 {
-	libbpf_set_print(NULL);
 	if (access("/sys/kernel/btf/vmlinux", R_OK))
 		return mp_error(ENOENT, "needs a kernel with CONFIG_DEBUG_INFO_BTF");
 	if (libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_PERF_EVENT, NULL) != 1)

@@ -146,8 +146,6 @@ int sample_filter_build(const struct perf_event_attr *attr, const struct expr *c
 	size_t dropped;
 	int err = 0;
 
-	if (!getenv("MEMPROF_DEBUG_BPF"))
-		libbpf_set_print(NULL);
 	code_alu(code, BPF_MOV, CONTEXT, BPF_REG_1);
 	code_alu_imm(code, BPF_MOV, BPF_REG_0, 1);
 	if (filters[0])

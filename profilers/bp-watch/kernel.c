@@ -37,8 +37,6 @@ const char *watch_kernel_load(struct watch_kernel *kernel)
 
 	if (why)
 		return why;
-	if (!getenv("MEMPROF_DEBUG_BPF"))
-		libbpf_set_print(NULL);
 	kernel->bpf = watch_bpf__open_and_load();
 	if (!kernel->bpf && errno != EPERM)
 		return "the kernel refuses the BPF program";

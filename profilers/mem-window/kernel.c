@@ -146,8 +146,6 @@ static int load(struct kernel *kernel)
 	auto_ints int_vec named = {};
 	int err = list_named(kernel->target, &named);
 
-	if (!getenv("MEMPROF_DEBUG_BPF"))
-		libbpf_set_print(NULL);
 	kernel->bpf = err ? NULL : count_bpf__open();
 	if (!kernel->bpf)
 		return err ?: -errno;
