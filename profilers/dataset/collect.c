@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* collect: runs each job under mem-window, and lists the run in its variant's manifest. */
 #include <ctype.h>
-#include <ftw.h>
 #include <signal.h>
 
 #include "core/base/error.h"
@@ -41,15 +40,10 @@ static void collection_fini(struct collection *collection)
 	close_fd(&collection->lock);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-	return remove(path);
-}
-
 static void remove_scratch(const struct attempt *attempt)
 {
 	if (attempt->scratch.size)
-		nftw(attempt->scratch.data, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+		destination_remove_folder(attempt->scratch.data);
 }
 
 /* Nothing is removed until the path is known to be safe to write to. */
