@@ -22,6 +22,15 @@ bool metric_is_telling(enum metric metric)
 	return false;
 }
 
+bool is_named(const struct analysis *analysis, enum metric metric)
+{
+	for (size_t i = 0; i < analysis->options.nr_named; i++) {
+		if (analysis->options.named[i] == metric)
+			return true;
+	}
+	return false;
+}
+
 void analysis_fini(struct analysis *analysis)
 {
 	vec_for_each(run, &analysis->runs) {
@@ -92,6 +101,7 @@ static int read_runs(struct analysis *analysis)
 {
 	const struct analysis_options *options = &analysis->options;
 	int err = run_list_add_tree(&analysis->list, options->input);
+	size_t idle_room = MAX_IDLE_WINDOWS;
 	const char *first_label;
 
 	if (err)
@@ -110,7 +120,7 @@ static int read_runs(struct analysis *analysis)
 	vec_for_each(recorded, &analysis->list.runs) {
 		struct run_analysis *run = vec_add(&analysis->runs);
 
-		err = run ? run_analysis_init(run, recorded, options->pid) : -ENOMEM;
+		err = run ? run_analysis_init(run, recorded, options->pid, &idle_room) : -ENOMEM;
 		if (err)
 			return err;
 	}

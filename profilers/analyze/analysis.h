@@ -10,7 +10,8 @@ struct blame;
 struct comparison;
 
 enum {
-	MAX_LAG = 1000
+	MAX_LAG = 1000,
+	MAX_IDLE_ROWS = 1000,
 };
 
 enum hot_method {
@@ -90,6 +91,7 @@ struct run_analysis {
 	row_vec entities; /* the rows of each, summed over the run */
 	/* The run's, and in memprof's own runs the idle ones too, which have no rows. */
 	VEC(struct run_window) windows;
+	size_t nr_idle;
 	bool ends_short; /* its last window was cut short, and is left out of correlations */
 	struct series series[NR_METRICS];
 
@@ -183,6 +185,12 @@ static inline double window_duration_ms(const struct run_window *window)
 	return (double)(s64)(window->end_ns - window->start_ns) / NS_PER_MS;
 }
 
+/* Or a few lines of input could give gigabytes of rows that say 0. */
+static inline bool tables_omit_idle(const struct run_analysis *run)
+{
+	return run->nr_idle > MAX(run->windows.nr / 2, MAX_IDLE_ROWS);
+}
+
 static inline u64 metric_bit(enum metric metric)
 {
 	return UINT64_C(1) << metric;
@@ -190,5 +198,8 @@ static inline u64 metric_bit(enum metric metric)
 
 /* Whether it tells something of its own, unlike anon_faults, which is a part of minor_faults. */
 bool metric_is_telling(enum metric metric);
+
+/* By --metric. */
+bool is_named(const struct analysis *analysis, enum metric metric);
 
 #endif

@@ -114,6 +114,9 @@ static int check_combinations(const struct analyze *typed)
 		return mp_usage_error(
 			"--%s needs the runs to compare with; add --compare OTHER_DIR",
 			typed->fail_above ? "fail-above" : "compare-by");
+	if (typed->compare && typed->run)
+		return mp_usage_error(
+			"--compare cannot take --run; record each side into a folder of its own");
 	if (typed->compare && typed->pid)
 		return mp_usage_error(
 			"--compare cannot take --pid, since each run has pids of its own");
@@ -215,6 +218,16 @@ static int print_findings(struct mp_node *node, const struct analysis *analysis)
 	return node_print(node, &out) ?: sink_settle(&node->run->writer.sink);
 }
 
+static int print_report_path(struct mp_node *node, const char *folder)
+{
+	auto_buf struct buf out = {};
+
+	buf_puts(&out, "The report is ");
+	escape_text(&out, folder, strlen(folder));
+	buf_puts(&out, ends_with(folder, "/") ? "report.html\n" : "/report.html\n");
+	return node_print(node, &out) ?: sink_settle(&node->run->writer.sink);
+}
+
 static int analyze_setup(struct mp_node *node)
 {
 	const struct analyze *typed = mp_state(node);
@@ -242,7 +255,7 @@ static int analyze_setup(struct mp_node *node)
 	}
 	err = err ?: print_findings(node, &analysis);
 	if (!err && typed->output)
-		err = save(&analysis, typed->baseline);
+		err = save(&analysis, typed->baseline) ?: print_report_path(node, typed->output);
 	return !err && typed->compare ? comparison_gate(&comparison) : err;
 }
 
@@ -259,7 +272,7 @@ static const struct mp_option analyze_options[] = {
 	       "Seek hot windows in these, and not in all that were measured", .alias = "metrics",
 	       .choices = WINDOW_METRICS(METRIC_CHOICE)),
 	OPTION("all-metrics", 0, FLAG, all_metrics, NULL,
-	       "Write tables for the absent and the all-zero metrics too"),
+	       "Draw every metric, and write tables for absent and all-zero ones too"),
 	OPTION("hotspot-method", 0, STRING, method, "METHOD",
 	       "zscore (the default), iqr or top_pct", .choices = "zscore iqr top_pct"),
 	OPTION("hotspot-threshold", 0, STRING, threshold, "NUMBER",

@@ -11,8 +11,10 @@ enum {
 
 void blame_fini(struct blame *blame)
 {
-	vec_for_each(ranking, &blame->rankings)
+	vec_for_each(ranking, &blame->rankings) {
 		vec_fini(&ranking->culprits);
+		vec_fini(&ranking->functions);
+	}
 	vec_fini(&blame->rankings);
 	strings_fini(&blame->notes);
 	interns_fini(&blame->texts);
@@ -186,12 +188,12 @@ static int compare_counts(const void *left, const void *right)
 }
 
 /* From an item for each site to one for each line, or from that to one for each function. */
-static void merge(struct blame_ranking *ranking, bool by_line)
+static void merge(culprit_vec *culprits, bool by_line)
 {
-	struct culprit *items = ranking->culprits.items, *last = NULL;
+	struct culprit *items = culprits->items, *last = NULL;
 	size_t kept = 0;
 
-	vec_for_each(item, &ranking->culprits) {
+	vec_for_each(item, culprits) {
 		if (!last || compare_functions(last, item) ||
 		    (by_line && last->line != item->line)) {
 			last = &items[kept++];
@@ -207,7 +209,18 @@ static void merge(struct blame_ranking *ranking, bool by_line)
 			last->line_count = item->line_count;
 		}
 	}
-	ranking->culprits.nr = kept;
+	culprits->nr = kept;
+}
+
+static void keep_top(culprit_vec *sites, size_t top, u64 total)
+{
+	vec_sort(sites, compare_lines);
+	merge(sites, true);
+	merge(sites, false);
+	vec_sort(sites, compare_counts);
+	sites->nr = MIN(sites->nr, top);
+	vec_for_each(culprit, sites)
+		culprit->share = (double)culprit->count / (double)total;
 }
 
 int blame_rank(struct blame *blame, struct blame_ranking *ranking, const struct map *tallies)
@@ -217,16 +230,14 @@ int blame_rank(struct blame *blame, struct blame_ranking *ranking, const struct 
 	map_for_each(tally, tallies) {
 		struct culprit *culprit = vec_add(&ranking->culprits);
 
-		if (!culprit || name_tally(blame, tally, culprit))
+		if (!culprit || name_tally(blame, tally, culprit) ||
+		    vec_push(&ranking->functions, *culprit))
 			return -ENOMEM;
 		ranking->total += tally->count;
 	}
-	vec_sort(&ranking->culprits, compare_lines);
-	merge(ranking, true);
-	merge(ranking, false);
-	vec_sort(&ranking->culprits, compare_counts);
-	ranking->culprits.nr = MIN(ranking->culprits.nr, blame->top);
-	vec_for_each(culprit, &ranking->culprits)
-		culprit->share = (double)culprit->count / (double)ranking->total;
+	vec_for_each(function, &ranking->functions)
+		function->pid = MP_MISSING;
+	keep_top(&ranking->culprits, blame->top, ranking->total);
+	keep_top(&ranking->functions, blame->top, ranking->total);
 	return 0;
 }

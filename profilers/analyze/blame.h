@@ -21,14 +21,17 @@ struct culprit {
 	double share;  /* of the ranking's total, from 0 to 1 */
 };
 
+typedef VEC(struct culprit) culprit_vec;
+
 /* The code behind one metric, in one window or in a whole run. */
 struct blame_ranking {
 	const struct recorded_run *run;
 	enum metric metric;
-	u64 window_id;		      /* or BLAME_WHOLE_RUN */
-	u64 total;		      /* of all its events, those beyond the top too */
-	bool is_estimate;	      /* they are samples, each of which weighs its period */
-	VEC(struct culprit) culprits; /* most first */
+	u64 window_id;	       /* or BLAME_WHOLE_RUN */
+	u64 total;	       /* of all its events, those beyond the top too */
+	bool is_estimate;      /* they are samples, each of which weighs its period */
+	culprit_vec culprits;  /* most first */
+	culprit_vec functions; /* the same over all the processes together, so without a pid */
 };
 
 /* Set the options, and leave the rest zero. */
@@ -61,6 +64,9 @@ const struct blame_ranking *blame_get(const struct blame *blame, const struct re
 
 /* "fill (app, main.c:12)": raw text, which the caller escapes. */
 void culprit_describe(struct buf *out, const struct culprit *culprit);
+
+/* "app, main.c:12", or as much of it as the function's name does not say. */
+void culprit_put_place(struct buf *out, const struct culprit *culprit);
 
 /* For readers: adds the columns and the rows of a ranking to an empty table. */
 void blame_ranking_table(struct table *table, const struct blame_ranking *ranking);

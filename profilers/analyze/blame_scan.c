@@ -15,7 +15,7 @@ struct unmapped_process {
 struct run_scan {
 	const struct recorded_run *run;
 	struct code_map code;
-	bool has_mappings;
+	bool has_mappings, has_shortfall;
 	struct map unmapped;
 	u64 nr_events, nr_in_kernel, nr_unknown;
 };
@@ -27,6 +27,7 @@ struct scan {
 	struct map *tallies;	      /* for each ranking */
 	VEC(struct run_scan) runs;    /* by folder */
 	struct run_scan *first, *end; /* those of the folder that is being read */
+	struct run_scan *latest;      /* the one of those that the last line named, or NULL */
 	bool has_events;
 };
 
@@ -52,19 +53,28 @@ static void scan_fini(struct scan *scan)
 	modules_fini(&scan->modules);
 }
 
+static bool is_line_of(const struct scan *scan, const struct run_scan *run, const char *id)
+{
+	return !id || !*run->run->id ? scan->end - scan->first == 1 : !strcmp(run->run->id, id);
+}
+
 /* Leaves @found NULL for a run that was not asked about. */
-static int find_run(const struct scan *scan, const struct jsonl_line *line, struct run_scan **found)
+static int find_run(struct scan *scan, const struct jsonl_line *line, struct run_scan **found)
 {
 	const char *id;
 	int err = jsonl_get_string(line, "run_id", &id);
 
 	*found = NULL;
-	for (struct run_scan *run = scan->first; !err && run < scan->end; run++) {
-		if (!id || !*run->run->id ? scan->end - scan->first == 1 :
-					    strcmp(run->run->id, id) == 0)
-			*found = run;
+	if (err)
+		return err;
+	if (!scan->latest || !is_line_of(scan, scan->latest, id)) {
+		scan->latest = NULL;
+		for (struct run_scan *run = scan->first; run < scan->end; run++)
+			if (is_line_of(scan, run, id))
+				scan->latest = run;
 	}
-	return err;
+	*found = scan->latest;
+	return 0;
 }
 
 static int take_mapping(void *context, const struct jsonl_line *line)
@@ -234,12 +244,6 @@ static void note_limits(struct scan *scan, const struct run_scan *run)
 			   label, blame->pid == MP_MISSING ? "run" : "process");
 		return;
 	}
-	if (run->run->lost && run->run->lost != MP_MISSING)
-		blame_note(
-			blame,
-			"%s: %" PRIu64
-			" records were lost, so the counts of functions are too low; record with larger rings (-m)",
-			label, run->run->lost);
 	if (!run->run->is_ours && run->nr_in_kernel)
 		blame_note(
 			blame,
@@ -329,31 +333,33 @@ static void move_into_binary(struct scan *scan, const struct run_scan *run, stru
 }
 
 /* Losses that no one counted show as a gap between the events and the windows. */
-static void note_shortfall(struct blame *blame, const struct blame_ranking *ranking)
+static bool note_shortfall(struct blame *blame, const struct blame_ranking *ranking)
 {
 	const struct recorded_run *run = ranking->run;
 	u64 counted;
 
 	if (ranking->window_id != BLAME_WHOLE_RUN || ranking->is_estimate || !ranking->total)
-		return;
+		return false;
 	counted = run_total(run, ranking->metric);
-	if (counted != MP_MISSING && ranking->total < counted - counted / 20)
-		blame_note(blame,
-			   "%s: events.jsonl has only %" PRIu64 " of the %" PRIu64
-			   " %s, and shares of code are of those",
-			   run->label, ranking->total, counted, metric_name(ranking->metric));
+	if (counted == MP_MISSING || ranking->total >= counted - counted / 20)
+		return false;
+	blame_note(blame,
+		   "%s: events.jsonl has only %" PRIu64 " of the %" PRIu64
+		   " %s, and shares of code are of those",
+		   run->label, ranking->total, counted, metric_name(ranking->metric));
+	return true;
 }
 
 static int rank(struct scan *scan, size_t index)
 {
 	struct blame_ranking *ranking = &scan->blame->rankings.items[index];
-	const struct run_scan *run = bsearch(&(struct run_scan){ ranking->run }, scan->runs.items,
-					     scan->runs.nr, sizeof(*run), compare_runs);
+	struct run_scan *run = bsearch(&(struct run_scan){ ranking->run }, scan->runs.items,
+				       scan->runs.nr, sizeof(*run), compare_runs);
 	int err;
 
 	move_into_binary(scan, run, &scan->tallies[index]);
 	err = blame_rank(scan->blame, ranking, &scan->tallies[index]);
-	note_shortfall(scan->blame, ranking);
+	run->has_shortfall = run->has_shortfall || note_shortfall(scan->blame, ranking);
 	return err;
 }
 
@@ -374,6 +380,7 @@ int blame_scan(struct blame *blame)
 		       strcmp(scan.runs.items[next].run->folder, scan.first->run->folder) == 0)
 			next++;
 		scan.end = scan.runs.items + next;
+		scan.latest = NULL;
 		err = read_folder(&scan);
 	}
 	for (size_t i = 0; !err && scan.runs.items && i < blame->rankings.nr; i++)

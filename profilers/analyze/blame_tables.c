@@ -3,19 +3,25 @@
 
 #define MORE_COLUMNS "comm,share,line_count,events,is_estimate,run_label,run_id"
 
-void culprit_describe(struct buf *out, const struct culprit *culprit)
+void culprit_put_place(struct buf *out, const struct culprit *culprit)
 {
 	const char *module = culprit->module ? basename(culprit->module) : NULL;
-	bool has_name = module && strcmp(culprit->function, module) != 0 &&
-			!strstr(culprit->function, "+0x");
 
-	buf_puts(out, culprit->function);
-	if (!has_name)
+	if (!module || !strcmp(culprit->function, module) || strstr(culprit->function, "+0x"))
 		return;
-	buf_printf(out, " (%s", module);
+	buf_puts(out, module);
 	if (culprit->file)
 		buf_printf(out, ", %s:%u", basename(culprit->file), culprit->line);
-	buf_putc(out, ')');
+}
+
+void culprit_describe(struct buf *out, const struct culprit *culprit)
+{
+	auto_buf struct buf place = {};
+
+	culprit_put_place(&place, culprit);
+	buf_puts(out, culprit->function);
+	if (place.size)
+		buf_printf(out, " (%s)", buf_string(&place));
 }
 
 static struct cell cell_line(const struct culprit *culprit)
@@ -25,21 +31,19 @@ static struct cell cell_line(const struct culprit *culprit)
 
 void blame_ranking_table(struct table *table, const struct blame_ranking *ranking)
 {
-	table_add_columns(table, "Function,Module,Line,Process");
+	table_add_columns(table, "Function,Module,Line");
 	table_add_column(table, "%s%s", metric_name(ranking->metric),
 			 ranking->is_estimate ? " (estimate)" : "");
-	table_add_columns(table, "Share %");
-	vec_for_each(culprit, &ranking->culprits) {
-		auto_buf struct buf line = {}, process = {};
+	table_add_columns(table, "Share (%)");
+	vec_for_each(culprit, &ranking->functions) {
+		auto_buf struct buf line = {};
 
 		if (culprit->file)
 			buf_printf(&line, "%s:%u", basename(culprit->file), culprit->line);
-		buf_printf(&process, "%s (%" PRIu64 ")", culprit->comm, culprit->pid);
 		table_add(table, cell_text(culprit->function),
 			  cell_text(culprit->module ? basename(culprit->module) : NULL),
 			  cell_text(culprit->file ? buf_string(&line) : NULL),
-			  cell_text(buf_string(&process)), cell_count(culprit->count),
-			  cell_rounded(100 * culprit->share, 1));
+			  cell_count(culprit->count), cell_rounded(100 * culprit->share, 1));
 	}
 }
 

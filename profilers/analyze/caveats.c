@@ -3,6 +3,7 @@
 
 #include "profilers/analyze/findings.h"
 #include "profilers/analyze/hot.h"
+#include "profilers/analyze/report_shared.h"
 
 static bool is_empty(const struct run_analysis *run, const struct analysis_options *options)
 {
@@ -42,6 +43,11 @@ static bool is_unfinished(const struct run_analysis *run, const struct analysis_
 	return run->run->is_ours && !run->run->has_ended;
 }
 
+static bool is_mostly_idle(const struct run_analysis *run, const struct analysis_options *options)
+{
+	return options->output && tables_omit_idle(run);
+}
+
 /* One note for all the runs of which it holds. */
 static int note_runs(struct analysis *analysis,
 		     bool (*holds)(const struct run_analysis *, const struct analysis_options *),
@@ -64,21 +70,8 @@ static int note_metrics(struct analysis *analysis, u64 metrics, const char *what
 {
 	auto_buf struct buf names = {};
 
-	vec_for_each(found, &analysis->metrics) {
-		if (metrics & metric_bit(found->metric))
-			buf_printf(&names, "%s%s", names.size ? ", " : "",
-				   metric_name(found->metric));
-	}
+	put_metric_names(&names, metrics);
 	return names.size ? strings_addf(&analysis->notes, "%s: %s", what, buf_string(&names)) : 0;
-}
-
-static u64 estimated_metrics(const struct analysis *analysis)
-{
-	u64 metrics = 0;
-
-	vec_for_each(run, &analysis->runs)
-		metrics |= run->run->estimated;
-	return metrics;
 }
 
 /* Those that a run measured, but not in every window. */
@@ -101,32 +94,34 @@ static u64 patchy_metrics(const struct analysis *analysis)
 int caveats_make(struct analysis *analysis)
 {
 	double threshold = analysis->options.threshold;
+	const char *estimates = "estimates, from counters that ran only a part of the time";
+	const char *patchy = "not measured in some windows, which are left out";
 	char too_short[160];
-	int err;
+	int err = 0;
 
 	snprintf(too_short, sizeof(too_short),
 		 "no z-score can reach %g in fewer than %zu windows; record with a shorter -i, "
 		 "or try --hotspot-method top_pct",
 		 threshold, zscore_min_windows(threshold));
-	err = note_runs(analysis, is_empty, "no window was recorded");
-	err = err ?: note_runs(analysis, is_too_short, too_short);
-	err = err   ?:
-		      note_runs(
-			      analysis, has_lost,
-			      "records were lost, so counts and events may be short; record with a larger -m");
-	err = err   ?:
-		      note_runs(
-			      analysis, has_long_hot_window,
-			      "a window that ran long may be hot for that alone; see its duration_ms");
-	err = err   ?:
-		      note_runs(analysis, is_unfinished,
-				"the recording was killed, or still goes on");
-	err = err   ?:
-		      note_metrics(analysis, estimated_metrics(analysis),
-				   "estimates, from counters that ran only a part of the time");
-	err = err   ?:
-		      note_metrics(analysis, patchy_metrics(analysis),
-				   "not measured in some windows, which are left out");
+	const struct run_caveat {
+		bool (*holds)(const struct run_analysis *, const struct analysis_options *);
+		const char *what;
+	} caveats[] = {
+		{ is_empty, "no window was recorded" },
+		{ is_too_short, too_short },
+		{ has_lost, "records were lost, so the counts of windows and of functions may be "
+			    "too low; record with larger rings (-m)" },
+		{ has_long_hot_window,
+		  "a window that ran long may be hot for that alone; see its duration_ms" },
+		{ is_unfinished, "the recording was killed, or still goes on" },
+		{ is_mostly_idle,
+		  "most windows are idle; they count as 0, but get no rows in tables" },
+	};
+
+	array_for_each(caveat, caveats)
+		err = err ?: note_runs(analysis, caveat->holds, caveat->what);
+	err = err ?: note_metrics(analysis, estimated_metrics(analysis), estimates);
+	err = err ?: note_metrics(analysis, patchy_metrics(analysis), patchy);
 	vec_for_each(note, &analysis->notes)
 		mp_note("%s", *note);
 	return err;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/escape.h"
-#include "core/output/units.h"
 #include "profilers/analyze/compare.h"
+#include "profilers/analyze/report_shared.h"
 
 enum {
 	MAX_LINES = 12
@@ -18,15 +18,7 @@ static const char *const verdict_names[] = {
 
 static void put_amount(struct buf *out, const struct change *change, double amount)
 {
-	buf_puts(out, amount < 0 ? "-" : "");
-	amount = fmin(fabs(amount), 0x1p63);
-	if (metric_is_bytes(change->metric))
-		units_put_bytes(out, (u64)round(amount));
-	else if (amount < 100)
-		buf_printf(out, "%.3g", amount);
-	else
-		units_put_exact(out, (u64)round(amount));
-	buf_puts(out, metric_is_bytes(change->metric) && round(amount) >= 1024 ? "iB" : "");
+	metric_put_amount(out, change->metric, amount);
 	buf_puts(out, strcmp(change->basis, "per_second") == 0 ? "/s" : "");
 }
 
@@ -87,6 +79,7 @@ static int compare_weights(const void *left, const void *right)
 	const struct change *b = *(const struct change *const *)right;
 	int order = COMPARE(b->fails, a->fails);
 
+	order = order ?: COMPARE(metric_is_telling(b->metric), metric_is_telling(a->metric));
 	order = order ?: COMPARE(fabs(b->percent.estimate), fabs(a->percent.estimate));
 	return order ?: COMPARE(a, b);
 }
@@ -106,7 +99,7 @@ static void put_rest(struct buf *out, size_t nr, const char *what)
 void comparison_put_findings(struct buf *out, const struct comparison *comparison)
 {
 	VEC(const struct change *) listed = {};
-	size_t rest[ARRAY_SIZE(verdict_names)] = {}, nr_shown;
+	size_t rest[ARRAY_SIZE(verdict_names)] = {}, nr_shown = 0;
 	bool has_intervals = false, has_singles = false;
 
 	vec_for_each(change, &comparison->changes) {
@@ -124,10 +117,15 @@ void comparison_put_findings(struct buf *out, const struct comparison *compariso
 	buf_puts(out, has_intervals ? ", with 95% intervals:\n" : ":\n");
 
 	vec_sort(&listed, compare_weights);
-	nr_shown = MIN(listed.nr, MAX_LINES);
-	for (size_t i = 0; i < nr_shown; i++)
+	for (size_t i = 0; i < listed.nr && nr_shown < MAX_LINES; i++) {
+		/* Once minor_faults has risen, so have its parts. */
+		if (!comparison->metrics && metric_is_telling(listed.items[0]->metric) &&
+		    !metric_is_telling(listed.items[i]->metric))
+			continue;
 		put_change(out, listed.items[i]);
-	put_rest(out, listed.nr - nr_shown, "changed as well; -o OUT lists all in comparison.csv");
+		nr_shown++;
+	}
+	put_rest(out, listed.nr - nr_shown, "changed as well; with -o, comparison.csv lists all");
 	put_rest(out, rest[CHANGE_NONE] + rest[CHANGE_UNCLEAR], "showed no clear change");
 	put_rest(out, rest[CHANGE_NO_INTERVAL], "differed by less than 1%");
 	put_rest(out, rest[CHANGE_NOT_MEASURED],

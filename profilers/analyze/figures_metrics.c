@@ -15,11 +15,6 @@ static const char *name_of(struct sketch *sketch, const struct share *share)
 	return sketch_text(sketch, "%s", *share->comm ? share->comm : "(no name)");
 }
 
-static const char *estimate_mark(const struct run_analysis *run, enum metric metric)
-{
-	return run->run->estimated & metric_bit(metric) ? " (estimated)" : "";
-}
-
 static void start_series(struct sketch *sketch, const struct analysis *analysis,
 			 const struct run_analysis *run)
 {
@@ -40,7 +35,7 @@ static void add_series(struct sketch *sketch, const struct run_analysis *run, en
 	const struct series *series = &run->series[metric];
 	const char *caption = sketch_text(sketch, "%s%s%s", metric_name(metric),
 					  metric_is_level(metric) ? "" : " per window",
-					  estimate_mark(run, metric));
+					  estimate_mark(run->run->estimated, metric));
 
 	sketch_panel(sketch, caption, unit_of(metric), series->cutoff);
 	for (size_t i = 0; i < run->windows.nr; i++)
@@ -67,7 +62,7 @@ static int draw_hot_windows(struct gallery *gallery, const struct run_analysis *
 
 	start_series(&sketch, gallery->analysis, run);
 	sketch.figure.title = sketch_text(
-		&sketch, "%s in %s", run->series[metric].nr_hot ? "Hot windows" : "No hot window",
+		&sketch, run->series[metric].nr_hot ? "Hot windows in %s" : "%s over time",
 		metric_name(metric));
 	add_series(&sketch, run, metric);
 	return sketch_draw(&sketch, gallery, "window_hotspots_%s", metric_name(metric));
@@ -90,8 +85,8 @@ static int draw_processes(struct gallery *gallery, const struct run_analysis *ru
 
 	start_bars(&sketch, metric, run->is_by_thread ? "Threads by" : "Processes by",
 		   metric_is_level(metric) ? "at its peak" : "in the run",
-		   estimate_mark(run, metric));
-	for (size_t i = 0; i < nr_bars(gallery, shares->nr); i++)
+		   estimate_mark(run->run->estimated, metric));
+	for (size_t i = 0; i < nr_bars(gallery, shares->nr) && shares->items[i].count; i++)
 		sketch_point(&sketch, .value = (double)shares->items[i].count,
 			     .label = name_of(&sketch, &shares->items[i]),
 			     .detail =
@@ -112,20 +107,15 @@ static int draw_functions(struct gallery *gallery, const struct run_analysis *ru
 		   ranking->is_estimate ? " (estimated)" : "");
 	if (is_across_runs(gallery->analysis))
 		sketch.figure.subtitle = sketch_text(&sketch, "%s", run->run->label);
-	for (size_t i = 0; i < nr_bars(gallery, ranking->culprits.nr); i++) {
-		const struct culprit *culprit = &ranking->culprits.items[i];
-		const char *path = culprit->file ?: culprit->module, *slash, *place;
+	for (size_t i = 0; i < nr_bars(gallery, ranking->functions.nr); i++) {
+		const struct culprit *culprit = &ranking->functions.items[i];
+		auto_buf struct buf place = {};
 
-		path = path ?: "";
-		slash = strrchr(path, '/');
-		place = slash ? slash + 1 : path;
+		culprit_put_place(&place, culprit);
 		sketch_point(&sketch, .value = (double)culprit->count,
 			     .label = sketch_text(&sketch, "%s", culprit->function),
-			     .detail = culprit->file ?
-					       sketch_text(&sketch, "%s:%u, pid %" PRIu64, place,
-							   culprit->line, culprit->pid) :
-					       sketch_text(&sketch, "%s%spid %" PRIu64, place,
-							   *place ? ", " : "", culprit->pid));
+			     .detail = place.size ? sketch_text(&sketch, "%s", buf_string(&place)) :
+						    NULL);
 	}
 	return sketch_draw(&sketch, gallery, "function_hotspot_%s_bar", metric_name(metric));
 }
@@ -143,13 +133,13 @@ static int draw_hot_entities(struct gallery *gallery, const struct metric_analys
 	size_t nr = nr_bars(gallery, metric->entities.nr);
 	bool across = is_across_runs(gallery->analysis);
 	auto_sketch struct sketch sketch = {};
-	const char *mark = "";
 
 	if (!sorted)
 		return -ENOMEM;
-	for (size_t i = 0; i < nr && !*mark; i++)
-		mark = estimate_mark(sorted[i].run, metric->metric);
-	start_bars(&sketch, metric->metric, "Behind the hot windows in", "in hot windows", mark);
+	start_bars(&sketch, metric->metric, "Behind the hot windows in",
+		   metric_is_level(metric->metric) ? "at its peak in a hot window" :
+						     "in hot windows",
+		   estimate_mark(estimated_metrics(gallery->analysis), metric->metric));
 	for (size_t i = 0; i < nr; i++) {
 		const struct share *share = &sorted[i].share;
 		const char *name = name_of(&sketch, share);
@@ -166,19 +156,29 @@ static int draw_hot_entities(struct gallery *gallery, const struct metric_analys
 			   metric_name(metric->metric));
 }
 
+static int by_value(const void *a, const void *b)
+{
+	const struct hot_window *x = a, *y = b;
+
+	return COMPARE(y->value, x->value) ?: COMPARE(y->score, x->score);
+}
+
 static int draw_hottest(struct gallery *gallery, const struct metric_analysis *metric)
 {
 	size_t nr = nr_bars(gallery, metric->hot.nr);
+	auto_free struct hot_window *sorted =
+		sorted_copy(metric->hot.items, nr, sizeof(*sorted), by_value);
 	auto_sketch struct sketch sketch = {};
-	const char *mark = "";
 
-	for (size_t i = 0; i < nr && !*mark; i++)
-		mark = estimate_mark(metric->hot.items[i].run, metric->metric);
-	start_bars(&sketch, metric->metric, "The hottest windows in", "in the window", mark);
-	sketch.figure.subtitle = sketch_text(&sketch, "Ranked by %s, within each one's own run",
-					     score_caption(gallery->analysis->options.method));
+	if (!sorted)
+		return -ENOMEM;
+	start_bars(&sketch, metric->metric, "The hottest windows in", "in the window",
+		   estimate_mark(estimated_metrics(gallery->analysis), metric->metric));
+	sketch.figure.subtitle =
+		sketch_text(&sketch, "Those with the highest score within their own run (%s)",
+			    score_caption(gallery->analysis->options.method));
 	for (size_t i = 0; i < nr; i++) {
-		const struct hot_window *hot = &metric->hot.items[i];
+		const struct hot_window *hot = &sorted[i];
 
 		sketch_point(&sketch, .value = (double)hot->value,
 			     .label = sketch_text(&sketch, "%s", hot->run->run->label),

@@ -80,7 +80,7 @@ static int draw_spiking_pairs(struct gallery *gallery)
 	if (!pairs)
 		return -ENOMEM;
 	sketch_panel(&sketch, "Joint spikes in a run, mean", FIGURE_REAL, NAN);
-	for (size_t i = 0; i < nr_bars(gallery, analysis->pairs.nr); i++)
+	for (size_t i = 0; i < nr_bars(gallery, analysis->pairs.nr) && pairs[i].max_co_spikes; i++)
 		add_pair_bar(&sketch, &pairs[i], pairs[i].mean_co_spikes);
 	return sketch_draw(&sketch, gallery, "metric_pair_co_spike_overview");
 }
@@ -116,8 +116,9 @@ static int draw_z_scores(struct gallery *gallery, const struct run_analysis *run
 	sketch.figure.x_caption = sketch_text(&sketch, "%s", window_caption(run).text);
 	sketch.figure.threshold_caption = sketch_text(&sketch, "z-score of %g", threshold);
 	for (int metric = 0; metric < NR_METRICS; metric++) {
-		auto_free double *scores =
-			run->paired & metric_bit(metric) ? z_scores(&sketch, run, metric) : NULL;
+		bool is_drawn = (run->paired & metric_bit(metric)) &&
+				is_featured(gallery->analysis, metric);
+		auto_free double *scores = is_drawn ? z_scores(&sketch, run, metric) : NULL;
 
 		if (!scores)
 			continue;
@@ -134,22 +135,18 @@ static int draw_z_scores(struct gallery *gallery, const struct run_analysis *run
 static void add_lags(struct sketch *sketch, const struct relation *pair,
 		     const struct analysis_options *options)
 {
-	struct run_analysis of_pair = *pair->run;
-	auto_table struct table lags = {};
+	auto_free double *r = relation_lags(pair, options);
+	int reach = lag_reach(pair->run, options);
 
-	of_pair.paired = metric_bit(pair->a) | metric_bit(pair->b);
-	table_add_columns(&lags, "a,b,lag,r");
-	sketch->failed |= relations_list_lags(&lags, &of_pair, options) || lags.failed;
+	sketch->failed |= !r;
 	sketch_panel(sketch,
 		     sketch_text(sketch, "%s and %s%s", metric_name(pair->a), metric_name(pair->b),
 				 pair->is_lag_weak ? " (weak peak)" : ""),
 		     FIGURE_REAL, NAN);
-	for (size_t i = 0; i < table_nr_rows(&lags); i++) {
-		const struct cell *row = table_row(&lags, i);
-
-		sketch_point(sketch, (double)row[2].integer, row[3].real,
-			     .is_marked = row[2].integer == pair->peak_lag);
-	}
+	for (int lag = -reach; r && lag <= reach; lag++)
+		if (!isnan(r[reach + lag]))
+			sketch_point(sketch, lag, r[reach + lag],
+				     .is_marked = lag == pair->peak_lag);
 }
 
 static int draw_lags(struct gallery *gallery)

@@ -2,11 +2,14 @@
 #include "core/output/units.h"
 #include "profilers/analyze/blame.h"
 #include "profilers/analyze/findings.h"
-#include "profilers/analyze/shares.h"
+#include "profilers/analyze/report_shared.h"
 
 /* Even steady noise has hot windows. To be worth a line, one must be this many times the usual. */
 #define NOTABLE_RATIO 1.5
 #define NOTABLE_R 0.7
+
+/* To load a program and its libraries takes a burst, which must be this much larger to be told. */
+#define START_FACTOR 10
 
 enum {
 	MAX_TOLD = 5,
@@ -26,6 +29,7 @@ struct teller {
 	struct buf line;
 	struct moment told[NR_METRICS];
 	size_t nr_told;
+	bool blames_libc; /* for faults */
 	int err;
 };
 
@@ -54,7 +58,6 @@ static struct moment moment_of(const struct hot_window *hot)
 	return (struct moment){ hot->run, hot->metric, hot->window - hot->run->windows.items };
 }
 
-/* More than it takes to start a small program. */
 static double least_notable(enum metric metric)
 {
 	if (metric_is_bytes(metric))
@@ -62,11 +65,17 @@ static double least_notable(enum metric metric)
 	return metric == METRIC_MAJOR_FAULTS ? 10 : 200;
 }
 
+static bool is_start(struct moment moment)
+{
+	return !window_of(moment)->id && *moment.run->run->target_program;
+}
+
 static bool is_notable(struct moment moment)
 {
 	double value = value_of(moment), usual = series_of(moment)->usual;
+	double least = least_notable(moment.metric) * (is_start(moment) ? START_FACTOR : 1);
 
-	return value >= NOTABLE_RATIO * usual && value - usual >= least_notable(moment.metric);
+	return value >= NOTABLE_RATIO * usual && value - usual >= least;
 }
 
 /* The best of the hot windows that are notable, or else the highest window of all. */
@@ -90,26 +99,19 @@ static struct moment choose_moment(const struct analysis *analysis,
 
 static void end_line(struct teller *teller)
 {
+	if (teller->line.failed)
+		teller->err = -ENOMEM;
 	if (!teller->err && teller->line.size)
-		teller->err = teller->line.failed ? -ENOMEM :
-						    strings_addf(&teller->analysis->findings, "%s",
-								 buf_string(&teller->line));
+		teller->err =
+			strings_addf(&teller->analysis->findings, "%s", buf_string(&teller->line));
 	teller->line.size = 0;
 }
 
 static void put_amount(struct buf *out, struct moment moment, double amount)
 {
-	u64 count = amount < 0x1p63 ? (u64)llround(amount) : (u64)1 << 63;
-
 	if (moment.run->run->estimated & metric_bit(moment.metric))
 		buf_putc(out, '~');
-	if (!metric_is_bytes(moment.metric)) {
-		units_put_exact(out, count);
-		return;
-	}
-	units_put_bytes(out, count);
-	if (count >= 1024)
-		buf_puts(out, "iB");
+	metric_put_amount(out, moment.metric, round(amount));
 }
 
 static void put_window(struct teller *teller, struct moment moment)
@@ -142,26 +144,13 @@ static void put_against_usual(struct buf *out, struct moment moment)
 
 static void tell_entity(struct teller *teller, struct moment moment)
 {
-	const struct run_window *window = window_of(moment);
-	share_vec shares = {};
-	row_vec sums = {};
-
-	teller->err = teller->err ?: entities_sum(&sums, window->rows, window->nr_rows);
-	teller->err = teller->err ?: shares_rank(&shares, &sums, moment.metric);
-	if (shares.nr && shares.items->count) {
-		const struct share *top = shares.items;
-
-		buf_printf(&teller->line, "  %.0f%% by %s", 100 * top->fraction,
-			   *top->comm ? top->comm : "a process");
-		if (top->pid != MP_MISSING && top->tid != MP_MISSING)
-			buf_printf(&teller->line, " (pid %" PRIu64 ", tid %" PRIu64 ")", top->pid,
-				   top->tid);
-		else if (top->pid != MP_MISSING)
-			buf_printf(&teller->line, " (pid %" PRIu64 ")", top->pid);
-	}
+	finding_put_entity(&teller->line, window_of(moment), moment.metric);
 	end_line(teller);
-	vec_fini(&shares);
-	vec_fini(&sums);
+}
+
+static bool is_of_calls(enum metric metric)
+{
+	return metric_is_bytes(metric) || ends_with(metric_name(metric), "_calls");
 }
 
 static void tell_code(struct teller *teller, struct moment moment)
@@ -169,12 +158,14 @@ static void tell_code(struct teller *teller, struct moment moment)
 	const struct blame_ranking *ranking =
 		blame_get(teller->analysis->blame, moment.run->run, moment.metric,
 			  is_hot(moment) ? window_of(moment)->id : BLAME_WHOLE_RUN);
+	const char *module = ranking ? ranking->functions.items->module : NULL;
 
-	if (!ranking)
+	/* That mmap() makes the calls of mmap is no news. */
+	if (!ranking || (is_of_calls(moment.metric) && !is_named(teller->analysis, moment.metric)))
 		return;
-	buf_printf(&teller->line, "  %s%s%.0f%% in ", is_hot(moment) ? "" : "over the whole run, ",
-		   ranking->is_estimate ? "~" : "", 100 * ranking->culprits.items->share);
-	culprit_describe(&teller->line, ranking->culprits.items);
+	teller->blames_libc |= module && starts_with(basename(module), "libc.so") &&
+			       ends_with(metric_name(moment.metric), "_faults");
+	finding_put_code(&teller->line, ranking);
 	end_line(teller);
 }
 
@@ -204,6 +195,22 @@ static void tell_other_windows(struct teller *teller, const struct metric_analys
 	end_line(teller);
 }
 
+/* A level is read as each window ends, which misses a peak that came and went. */
+static void tell_high_water(struct teller *teller, struct moment peak)
+{
+	u64 highest = 0;
+
+	vec_for_each(entity, &peak.run->entities)
+		if (entity->values[METRIC_RSS_PEAK_BYTES] != MP_MISSING)
+			highest = MAX(highest, entity->values[METRIC_RSS_PEAK_BYTES]);
+	if ((double)highest <
+	    fmax(1.1 * value_of(peak), value_of(peak) + least_notable(peak.metric)))
+		return;
+	buf_puts(&teller->line, "  that is as a window ended; one process has at some time held ");
+	put_amount(&teller->line, peak, (double)highest);
+	end_line(teller);
+}
+
 /* A level climbs and stays, so its steepest rise says more than its hot windows. */
 static void tell_level(struct teller *teller, struct moment peak)
 {
@@ -228,6 +235,8 @@ static void tell_level(struct teller *teller, struct moment peak)
 	end_line(teller);
 	if (series_of(peak)->entities.nr > 1)
 		tell_entity(teller, peak);
+	if (peak.metric == METRIC_RSS_BYTES)
+		tell_high_water(teller, peak);
 }
 
 static void tell_count(struct teller *teller, const struct metric_analysis *found,
@@ -244,7 +253,9 @@ static void tell_count(struct teller *teller, const struct metric_analysis *foun
 		buf_puts(line, found->hot.nr ? "" : "; no window is hot");
 	} else {
 		put_amount(line, moment, value_of(moment));
-		buf_puts(line, value_of(moment) > 0 ? " in a window at most" : " throughout");
+		if (teller->analysis->runs.nr > 1 || moment.run->windows.nr > 1)
+			buf_puts(line,
+				 value_of(moment) > 0 ? " in a window at most" : " throughout");
 	}
 	end_line(teller);
 	tell_entity(teller, moment);
@@ -269,7 +280,11 @@ static void tell_metric(struct teller *teller, const struct metric_analysis *fou
 static bool is_told(const struct teller *teller, struct moment moment)
 {
 	for (size_t i = 0; i < teller->nr_told; i++) {
-		if (window_of(teller->told[i]) == window_of(moment))
+		struct moment told = teller->told[i];
+		struct moment there = { told.run, told.metric, moment.index };
+
+		if (told.run == moment.run &&
+		    (told.index == moment.index || (is_hot(there) && is_notable(there))))
 			return true;
 	}
 	return false;
@@ -282,6 +297,9 @@ static void hint_at_events(struct teller *teller, struct moment moment)
 	buf_printf(&path, "%s/events.jsonl", moment.run->run->folder);
 	if (moment.run->run->is_ours && access(buf_string(&path), F_OK) != 0)
 		buf_puts(&teller->line, "To have the code named, record with --emit-events.");
+	else if (teller->blames_libc)
+		buf_puts(&teller->line,
+			 "To see who calls the C library there, use 'memprof page-faults -g'.");
 	end_line(teller);
 }
 
@@ -320,7 +338,8 @@ static void tell_bursts(struct teller *teller)
 		struct moment highest = choose_moment(analysis, first);
 
 		if (highest.run->windows.nr > 2)
-			buf_puts(&teller->line, "No window stands out.");
+			buf_printf(&teller->line, "No window stands out%s.",
+				   is_start(highest) ? " after the program's start" : "");
 		end_line(teller);
 		tell_metric(teller, first, highest);
 	}
@@ -336,15 +355,6 @@ static void tell_levels(struct teller *teller)
 				tell_level(teller, peak);
 		}
 	}
-}
-
-static bool is_named(const struct analysis *analysis, enum metric metric)
-{
-	for (size_t i = 0; i < analysis->options.nr_named; i++) {
-		if (analysis->options.named[i] == metric)
-			return true;
-	}
-	return false;
 }
 
 static bool matters(const struct analysis *analysis, const struct pair_overview *pair,

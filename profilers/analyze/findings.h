@@ -8,6 +8,11 @@
 /* Fills in analysis->findings, once analysis->blame is complete. */
 int findings_make(struct analysis *analysis);
 
+/* Parts of a finding, each for a line of its own. There may be no entity to name. */
+struct blame_ranking;
+void finding_put_entity(struct buf *out, const struct run_window *window, enum metric metric);
+void finding_put_code(struct buf *out, const struct blame_ranking *ranking);
+
 /* Fills in analysis->notes, and prints them. */
 int caveats_make(struct analysis *analysis);
 

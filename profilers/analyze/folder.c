@@ -10,7 +10,7 @@
 
 #define MARK "analysis"
 
-/* A result is named STEM[_METRIC][_bar].ENDING. No input has such a name. */
+/* The names of the results, in which M stands for a metric. No input has such a name. */
 struct names {
 	const char *subfolder;
 	const char *stems, *endings; /* with a space on either side of each */
@@ -18,27 +18,33 @@ struct names {
 
 static const struct names results[] = {
 	{ "",
-	  " hotspot hotspot_summary timeseries window_hotspots window_attribution co_spike_windows"
-	  " metric_lagged_corr metric_pair_summary metric_relations run_hotspot_summary"
-	  " dataset_hotspots dataset_attribution entity_hotspots metrics_overview"
-	  " run_metric_relation_summary dataset_metric_pairs metric_pair_overview"
-	  " function_hotspot window_function_hotspot comparison baseline_input ",
+	  " run_hotspot_summary run_hotspot_summary_M dataset_hotspots_M dataset_attribution_M"
+	  " entity_hotspots_M metrics_overview run_metric_relation_summary dataset_metric_pairs"
+	  " metric_pair_overview window_function_hotspot comparison ",
 	  " csv jsonl " },
-	{ "", " report attribution_report metric_relation_report ", " md html " },
+	{ "",
+	  " hotspot_M timeseries_M window_hotspots_M window_attribution_M function_hotspot_M"
+	  " co_spike_windows metric_lagged_corr metric_pair_summary baseline_input ",
+	  " csv " },
+	{ "",
+	  " hotspot_summary window_hotspots window_attribution metric_relations function_hotspot ",
+	  " jsonl " },
+	{ "", " report attribution_report metric_relation_report ", " md " },
+	{ "", " report ", " html " },
 	{ "/figures",
-	  " timeseries window_hotspots hotspot function_hotspot window_attribution entity_hotspots"
-	  " dataset_hotspots metrics_overview metric_correlation metric_pair_overview"
-	  " metric_pair_co_spike_overview metric_normalized_timeseries metric_lagged_corr"
-	  " co_spike_heatmap comparison ",
+	  " timeseries window_hotspots_M hotspot_M_bar function_hotspot_M_bar window_attribution_M"
+	  " entity_hotspots_M dataset_hotspots_M metrics_overview metric_correlation"
+	  " metric_pair_overview metric_pair_co_spike_overview metric_normalized_timeseries"
+	  " metric_lagged_corr co_spike_heatmap ",
 	  " pdf svg png " },
 };
 
-static bool is_among(const char *words, const char *word, size_t size)
+static bool is_among(const char *words, const char *word)
 {
-	char padded[NAME_MAX + 3];
+	char padded[NAME_MAX + 8];
 
-	snprintf(padded, sizeof(padded), " %.*s ", (int)size, word);
-	return !memchr(word, ' ', size) && strstr(words, padded);
+	snprintf(padded, sizeof(padded), " %s ", word);
+	return !strchr(word, ' ') && strstr(words, padded);
 }
 
 static bool is_result(const struct names *names, const char *file)
@@ -46,16 +52,21 @@ static bool is_result(const struct names *names, const char *file)
 	const char *dot = strrchr(file, '.');
 	char stem[NAME_MAX + 1];
 
-	if (!dot || !is_among(names->endings, dot + 1, strlen(dot + 1)))
+	if (!dot || strchr(file, 'M') || !is_among(names->endings, dot + 1))
 		return false;
 	snprintf(stem, sizeof(stem), "%.*s", (int)(dot - file), file);
-	if (ends_with(stem, "_bar"))
-		*strrchr(stem, '_') = '\0';
-	for (const char *gap = stem; (gap = strchr(gap, '_')); gap++) {
-		if (metric_find(gap + 1) >= 0 && is_among(names->stems, stem, gap - stem))
+	for (enum metric metric = 0; metric < NR_METRICS; metric++) {
+		const char *at = strstr(stem, metric_name(metric));
+		char pattern[NAME_MAX + 1];
+
+		if (!at)
+			continue;
+		snprintf(pattern, sizeof(pattern), "%.*sM%s", (int)(at - stem), stem,
+			 at + strlen(metric_name(metric)));
+		if (is_among(names->stems, pattern))
 			return true;
 	}
-	return is_among(names->stems, stem, strlen(stem));
+	return is_among(names->stems, stem);
 }
 
 static void close_folder(DIR **folder)

@@ -90,9 +90,11 @@ static void score_by_rank(struct series *series, size_t nr, const double *sorted
 	}
 }
 
-static void score(struct series *series, size_t nr, const double *sorted,
+static void score(struct series *series, const struct run_analysis *run, const double *sorted,
 		  const struct analysis_options *options)
 {
+	size_t nr = run->windows.nr;
+
 	if (options->method == HOT_ZSCORE)
 		score_by_zscore(series, nr, options->threshold);
 	else if (options->method == HOT_IQR)
@@ -105,6 +107,7 @@ static void score(struct series *series, size_t nr, const double *sorted,
 			series->points[i] = (struct point){ MP_MISSING, NAN };
 		else if (!(series->values[i] <= series->values[series->peak]))
 			series->peak = i;
+		series->points[i].is_hot &= run->windows.items[i].nr_rows > 0;
 		series->nr_hot += series->points[i].is_hot;
 	}
 }
@@ -130,7 +133,7 @@ int series_make(struct run_analysis *run, enum metric metric,
 	}
 	series->nr_measured = series_sort(sorted, nr);
 	series->usual = series_quantile(sorted, series->nr_measured, 0.5);
-	score(series, nr, sorted, options);
+	score(series, run, sorted, options);
 	return shares_rank(&series->entities, &run->entities, metric);
 }
 
@@ -156,16 +159,11 @@ static int add_hot_window(struct metric_analysis *found, const struct run_analys
 	const struct point *point = &run->series[found->metric].points[index];
 	const struct run_window *window = &run->windows.items[index];
 	struct hot_window *hot = vec_add(&found->hot);
-	row_vec sums = {};
-	int err;
 
 	if (!hot)
 		return -ENOMEM;
 	*hot = (struct hot_window){ run, window, found->metric, point->count, point->score };
-	err = entities_sum(&sums, window->rows, window->nr_rows);
-	err = err ?: shares_rank(&hot->shares, &sums, found->metric);
-	vec_fini(&sums);
-	return err;
+	return window_shares(&hot->shares, window, found->metric);
 }
 
 static int compare_places(const void *a, const void *b)

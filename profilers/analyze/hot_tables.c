@@ -27,6 +27,11 @@ static int compare_runs(const void *a, const void *b, void *metric)
 	return COMPARE(top_hot_score(second), top_hot_score(first)) ?: COMPARE(one, other);
 }
 
+static struct cell cell_is_estimate(const struct run_analysis *run, enum metric metric)
+{
+	return cell_bool(run->run->estimated & metric_bit(metric));
+}
+
 static void add_run_summary(struct table *table, const struct run_analysis *run, enum metric metric)
 {
 	const struct series *series = &run->series[metric];
@@ -39,7 +44,7 @@ static void add_run_summary(struct table *table, const struct run_analysis *run,
 			  cell_rounded((double)series->nr_hot / (double)series->nr_measured, 4),
 			  cell_metric(metric), cell_count(series->total),
 			  cell_count(series->points[series->peak].count),
-			  cell_rounded(top_hot_score(series), 4));
+			  cell_rounded(top_hot_score(series), 4), cell_is_estimate(run, metric));
 		return;
 	}
 	snprintf(reason, sizeof(reason), "missing_metric:%s", metric_name(metric));
@@ -59,7 +64,7 @@ static int save_runs(const struct analysis *analysis, enum metric metric)
 		return -ENOMEM;
 	table_add_columns(&table, RUN_COLUMNS
 			  "status,skip_reason,window_count,hot_window_count,hot_window_ratio,"
-			  "metric,metric_total,max_window_value,max_hot_score");
+			  "metric,metric_total,max_window_value,max_hot_score,is_estimate");
 	for (size_t i = 0; i < analysis->runs.nr; i++)
 		add_run_summary(&table, runs[i], metric);
 	if (analysis->metrics.nr == 1)

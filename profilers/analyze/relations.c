@@ -10,7 +10,7 @@
 struct paired {
 	double *values[NR_PAIRED_METRICS];
 	size_t nr; /* of the windows to correlate */
-	int max_lag;
+	int max_lag, reach;
 };
 
 /* The parts of two series that a lag sets against each other. */
@@ -25,10 +25,16 @@ static void paired_fini(struct paired *paired)
 		free(*values);
 }
 
+int lag_reach(const struct run_analysis *run, const struct analysis_options *options)
+{
+	return (int)MIN((size_t)options->max_lag, (run->windows.nr - run->ends_short) / 2);
+}
+
 static int paired_init(struct paired *paired, const struct run_analysis *run,
 		       const struct analysis_options *options)
 {
 	paired->nr = run->windows.nr - run->ends_short;
+	paired->reach = lag_reach(run, options);
 	paired->max_lag = (int)MIN((size_t)options->max_lag, paired->nr);
 	for (enum metric metric = 0; metric < NR_PAIRED_METRICS; metric++) {
 		if (!(run->paired & metric_bit(metric)))
@@ -102,7 +108,7 @@ static void find_peak(struct relation *relation, const struct paired *paired)
 {
 	double best = -1;
 
-	for (int lag = -paired->max_lag; lag <= paired->max_lag; lag++) {
+	for (int lag = -paired->reach; lag <= paired->reach; lag++) {
 		bool wins_tie = abs(lag) < abs(relation->peak_lag);
 		size_t support;
 		double r = correlate(overlap_at(paired, relation->a, relation->b, lag), &support);
@@ -203,24 +209,20 @@ int relations_find(struct run_analysis *run, const struct analysis_options *opti
 }
 
 static void list_lags_of(struct table *table, const struct paired *paired, enum metric a,
-			 enum metric b, bool with_trimmed)
+			 enum metric b)
 {
 	for (int lag = -paired->max_lag; lag <= paired->max_lag; lag++) {
 		double r = correlate(overlap_at(paired, a, b, lag), NULL);
-		double trimmed = with_trimmed ? correlate_trimmed(paired, a, b, lag) : NAN;
+		double trimmed = correlate_trimmed(paired, a, b, lag);
 
-		if (isnan(r) && isnan(trimmed))
-			continue;
-		table_add(table, cell_text(metric_name(a)), cell_text(metric_name(b)),
-			  cell_signed(lag));
-		if (with_trimmed)
-			table_add(table, cell_real(trimmed));
-		table_add(table, cell_real(r));
+		if (!isnan(r) || !isnan(trimmed))
+			table_add(table, cell_text(metric_name(a)), cell_text(metric_name(b)),
+				  cell_signed(lag), cell_real(trimmed), cell_real(r));
 	}
 }
 
-static int list_lags(struct table *table, const struct run_analysis *run,
-		     const struct analysis_options *options, bool with_trimmed)
+int relations_list_lags(struct table *table, const struct run_analysis *run,
+			const struct analysis_options *options)
 {
 	guarded(paired_fini) struct paired paired = {};
 	int err = paired_init(&paired, run, options);
@@ -228,22 +230,21 @@ static int list_lags(struct table *table, const struct run_analysis *run,
 	for (enum metric a = 0; !err && a < NR_PAIRED_METRICS; a++) {
 		for (enum metric b = a + 1; b < NR_PAIRED_METRICS; b++) {
 			if (paired.values[a] && paired.values[b])
-				list_lags_of(table, &paired, a, b, with_trimmed);
+				list_lags_of(table, &paired, a, b);
 		}
 	}
 	return err;
 }
 
-int relations_list_lags(struct table *table, const struct run_analysis *run,
-			const struct analysis_options *options)
+double *relation_lags(const struct relation *pair, const struct analysis_options *options)
 {
-	return list_lags(table, run, options, false);
-}
+	guarded(paired_fini) struct paired paired = {};
+	int err = paired_init(&paired, pair->run, options);
+	double *r = err ? NULL : calloc(2 * paired.reach + 1, sizeof(*r));
 
-int relations_list_both_lags(struct table *table, const struct run_analysis *run,
-			     const struct analysis_options *options)
-{
-	return list_lags(table, run, options, true);
+	for (int lag = -paired.reach; r && lag <= paired.reach; lag++)
+		r[paired.reach + lag] = correlate(overlap_at(&paired, pair->a, pair->b, lag), NULL);
+	return r;
 }
 
 static int compare_ranks(const void *a, const void *b)

@@ -8,13 +8,15 @@
 /* Fills in the run's paired metrics, spikes and relations. */
 int relations_find(struct run_analysis *run, const struct analysis_options *options);
 
-/* Adds a row for each pair and lag: the two names, the lag and its r. */
+/* Adds a row for each pair and lag: the two names, the lag, its trimmed r and its true r. */
 int relations_list_lags(struct table *table, const struct run_analysis *run,
 			const struct analysis_options *options);
 
-/* The same, with the trimmed r before that one. */
-int relations_list_both_lags(struct table *table, const struct run_analysis *run,
-			     const struct analysis_options *options);
+/* The r of a pair at each lag, from minus to plus its run's lag_reach(). The caller frees them. */
+double *relation_lags(const struct relation *pair, const struct analysis_options *options);
+
+/* The largest lag that may be the peak. Over the few points beyond it, chance would beat any. */
+int lag_reach(const struct run_analysis *run, const struct analysis_options *options);
 
 /* Fills in analysis->pairs. */
 int relations_summarize(struct analysis *analysis);

@@ -74,6 +74,8 @@ static void describe_findings(struct report *report)
 	start_section(report, ALL_TOPICS, "Findings");
 	vec_for_each(line, &analysis->findings)
 		add_finding(report, *line);
+	vec_for_each(note, &analysis->notes)
+		report_text(report, BLOCK_ITEM, "Note: %s", *note);
 	if (!analysis->comparison)
 		return;
 	report->topics = TOPIC_OTHER;
@@ -107,7 +109,7 @@ static void describe_overview(struct report *report)
 	vec_for_each(metric, &analysis->metrics) {
 		if (!metric->nr_runs)
 			continue;
-		table_add(&table, cell_text(metric_name(metric->metric)));
+		table_add(&table, cell_text(marked_name(analysis, metric->metric).text));
 		if (is_across_runs(analysis))
 			table_add(&table, cell_count(metric->nr_runs),
 				  cell_count(metric->nr_hot_runs));
@@ -119,6 +121,11 @@ static void describe_overview(struct report *report)
 			  cell_rounded(highest_score(analysis, metric->metric), 2));
 	}
 	report_table(report, &table);
+	if (!analysis->options.nr_named && !analysis->options.all_metrics)
+		report_text(
+			report, BLOCK_PARAGRAPH,
+			"The main metrics follow. The CSV files cover all of them, and --metric "
+			"or --all-metrics adds the others here.");
 	add_figure(report, is_across_runs(analysis) ? "metrics_overview" : "timeseries");
 }
 
@@ -141,7 +148,7 @@ static void add_hot_window(const struct report *report, struct table *table,
 		  cell_rounded(hot->score, 2));
 	add_share_cells(table, hot->shares.nr ? hot->shares.items : NULL);
 	if (ranking)
-		culprit_describe(&code, ranking->culprits.items);
+		culprit_describe(&code, ranking->functions.items);
 	if (has_code)
 		table_add(table, cell_text(ranking ? buf_string(&code) : NULL));
 }
@@ -153,7 +160,8 @@ static void describe_hot_metric(struct report *report, const struct metric_analy
 	auto_table struct table table = {};
 	bool has_code = false;
 
-	report_text(report, BLOCK_SUBSECTION, "%s: %zu hot window%s", name, metric->hot.nr,
+	report_text(report, BLOCK_SUBSECTION, "%s: %zu hot window%s",
+		    marked_name(report->analysis, metric->metric).text, metric->hot.nr,
 		    plural(metric->hot.nr));
 	add_figure(report, "window_hotspots_%s", name);
 	add_figure(report, "dataset_hotspots_%s", name);
@@ -180,7 +188,7 @@ static void describe_hot_windows(struct report *report)
 		    hot_rule(&analysis->options).text, score_caption(analysis->options.method));
 	describe_overview(report);
 	vec_for_each(metric, &analysis->metrics)
-		if (metric->hot.nr)
+		if (metric->hot.nr && is_featured(analysis, metric->metric))
 			describe_hot_metric(report, metric);
 }
 
@@ -231,7 +239,8 @@ static void describe_processes(struct report *report)
 
 		if (!run)
 			continue;
-		report_text(report, BLOCK_SUBSECTION, "%s", name);
+		report_text(report, BLOCK_SUBSECTION, "%s",
+			    marked_name(analysis, metric->metric).text);
 		add_figure(report, "hotspot_%s_bar", name);
 		add_figure(report, "window_attribution_%s", name);
 		add_figure(report, "entity_hotspots_%s", name);
@@ -356,9 +365,7 @@ static void list_metrics(struct report *report, const char *what, u64 metrics)
 {
 	auto_buf struct buf names = {};
 
-	for (int metric = 0; metric < NR_METRICS; metric++)
-		if (metrics & metric_bit(metric))
-			buf_printf(&names, "%s%s", names.size ? ", " : "", metric_name(metric));
+	put_metric_names(&names, metrics);
 	if (names.size)
 		report_text(report, BLOCK_ITEM, "%s: %s.", what, buf_string(&names));
 }
@@ -373,11 +380,9 @@ static void describe_limits(struct report *report)
 		in_some |= run->run->measured;
 		in_all &= run->run->measured;
 	}
-	start_section(report, ALL_TOPICS, "Not measured, or estimated");
+	start_section(report, ALL_TOPICS, "Limits");
 	list_metrics(report, "Not measured", ~in_some);
 	list_metrics(report, "Measured in only some of the runs", in_some & ~in_all);
-	vec_for_each(note, &analysis->notes)
-		report_text(report, BLOCK_ITEM, "Note: %s", *note);
 	vec_for_each(note, &analysis->blame->notes)
 		report_text(report, BLOCK_ITEM, "Functions: %s", *note);
 	if (analysis->comparison)

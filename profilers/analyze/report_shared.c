@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "core/output/units.h"
 #include "profilers/analyze/report_shared.h"
 
 MP_PRINTF(1, 2) static struct phrase phrase(const char *format, ...)
@@ -43,6 +44,58 @@ struct phrase window_caption(const struct run_analysis *run)
 					  phrase("Window");
 }
 
+void metric_put_amount(struct buf *out, enum metric metric, double amount)
+{
+	u64 whole = (u64)round(fmin(fabs(amount), 0x1p63));
+
+	buf_puts(out, amount < 0 ? "-" : "");
+	if (metric_is_bytes(metric)) {
+		units_put_bytes(out, whole);
+		buf_puts(out, whole >= 1000 ? "iB" : "");
+	} else if (whole < 100) {
+		buf_printf(out, "%.3g", fabs(amount));
+	} else {
+		units_put_exact(out, whole);
+	}
+}
+
+void put_metric_names(struct buf *out, u64 metrics)
+{
+	for (enum metric metric = 0, nr = 0; metric < NR_METRICS; metric++)
+		if (metrics & metric_bit(metric))
+			buf_printf(out, "%s%s", nr++ ? ", " : "", metric_name(metric));
+}
+
+u64 estimated_metrics(const struct analysis *analysis)
+{
+	u64 metrics = 0;
+
+	vec_for_each(run, &analysis->runs)
+		metrics |= run->run->estimated;
+	return metrics;
+}
+
+const char *estimate_mark(u64 estimated, enum metric metric)
+{
+	return estimated & metric_bit(metric) ? " (estimated)" : "";
+}
+
+struct phrase marked_name(const struct analysis *analysis, enum metric metric)
+{
+	return phrase("%s%s", metric_name(metric),
+		      estimate_mark(estimated_metrics(analysis), metric));
+}
+
+bool is_featured(const struct analysis *analysis, enum metric metric)
+{
+	const struct analysis_options *options = &analysis->options;
+
+	if (options->all_metrics || metric_is_telling(metric) || is_named(analysis, metric))
+		return true;
+	/* The telling ones come first, so there is none. */
+	return !options->nr_named && !metric_is_telling(analysis->metrics.items->metric);
+}
+
 void *sorted_copy(const void *items, size_t nr, size_t size,
 		  int (*compare)(const void *, const void *))
 {
@@ -74,6 +127,8 @@ struct pair_overview *pairs_by_interest(const struct analysis *analysis)
 const struct run_analysis *example_run(const struct analysis *analysis,
 				       const struct metric_analysis *metric)
 {
+	if (!is_featured(analysis, metric->metric))
+		return NULL;
 	if (metric->hot.nr)
 		return metric->hot.items[0].run;
 	if (!is_across_runs(analysis) && analysis->runs.items[0].series[metric->metric].total &&

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The phrases and the choices that the figures and the reports share. */
+/* The phrases and the choices that the findings, the figures and the reports share. */
 #ifndef MEMPROF_PROFILERS_ANALYZE_REPORT_SHARED_H
 #define MEMPROF_PROFILERS_ANALYZE_REPORT_SHARED_H
 
@@ -21,6 +21,24 @@ struct phrase task_ids(const struct share *share);
 /* "Window (0.5 s each)" */
 struct phrase window_caption(const struct run_analysis *run);
 
+/* "1,234", "0.5" or "1.50MiB" */
+void metric_put_amount(struct buf *out, enum metric metric, double amount);
+
+/* The name of each that has a bit, with commas between them. */
+void put_metric_names(struct buf *out, u64 metrics);
+
+/* A bit for each that is an estimate in some run. */
+u64 estimated_metrics(const struct analysis *analysis);
+
+/* " (estimated)" if the metric has a bit among @estimated, or "". */
+const char *estimate_mark(u64 estimated, enum metric metric);
+
+/* The metric's name, and that mark if it is an estimate in some run. */
+struct phrase marked_name(const struct analysis *analysis, enum metric metric);
+
+/* Whether it gets figures and sections: unless more were asked for, only the telling ones do. */
+bool is_featured(const struct analysis *analysis, enum metric metric);
+
 /* A copy in another order, which the caller frees; or NULL. */
 void *sorted_copy(const void *items, size_t nr, size_t size,
 		  int (*compare)(const void *, const void *));
@@ -39,7 +57,7 @@ static inline bool is_across_runs(const struct analysis *analysis)
 	return analysis->runs.nr != 1;
 }
 
-/* The run that shows a metric best: that of its hottest window, or the only one. Or NULL. */
+/* The run that shows a featured metric best: its hottest window's, or the only one. Or NULL. */
 const struct run_analysis *example_run(const struct analysis *analysis,
 				       const struct metric_analysis *metric);
 

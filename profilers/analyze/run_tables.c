@@ -104,12 +104,16 @@ static int save_entities(const struct subject *subject)
 						    append_jsonl(&jsonl, subject, "hotspot_summary");
 }
 
+static bool is_listed(const struct run_analysis *run, const struct run_window *window)
+{
+	return window->nr_rows || !tables_omit_idle(run);
+}
+
 static int save_windows(const struct subject *subject)
 {
 	struct cell type = cell_text(score_name(subject->options->method)),
 		    name = cell_text(subject->name);
 	auto_table struct table values = {}, csv = {}, jsonl = {};
-	const struct point *point = subject->series->points;
 	int err;
 
 	table_add_columns(&values, "window_id,value,metric");
@@ -119,17 +123,20 @@ static int save_windows(const struct subject *subject)
 		&jsonl,
 		"run_id,window_id,metric,value,score,score_type,is_hot,start_ns,end_ns,duration_ms");
 	vec_for_each(window, &subject->run->windows) {
+		const struct point *point =
+			&subject->series->points[window - subject->run->windows.items];
 		struct cell id = cell_count(window->id), value = cell_count(point->count);
 		struct cell start = cell_count(window->start_ns), end = cell_count(window->end_ns);
 		double duration_ms = window_duration_ms(window);
 
+		if (!is_listed(subject->run, window))
+			continue;
 		table_add(&values, id, value, name);
 		table_add(&csv, id, value, start, end, cell_real(duration_ms),
 			  cell_real(point->score), cell_bool(point->is_hot), type);
 		table_add(&jsonl, cell_run_id(subject->run), id, name, value,
 			  cell_rounded(point->score, 4), type, cell_bool(point->is_hot), start, end,
 			  cell_rounded(duration_ms, 3));
-		point++;
 	}
 	err = save_csv(&values, subject, "timeseries");
 	err = err ?: save_csv(&csv, subject, "window_hotspots");
@@ -179,6 +186,8 @@ static int save_spikes(const struct run_analysis *run, const char *folder)
 	}
 	table_add_columns(&table, "co_spike_count");
 	for (size_t i = 0; i < run->windows.nr; i++) {
+		if (!is_listed(run, &run->windows.items[i]))
+			continue;
 		table_add(&table, cell_count(run->windows.items[i].id));
 		for (enum metric metric = 0; metric < NR_PAIRED_METRICS; metric++) {
 			if (run->paired & metric_bit(metric))
@@ -215,7 +224,7 @@ static int save_lags(const struct run_analysis *run, const struct analysis_optio
 	auto_table struct table table = {};
 
 	table_add_columns(&table, "metric_a,metric_b,lag,correlation,shifted_correlation");
-	return relations_list_both_lags(&table, run, options) ?:
+	return relations_list_lags(&table, run, options) ?:
 		       table_save(&table, TABLE_CSV, "%s/metric_lagged_corr", options->output);
 }
 

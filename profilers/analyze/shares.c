@@ -104,3 +104,28 @@ int shares_rank(share_vec *shares, const row_vec *sums, enum metric metric)
 	vec_sort(shares, compare_counts);
 	return 0;
 }
+
+static void keep_holders(row_vec *sums, enum metric level, u64 value)
+{
+	vec_for_each(row, sums) {
+		if (row->has_gone && row->values[level] == value) {
+			sums->items[0] = *row;
+			sums->nr = 1;
+			return;
+		}
+		if (row->has_gone)
+			row->values[level] = MP_MISSING;
+	}
+}
+
+int window_shares(share_vec *shares, const struct run_window *window, enum metric metric)
+{
+	row_vec sums = {};
+	int err = entities_sum(&sums, window->rows, window->nr_rows);
+
+	if (metric_is_level(metric))
+		keep_holders(&sums, metric, run_window_value(window, metric));
+	err = err ?: shares_rank(shares, &sums, metric);
+	vec_fini(&sums);
+	return err;
+}

@@ -14,6 +14,9 @@ const struct run_row *entities_find(const row_vec *sums, const struct share *sha
 /* Appends the entities that have the metric, most first. A level is a whole process's. */
 int shares_rank(share_vec *shares, const row_vec *sums, enum metric metric);
 
+/* The same of a window. Of a level, it has those that run_window_value() counts. */
+int window_shares(share_vec *shares, const struct run_window *window, enum metric metric);
+
 int share_compare_entities(const struct share *a, const struct share *b);
 
 #endif

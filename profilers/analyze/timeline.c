@@ -4,9 +4,6 @@
 #include "profilers/analyze/shares.h"
 #include "profilers/analyze/timeline.h"
 
-/* Three weeks of seconds. */
-#define MAX_IDLE_WINDOWS 2000000
-
 /* Of its full length. Every count is low in a short window, which would make them all correlate. */
 #define SHORT_WINDOW 0.9
 
@@ -33,21 +30,20 @@ static u64 origin_of(const struct recorded_run *recorded)
 	return first->start_ns - first->id * length_ns(recorded);
 }
 
-/* Adds the windows from @id up to @end_id, in which nothing happened. The first begins at
- * @start_ns. */
-static int add_idle(struct run_analysis *run, u64 id, u64 end_id, u64 start_ns)
+/* Adds the windows from @id, which begins at @start_ns, up to @end_id. */
+static int add_idle(struct run_analysis *run, u64 id, u64 end_id, u64 start_ns, size_t room)
 {
 	u64 step_ns = length_ns(run->run);
 	bool is_timed = step_ns && start_ns != MP_MISSING;
 	int err = 0;
 
-	if (end_id - id > MAX_IDLE_WINDOWS ||
-	    run->windows.nr + (end_id - id) > MAX_IDLE_WINDOWS + run->run->windows.nr)
-		return mp_error(
-			E2BIG,
-			"%s/window_metrics.jsonl lacks more than %d windows before window_id %" PRIu64
-			"; if that line is damaged, remove it",
-			run->run->folder, MAX_IDLE_WINDOWS, end_id);
+	if (end_id - id > room - run->nr_idle)
+		return mp_error(E2BIG,
+				"%s/" RUN_WINDOWS_FILE " has a gap before window_id %" PRIu64
+				" that makes over %d idle windows in all; analyze fewer runs or "
+				"the lines on one side of it, or if that line is damaged remove it",
+				run->run->folder, end_id, MAX_IDLE_WINDOWS);
+	run->nr_idle += end_id - id;
 	for (; !err && id < end_id; id++, start_ns += step_ns) {
 
 		err = vec_push(&run->windows,
@@ -58,7 +54,7 @@ static int add_idle(struct run_analysis *run, u64 id, u64 end_id, u64 start_ns)
 }
 
 /* ebpf-mem-profiler's analysis leaves out a window without rows, so its runs keep their gaps. */
-static int list_windows(struct run_analysis *run, struct run_window first, u64 last_id)
+static int list_windows(struct run_analysis *run, struct run_window first, u64 last_id, size_t room)
 {
 	const struct recorded_run *recorded = run->run;
 	bool spans_run = is_system_wide(recorded);
@@ -68,15 +64,16 @@ static int list_windows(struct run_analysis *run, struct run_window first, u64 l
 
 	vec_for_each(window, &recorded->windows) {
 		if (recorded->is_ours)
-			err = err ?: add_idle(run, next_id, window->id, next_ns);
+			err = err ?: add_idle(run, next_id, window->id, next_ns, room);
 		err = err ?: vec_push(&run->windows, *window);
 		next_id = window->id + 1;
 		next_ns = window->end_ns;
 	}
-	return !err && spans_run ? add_idle(run, next_id, last_id + 1, next_ns) : err;
+	return !err && spans_run ? add_idle(run, next_id, last_id + 1, next_ns, room) : err;
 }
 
-int run_analysis_init(struct run_analysis *run, struct recorded_run *recorded, u64 pid)
+int run_analysis_init(struct run_analysis *run, struct recorded_run *recorded, u64 pid,
+		      size_t *idle_room)
 {
 	struct run_window first;
 	u64 last_id;
@@ -85,6 +82,7 @@ int run_analysis_init(struct run_analysis *run, struct recorded_run *recorded, u
 	*run = (struct run_analysis){ recorded, recorded->target_comm, .origin_ns = MP_MISSING };
 	if (!recorded->windows.nr)
 		return 0;
+	*idle_room += recorded->windows.nr;
 	run->origin_ns = origin_of(recorded);
 	first = recorded->windows.items[0];
 	last_id = recorded->windows.items[recorded->windows.nr - 1].id;
@@ -93,7 +91,8 @@ int run_analysis_init(struct run_analysis *run, struct recorded_run *recorded, u
 		return err;
 	if (!*run->target_comm && (!is_system_wide(recorded) || pid != MP_MISSING))
 		run->target_comm = recorded->rows.items[0].comm;
-	err = list_windows(run, first, last_id);
+	err = list_windows(run, first, last_id, *idle_room);
+	*idle_room -= run->nr_idle;
 	err = err ?: entities_sum(&run->entities, recorded->rows.items, recorded->rows.nr);
 	if (err)
 		return err;

@@ -164,6 +164,42 @@ def test_noise_does_not_stand_out(desk):
     assert desk.columns("dataset_hotspots_minor_faults.csv", "window_id") == ["20"]
 
 
+def test_a_program_s_start_is_no_finding_unless_it_is_large(desk):
+    desk.record(rows_of(minor_faults=burst(0, 0, 900), mmap_bytes=burst(0, 0, 9 << 20)),
+                target_program="./app", **OURS)
+    lines = desk.run("in").out.splitlines()
+    assert lines[1] == "No window stands out after the program's start." and len(lines) == 4
+    desk.record(rows_of(minor_faults=burst(0, 0, 9000)), "big", target_program="./app", **OURS)
+    assert desk.run("big").out.splitlines()[1].startswith("minor_faults: 9,000 in window 0")
+
+
+def test_a_burst_across_two_windows_is_told_once(desk):
+    desk.record(rows_of(minor_faults=[0] * 9 + [4000, 5000] + [0] * 9,
+                        mmap_bytes=burst(9, 0, 9 << 20, 20)))
+    assert desk.run("in").out.splitlines()[3:] == [
+        "  also hot: window 9 (4,000)", "Also high: mmap_bytes (9.00MiB in window 9)"]
+
+
+def test_workers_of_one_name_are_told_together(desk):
+    desk.record(rows_of(1, "master", minor_faults=burst(4, 1, 2000)) + [
+        row for pid in range(2, 10) for row in rows_of(pid, minor_faults=burst(4, 1, 1000))])
+    assert "  80% by 8 processes named app (10% by pid 2)\n" in desk.run("in").out
+
+
+def test_processes_that_have_gone_do_not_add_up_to_a_peak(desk):
+    gone = {"exited": [True], "rss_approximate": [True]}
+    desk.record(rows_of(1, "sh", rss_bytes=[1 << 20]) + [
+        row for pid in range(2, 9) for row in rows_of(pid, rss_bytes=[pid << 20], **gone)])
+    assert desk.run("in").out.splitlines()[1:] == [
+        "rss_bytes: peaks at 8.00MiB in window 0 (0.0 to 1.0 s)",
+        "  100% of the peak by app (pid 8)"]
+
+
+def test_a_peak_between_two_readings_is_told(desk):
+    desk.record(rows_of(rss_bytes=[1 << 20] * 2, rss_peak_bytes=[1 << 20, 90 << 20]))
+    assert "one process has at some time held 90.0MiB" in desk.run("in").out
+
+
 def test_threads_share_their_counts_but_not_their_process_s_memory(desk):
     desk.record([{**row, "tid": tid} for tid, peak in [(7, 1000), (9, 3000)]
                  for row in rows_of(minor_faults=burst(2, peak=peak), rss_bytes=burst(3, 10, 90))])
@@ -204,6 +240,13 @@ def test_a_lag_is_found(desk, lag, finding):
     assert desk.columns("metric_lagged_corr.csv", "lag") == ["-1", "0", "1"]
 
 
+def test_a_large_max_lag_does_not_hide_the_true_one(desk):
+    values = noise(1, 32)
+    desk.record(rows_of(llc_load_misses=values[:30], minor_faults=[
+        value + other // 4 for value, other in zip(values[2:], noise(2))]))
+    assert "llc_load_misses trails minor_faults by 2 windows" in desk.run("in --max-lag 40").out
+
+
 @pytest.mark.parametrize("a, b", [
     ([1, 5, 2, 8, 3, 3, 9], [4, 1, 1, 7, 9, 2, 5]),
     (burst(20, windows=60), burst(23, windows=60)),
@@ -240,10 +283,15 @@ def test_one_process_of_a_system_wide_run_is_idle_where_it_has_no_row(desk):
     assert "5,000 in window 4 (4.0 to 5.0 s), where the usual is 0" in desk.analyze("-p 7").out
 
 
-def test_a_huge_gap_is_refused(desk):
+def test_a_long_gap_gives_no_long_tables_and_a_huge_one_is_refused(desk):
     first, last = rows_of(minor_faults=[1, 2])
-    desk.record([first, {**last, "window_id": 10**15}], **OURS)
-    assert f"window_id {10**15}" in desk.analyze(status=1).err
+    desk.record([first, {**last, "window_id": 5000}], **OURS)
+    assert "most windows are idle" in desk.analyze("--hotspot-method top_pct").err
+    for name in "timeseries_minor_faults", "dataset_hotspots_minor_faults", "co_spike_windows":
+        assert set(desk.columns(f"{name}.csv", "window_id")) == {"0", "5000"}
+    for run_id in "r2", "r3":
+        desk.record([first, {**last, "window_id": 300000}], run_id=run_id, **OURS)
+    assert "gap before window_id 300000" in desk.analyze(status=1).err
 
 
 def test_a_short_last_window_makes_no_correlation(desk):
@@ -271,6 +319,8 @@ def test_what_limits_the_results_is_said(desk):
     assert "record with --emit-events" in result.out
     for words in ("fewer than 6 windows", "records were lost", "estimates", "some windows"):
         assert words in result.err
+    assert desk.columns("run_hotspot_summary.csv", "is_estimate") == ["True"]
+    assert "| llc_load_misses (estimated) | 9,300 |" in desk.files("out")["report.md"].decode()
     assert desk.columns("window_hotspots.jsonl", "value score")[1:4] == [
         "100 -0.5", "None None", "9000 1.5"]
 
@@ -278,16 +328,19 @@ def test_what_limits_the_results_is_said(desk):
 @pytest.mark.parametrize("rows", [
     [], rows_of(minor_faults=[5], mmap_calls=[1]), rows_of(minor_faults=[0] * 8),
     rows_of(minor_faults=[5] * 8, mmap_calls=[1] * 8), rows_of(minor_faults=[None] * 8),
-    [{"window_id": n, "pid": 1, "minor_faults": n * n, "mmap_calls": n} for n in range(8)]],
-    ids=["empty", "one window", "zeros", "constant", "null", "no times"])
+    [{"window_id": 2**63 + n, "minor_faults": 2**58 * (n == 4), "mmap_calls": n}
+     for n in range(8)]],
+    ids=["empty", "one window", "zeros", "constant", "null", "huge, without times or pids"])
 def test_degenerate_runs_give_no_nan(desk, rows):
     desk.record(rows)
-    for options in ("--figures svg", "--all-metrics --hotspot-method iqr",
+    for options in ("--figures svg --all-metrics", "--hotspot-method iqr",
                     "--hotspot-method top_pct"):
         result = desk.analyze(options)
         assert result.out.startswith(f"in: {len(rows)} window")
-        for name, text in {"": result.out.encode(), **desk.files("out")}.items():
-            assert not re.search(rb"\b(nan|inf|infinity)\b", text, re.I), name
+        # The page is large, and has only what the figures and report.md have.
+        files = [path for path in desk.folder.glob("out/**/*.*") if path.suffix != ".html"]
+        for text in [result.out, *(path.read_text() for path in files)]:
+            assert not re.search(r"\b(nan|inf|infinity)\b", text.lower()), text
 
 
 def test_a_run_without_the_metric_is_skipped_and_not_zero(desk):
@@ -335,10 +388,12 @@ def test_a_second_analysis_leaves_nothing_of_the_first(desk):
     desk.record(rows_of(minor_faults=burst(2), mmap_calls=burst(3)), "in/a")
     desk.record(rows_of(minor_faults=burst(2), mmap_calls=burst(3)), "in/b")
     desk.run("in/a -o out --figures svg --baseline --compare in/b")
-    (desk.folder / "out" / "notes.csv").write_text("mine")
+    mine = {"timeseries.csv", "hotspot_M.csv", "report_minor_faults.md", "attribution_report.html"}
+    for name in mine:
+        (desk.folder / "out" / name).write_text("mine")
     desk.analyze("--metric mmap_calls")
     desk.run("in -o fresh --figures none --metric mmap_calls")
-    assert set(desk.files("out")) == {"notes.csv", *desk.files("fresh")}
+    assert set(desk.files("out")) == {*mine, *desk.files("fresh")}
     assert not list(desk.folder.glob("out/figures/*"))
     desk.run("in -o out --figures svg")
     desk.analyze()
@@ -363,6 +418,6 @@ def test_the_output_destroys_nothing_else(desk):
     ("in --hotspot-method z", "zscore, iqr or top_pct"), ("in --max-lag 1.5", "whole number"),
     ("in --hotspot-threshold nan", "takes a number"), ("in --baseline", "add -o"),
     ("in --hotspot-method top_pct --hotspot-threshold 101", "from 0 to 100"),
-    ("in --fail-above 5", "add --compare")])
+    ("in --fail-above 5", "add --compare"), ("in --compare in --run in", "a folder of its own")])
 def test_usage_errors(desk, arguments, message):
     assert message in desk.run(arguments, 2).err

@@ -76,6 +76,13 @@ def test_a_named_metric_that_the_old_runs_lack_fails_the_gate(sanitized, tmp_pat
     assert "not measured in both sets: cycles" in result.err
 
 
+def test_the_parts_of_a_metric_that_changed_get_no_lines(sanitized, tmp_path):
+    save_runs(tmp_path / "old", [{"minor_faults": 100, "anon_faults": 50}] * 2)
+    save_runs(tmp_path / "new", [{"minor_faults": 200, "anon_faults": 150}] * 2)
+    lines = compare(sanitized, tmp_path)[0].out.splitlines()
+    assert "minor_faults rose" in lines[1] and "1 metric changed as well" in lines[2]
+
+
 def test_noise_in_many_programs_does_not_fail_the_gate(sanitized, tmp_path):
     noise = random.Random(1)
     for side in "old", "new":

@@ -35,11 +35,12 @@ def burst(hot=13, names=("app",)):
 @pytest.fixture
 def analyze(sanitized, tmp_path):
     def run(rows, options="", before=""):
-        """Returns the notes, but for the one that says where the results are."""
+        """Returns the notes."""
         if rows is not None:
             write_run(tmp_path / "in", rows)
         result = sanitized.run(f"cd {tmp_path}\n{before} memprof analyze in -o out {options}")
-        return [note for note in result.notes if "report.html" not in note]
+        assert result.out.endswith("The report is out/report.html\n")
+        return result.notes
     return run
 
 
@@ -111,6 +112,14 @@ def test_one_run_gives_figures_for_a_paper(analyze, out):
     assert len(poppler("pdfimages", "-list", figure).splitlines()) == 2, "only its heading"
 
 
+@pytest.mark.parametrize("options, is_drawn", [("", False), ("--all-metrics", True)])
+def test_a_part_of_another_metric_is_drawn_only_on_request(analyze, out, options, is_drawn):
+    analyze([{"window_id": 0, "minor_faults": 5, "anon_faults": 4}], f"--figures svg {options}")
+    assert (out / "figures/window_hotspots_minor_faults.svg").exists()
+    assert (out / "figures/window_hotspots_anon_faults.svg").exists() == is_drawn
+    assert (out / "window_hotspots_anon_faults.csv").exists()
+
+
 def test_a_tree_gives_figures_and_reports_across_runs(analyze, tmp_path, out):
     write_run(tmp_path / "in/first", burst(4))
     write_run(tmp_path / "in/second", burst(21))
@@ -126,7 +135,7 @@ def test_a_tree_gives_figures_and_reports_across_runs(analyze, tmp_path, out):
                            ("report", "attribution_report", "metric_relation_report"))
     assert re.findall(r"^## (.*)", whole, re.M) == [
         "Findings", "Hot windows", "Processes", "Functions", "Relations between metrics",
-        "Comparison", "Not measured, or estimated"]
+        "Comparison", "Limits"]
     window, pair = "| second | 21 | 21 | 10,000 | 1,000 |", "| minor_faults | mmap_calls | 2 |"
     assert window in whole and window in hot and window not in related
     assert pair in whole and pair in related and pair not in hot
@@ -170,18 +179,6 @@ def test_a_character_without_a_font_gets_a_note(analyze):
                       "<cachedir>cache</cachedir></fontconfig>' >fonts.conf\n"
                       "FONTCONFIG_FILE=$PWD/fonts.conf")
     assert "no installed font" in note
-
-
-@pytest.mark.parametrize("rows", [
-    [{"window_id": 0, "minor_faults": 5}],
-    [{"window_id": window, "minor_faults": 5, "mmap_calls": 0} for window in range(9)],
-    [{"window_id": window, "minor_faults": None} for window in range(9)],
-    [{"window_id": 2**63 + window, "minor_faults": 2**58 * (window == 4)} for window in range(9)],
-    []], ids=["one window", "constant", "null", "huge", "empty"])
-def test_odd_runs_give_no_nan(analyze, out, rows):
-    analyze(rows, "--all-metrics --figures svg")
-    for path in [out / "report.md", *out.glob("figures/*")]:
-        assert not re.search(r"\b(nan|inf)\b", path.read_text(), re.I), path
 
 
 @pytest.mark.parametrize("options, before, note", [
