@@ -84,9 +84,9 @@ static int parse_method(struct analysis_options *options, const struct analyze *
 	err = parse_number("hotspot-threshold", typed->threshold, method == HOT_TOP_PCT ? 100 : 1e6,
 			   &options->threshold);
 	options->spike_zscore = method == HOT_ZSCORE ? options->threshold : thresholds[HOT_ZSCORE];
-	return err   ?:
-		       parse_number("spike-zscore", typed->spike_zscore, 1e6,
-				    &options->spike_zscore);
+	if (err)
+		return err;
+	return parse_number("spike-zscore", typed->spike_zscore, 1e6, &options->spike_zscore);
 }
 
 static int parse_max_lag(struct analysis_options *options, const struct analyze *typed)
@@ -173,15 +173,13 @@ static int find_code(struct blame *blame, const struct analysis *analysis)
 
 	vec_for_each(found, &analysis->metrics) {
 		vec_for_each(run, &analysis->runs) {
-			if (run->series[found->metric].points)
-				err = err   ?:
-					      blame_ask(blame, run->run, found->metric,
-							BLAME_WHOLE_RUN);
+			if (!err && run->series[found->metric].points)
+				err = blame_ask(blame, run->run, found->metric, BLAME_WHOLE_RUN);
 		}
-		vec_for_each(hot, &found->hot)
-			err = err   ?:
-				      blame_ask(blame, hot->run->run, found->metric,
-						hot->window->id);
+		vec_for_each(hot, &found->hot) {
+			if (!err)
+				err = blame_ask(blame, hot->run->run, hot->metric, hot->window->id);
+		}
 	}
 	return err ?: blame_scan(blame);
 }

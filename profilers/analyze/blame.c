@@ -6,7 +6,7 @@
 #include "profilers/analyze/code_map.h"
 
 enum {
-	MAX_NOTES = 20
+	MAX_LIKE_NOTES = 3
 };
 
 void blame_fini(struct blame *blame)
@@ -19,6 +19,7 @@ void blame_fini(struct blame *blame)
 	strings_fini(&blame->notes);
 	interns_fini(&blame->texts);
 	map_fini(&blame->index, NULL);
+	map_fini(&blame->nr_noted, NULL);
 }
 
 static u64 ranking_key(const struct recorded_run *run, enum metric metric, u64 window_id)
@@ -60,9 +61,10 @@ const struct blame_ranking *blame_get(const struct blame *blame, const struct re
 void blame_note(struct blame *blame, const char *format, ...)
 {
 	auto_buf struct buf text = {};
+	size_t nr = (size_t)map_get(&blame->nr_noted, (uintptr_t)format);
 	va_list args;
 
-	if (blame->notes.nr > MAX_NOTES)
+	if (nr > MAX_LIKE_NOTES)
 		return;
 	va_start(args, format);
 	buf_vprintf(&text, format, args);
@@ -71,11 +73,9 @@ void blame_note(struct blame *blame, const char *format, ...)
 		if (strcmp(*note, buf_string(&text)) == 0)
 			return;
 	}
-	if (blame->notes.nr == MAX_NOTES) {
-		text.size = 0;
-		buf_puts(&text,
-			 "further notes on code are left out; analyze one run to see its own");
-	}
+	if (nr == MAX_LIKE_NOTES)
+		buf_puts(&text, " (any further notes of this kind are left out)");
+	(void)map_put(&blame->nr_noted, (uintptr_t)format, (void *)(nr + 1));
 	mp_note("%s", buf_string(&text));
 	(void)strings_addf(&blame->notes, "%s", buf_string(&text));
 }

@@ -43,7 +43,8 @@ struct blame {
 	VEC(struct blame_ranking) rankings;
 	string_vec notes; /* what limits the results; raw text, for reports */
 	struct interns texts;
-	struct map index; /* of the rankings */
+	struct map nr_noted; /* by a note's format */
+	struct map index;    /* of the rankings */
 };
 
 #define auto_blame guarded(blame_fini)

@@ -104,9 +104,11 @@ static const struct run_window *window_at(const struct recorded_run *run, u64 ti
 	return low && time_ns < windows[low - 1].end_ns ? &windows[low - 1] : NULL;
 }
 
-static int add_to_tally(struct scan *scan, ssize_t index, const struct blame_event *event,
-			struct site *site, u64 weight)
+static int add_to_tally(struct scan *scan, const struct recorded_run *run, u64 window_id,
+			const struct blame_event *event, struct site *site,
+			const struct event_part *part)
 {
+	ssize_t index = blame_index(scan->blame, run, part->metric, window_id);
 	struct tally *tally;
 
 	if (index < 0)
@@ -118,7 +120,7 @@ static int add_to_tally(struct scan *scan, ssize_t index, const struct blame_eve
 					 intern_string(&scan->blame->texts, event->comm), site };
 	if (!tally || !tally->comm)
 		return -ENOMEM;
-	tally->count += weight;
+	tally->count += part->weight;
 	tally->nr_events++;
 	return 0;
 }
@@ -168,15 +170,10 @@ static int take_event(void *context, const struct jsonl_line *line)
 
 	window = window_at(run->run, event.time_ns);
 	for (struct event_part *part = event.parts; part < event.parts + event.nr_parts; part++) {
-		err = err   ?:
-			      add_to_tally(
-				      scan,
-				      blame_index(blame, run->run, part->metric, BLAME_WHOLE_RUN),
-				      &event, site, part->weight);
+		if (!err)
+			err = add_to_tally(scan, run->run, BLAME_WHOLE_RUN, &event, site, part);
 		if (!err && window)
-			err = add_to_tally(scan,
-					   blame_index(blame, run->run, part->metric, window->id),
-					   &event, site, part->weight);
+			err = add_to_tally(scan, run->run, window->id, &event, site, part);
 	}
 	return err;
 }

@@ -70,12 +70,17 @@ static bool is_start(struct moment moment)
 	return !window_of(moment)->id && *moment.run->run->target_program;
 }
 
-static bool is_notable(struct moment moment)
+static bool stands_out(struct moment moment, double factor)
 {
 	double value = value_of(moment), usual = series_of(moment)->usual;
-	double least = least_notable(moment.metric) * (is_start(moment) ? START_FACTOR : 1);
 
-	return value >= NOTABLE_RATIO * usual && value - usual >= least;
+	return value >= NOTABLE_RATIO * usual &&
+	       value - usual >= factor * least_notable(moment.metric);
+}
+
+static bool is_notable(struct moment moment)
+{
+	return stands_out(moment, is_start(moment) ? START_FACTOR : 1);
 }
 
 /* The best of the hot windows that are notable, or else the highest window of all. */
@@ -182,7 +187,7 @@ static void tell_other_windows(struct teller *teller, const struct metric_analys
 		return;
 	}
 	vec_for_each(hot, &found->hot) {
-		if (hot->window == window_of(moment) || !is_notable(moment_of(hot)) ||
+		if (hot->window == window_of(moment) || !stands_out(moment_of(hot), 1) ||
 		    nr++ >= MAX_OTHER_WINDOWS)
 			continue;
 		buf_printf(&teller->line, "%s window %" PRIu64 " (",

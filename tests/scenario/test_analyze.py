@@ -173,6 +173,11 @@ def test_a_program_s_start_is_no_finding_unless_it_is_large(desk):
     assert desk.run("big").out.splitlines()[1].startswith("minor_faults: 9,000 in window 0")
 
 
+def test_a_hot_start_is_listed_beside_a_later_burst(desk):
+    desk.record(rows_of(minor_faults=[900] + burst(9, 0, 800, 19)), target_program="app", **OURS)
+    assert re.search(r"800 in window 10 .*also hot: window 0 \(900\)", desk.run("in").out, re.S)
+
+
 def test_a_burst_across_two_windows_is_told_once(desk):
     desk.record(rows_of(minor_faults=[0] * 9 + [4000, 5000] + [0] * 9,
                         mmap_bytes=burst(9, 0, 9 << 20, 20)))

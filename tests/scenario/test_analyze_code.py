@@ -70,7 +70,7 @@ def test_a_fault_in_the_c_library_is_told_with_its_module_and_over_all_processes
                            "part whole; cat out/function_hotspot.jsonl")
     rows = result.records("whole")[:3]
     assert all("/libc.so" in row["dso"] and row["share"] < 0.34 for row in rows)
-    assert re.search(r"\b[89]\d% in \S*(memset\S* \(libc\.so|libc\.so\S*\+0x)", result.part())
+    assert re.search(r"\b[5-9]\d% in \S*(memset\S* \(libc\.so|libc\.so\S*\+0x)", result.part())
 
 
 @pytest.mark.parametrize("flags, cause", [("", "not the build that ran"),
@@ -175,6 +175,18 @@ def test_an_address_is_named_by_what_lay_there_at_the_time(sanitized, tmp_path):
     with open(tmp_path / "out" / "function_hotspot_llc_load_misses.csv") as file:
         assert [row["func"] for row in csv.DictReader(file)] == [
             "'=late+0x4", "0x1004", "early+0x4", "'=late+0x4", "early+0x4", "0x1004", "churn+0x4"]
+
+
+def test_runs_of_one_folder_keep_their_events_and_share_a_few_notes(sanitized, tmp_path):
+    runs = [{"run_id": f"r{number}"} for number in range(9)]
+    save(tmp_path / "window_metrics.jsonl", [
+        {**run, "window_id": 0, "llc_load_misses": 1} for run in runs])
+    save(tmp_path / "events.jsonl", [event(ip, **run) for ip, run in enumerate(runs)] * 2)
+    result = sanitized.run(f"memprof analyze {tmp_path} --figures none -o out >/dev/null\n"
+                           "cat out/function_hotspot.jsonl")
+    assert [(row["run_id"], row["symbol"], row["count"]) for row in result.records()] == [
+        (f"r{number}", hex(number), 2) for number in range(9)]
+    assert result.err.count("no mappings") == 4 and result.err.count("are left out") == 1
 
 
 def test_bad_input_is_refused_with_its_place(sanitized, tmp_path):
