@@ -5,6 +5,7 @@
  */
 #include <linux/audit.h>
 #include <linux/prctl.h>
+#include <stdarg.h>
 #include <sys/socket.h>
 
 #include "plugins/heap/invitation.h"
@@ -65,8 +66,7 @@ static enum heap_sandbox judge(const struct sock_fprog *filter)
 }
 
 /* @filter is NULL for strict mode. */
-static __attribute__((noinline)) long shut_in(const struct sock_fprog *filter, long number, long a,
-					      long b, long c)
+static long shut_in(const struct sock_fprog *filter, long number, long a, long b, long c)
 {
 	enum heap_sandbox sandbox = filter ? judge(filter) : SANDBOX_NO_RECORDING;
 	long result;
@@ -84,16 +84,9 @@ static __attribute__((noinline)) long shut_in(const struct sock_fprog *filter, l
 	return result;
 }
 
-/*
- * Not variadic, so that other calls are passed on by a jump, and leave no frame behind for a
- * vfork() or a clone() to return through.
- */
-EXPORT long own_syscall(long number, long a, long b, long c, long d, long e,
-			long f) __asm__("syscall");
-EXPORT int own_prctl(int option, long a, long b, long c, long d) __asm__("prctl");
-
 /* Libraries ask what the kernel has with calls that are bound to fail: no filter, or bad flags. */
-long own_syscall(long number, long a, long b, long c, long d, long e, long f)
+static __attribute__((noinline)) long prctl_or_seccomp(long number, long a, long b, long c, long d,
+						       long e)
 {
 	bool is_prctl = number == SYS_prctl && (int)a == PR_SET_SECCOMP;
 
@@ -105,10 +98,47 @@ long own_syscall(long number, long a, long b, long c, long d, long e, long f)
 	if (c && ((is_prctl && b == SECCOMP_MODE_FILTER) ||
 		  (number == SYS_seccomp && (int)a == SECCOMP_SET_MODE_FILTER)))
 		return shut_in((const struct sock_fprog *)c, number, a, b, c);
-	return next.syscall(number, a, b, c, d, e, f);
+	return next.syscall(number, a, b, c, d, e, 0L);
+}
+
+/* Variadic, so that it works on a copy of its arguments. */
+static long first_syscall(long number, ...)
+{
+	long a[6];
+	va_list args;
+
+	va_start(args, number);
+	for (int i = 0; i < 6; i++)
+		a[i] = va_arg(args, long);
+	va_end(args);
+	find_next();
+	return next.syscall(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+}
+
+/*
+ * On x86-64 the last argument is on the caller's stack, and as a rule no argument but one of its
+ * variables, which other threads may be changing. Had it a name, the compiler would write it back.
+ */
+#ifdef __x86_64__
+#define IF_IN_REGISTER(last)
+#else
+#define IF_IN_REGISTER(last) , last /* NOLINT(bugprone-macro-parentheses) */
+#endif
+
+EXPORT long own_syscall(long number, long a, long b, long c, long d,
+			long e IF_IN_REGISTER(long f)) __asm__("syscall");
+EXPORT int own_prctl(int option, long a, long b, long c, long d) __asm__("prctl");
+
+/* Other calls go on by a jump: the stack stays as it is, and vfork() has no frame to return
+ * through. */
+long own_syscall(long number, long a, long b, long c, long d, long e IF_IN_REGISTER(long f))
+{
+	if (unlikely(number == SYS_prctl || number == SYS_seccomp))
+		return prctl_or_seccomp(number, a, b, c, d, e);
+	return (next.syscall ?: first_syscall)(number, a, b, c, d, e IF_IN_REGISTER(f));
 }
 
 int own_prctl(int option, long a, long b, long c, long d)
 {
-	return (int)own_syscall(SYS_prctl, option, a, b, c, d, 0);
+	return (int)prctl_or_seccomp(SYS_prctl, option, a, b, c, d);
 }

@@ -4,10 +4,12 @@
  * more from a deep stack. Then it starts a child, which leaks 10,000 or becomes PROGRAM.
  */
 #include <linux/filter.h>
+#include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -49,9 +51,35 @@ static int forbid(const char *name)
 				       syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter));
 }
 
+/* With the caller's own part of the stack read-only, since syscall() has no business writing there.
+ */
+static long call_below_read_only_page(long number)
+{
+#ifdef __x86_64__
+	static char stack[17][4096] __attribute__((aligned(4096)));
+	char *top = stack[16];
+	long result;
+
+	mprotect(top, sizeof(*stack), PROT_READ);
+	asm volatile("xchg %%rbx, %%rsp; call syscall@PLT; xchg %%rbx, %%rsp"
+		     : "=a"(result), "+b"(top), "+D"(number)
+		     :
+		     : "rcx", "rdx", "rsi", "r8", "r9", "r10", "r11", "memory");
+	return result;
+#else
+	return syscall(number);
+#endif
+}
+
 int main(int argc, char **argv)
 {
 	int status;
+
+	/* The futex calls differ in their last argument alone. */
+	if (call_below_read_only_page(SYS_getpid) != getpid() ||
+	    syscall(SYS_futex, &status, FUTEX_WAKE_BITSET, 1, NULL, NULL, 0) != -1 ||
+	    syscall(SYS_futex, &status, FUTEX_WAKE_BITSET, 1, NULL, NULL, 1) != 0)
+		return 3;
 
 	leak(100, 0);
 	if (!strcmp(argv[1], "strict")) {
