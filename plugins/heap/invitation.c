@@ -7,22 +7,26 @@
 static struct invitation invitation;
 static bool is_withdrawn;
 
-/* Not getenv(), which a program may replace, as bash does. */
+/* Not getenv(), which a program may replace, as bash does; nor setenv(), which allocates. */
+static char *find_value(void)
+{
+	for (char **entry = environ; entry && *entry; entry++) {
+		if (strncmp(*entry, HEAP_VARIABLE "=", sizeof(HEAP_VARIABLE)) == 0)
+			return *entry + sizeof(HEAP_VARIABLE);
+	}
+	return NULL;
+}
+
 static void read_environment(void)
 {
 	uint64_t *fields[] = {
 		&invitation.version, &invitation.name,	       &invitation.secret,
 		&invitation.uid,     &invitation.sample_bytes, &invitation.nr_filters
 	};
+	char *at = find_value();
 
-	for (char **entry = environ; !invitation.version && entry && *entry; entry++) {
-		char *at = *entry + strlen(HEAP_VARIABLE);
-
-		if (strncmp(*entry, HEAP_VARIABLE "=", sizeof(HEAP_VARIABLE)) != 0)
-			continue;
-		for (size_t i = 0; *at && i < sizeof(fields) / sizeof(*fields); i++)
-			*fields[i] = strtoull(at + 1, &at, 16);
-	}
+	for (size_t i = 0; at && *at && i < sizeof(fields) / sizeof(*fields); i++)
+		*fields[i] = strtoull(at + (*at == ','), &at, 16);
 }
 
 const struct invitation *invitation_get(void)
@@ -30,29 +34,30 @@ const struct invitation *invitation_get(void)
 	if (!invitation.version && !is_withdrawn) {
 		read_environment();
 		/* A filter from before exec() cannot be read. */
-		is_withdrawn = invitation.version != HEAP_PROTOCOL_VERSION ||
-			       count_seccomp_filters() > invitation.nr_filters;
+		if (invitation.version != HEAP_PROTOCOL_VERSION ||
+		    count_seccomp_filters() > invitation.nr_filters)
+			invitation_withdraw();
 	}
 	return is_withdrawn ? NULL : &invitation;
 }
 
 void invitation_withdraw(void)
 {
+	char *version = find_value();
+
 	is_withdrawn = true;
+	/* The programs that it starts may have no /proc in which to count their filters. */
+	if (version && *version)
+		*version = '0';
 }
 
 void invitation_trust_filter(void)
 {
 	static const char digits[] = "0123456789abcdef";
+	char *value = is_withdrawn ? NULL : find_value();
+	char *field = value ? strrchr(value, ',') : NULL;
 	uint64_t count = ++invitation.nr_filters;
-	size_t size = sizeof(HEAP_VARIABLE);
 
-	/* In place, since setenv() allocates. */
-	for (char **entry = environ; !is_withdrawn && entry && *entry; entry++) {
-		char *field =
-			strncmp(*entry, HEAP_VARIABLE "=", size) ? NULL : strrchr(*entry, ',');
-
-		for (size_t i = field ? strlen(field) - 1 : 0; i; i--, count /= 16)
-			field[i] = digits[count % 16];
-	}
+	for (size_t i = field ? strlen(field) - 1 : 0; i; i--, count /= 16)
+		field[i] = digits[count % 16];
 }

@@ -14,7 +14,7 @@ struct invitation {
 /* NULL if there is none, or if a sandbox might not let this process connect. */
 const struct invitation *invitation_get(void);
 
-/* For this process's children. */
+/* For this process's children, and the programs that they become. */
 void invitation_withdraw(void);
 
 /* Tells the programs that it will start that one more filter is harmless. */

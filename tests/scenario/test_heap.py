@@ -355,3 +355,9 @@ def test_a_sandbox_does_not_kill_for_the_interposer(anyone, forbidden, leaked, e
     assert sorted(row["live_bytes"] for row in rows) == leaked
     assert max(rows, key=lambda row: row["time_ns"])["ending"] == ending
     assert note in result.err if note else not result.notes
+
+
+def test_a_sandbox_that_has_no_proc(host):
+    result = host.run(f"""{HEAP} --summary -o /dev/null -- unshare -m sh -c '
+        mount -t tmpfs none /proc && exec sandboxed socket echo alive'""")
+    assert result.out == "alive\n"
