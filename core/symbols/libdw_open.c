@@ -7,6 +7,7 @@
  */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <stdarg.h>
 
 #include "core/base/untrusted.h"
@@ -15,11 +16,13 @@
 int vetting_open(const char *path, int flags, ...) __asm__("open")
 	__attribute__((used, visibility("default")));
 
-static bool is_in_libdw(const void *code)
+/* Not dladdr(), which searches the symbols too, and would do so for each file of /proc. */
+static bool is_in_libdw(void *code)
 {
-	Dl_info place;
+	struct dl_find_object place;
 
-	return dladdr(code, &place) && starts_with(basename(place.dli_fname), "libdw");
+	return !_dl_find_object(code, &place) &&
+	       starts_with(basename(place.dlfo_link_map->l_name), "libdw");
 }
 
 static int open_for_libdw(const char *path)
