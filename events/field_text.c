@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/escape.h"
-#include "events/field.h"
+#include "core/base/field.h"
 #include "events/field_text.h"
 
 void field_put_integer(struct buf *out, const struct mp_field *field, u64 value)

@@ -4,7 +4,7 @@
 
 #include "core/base/digits.h"
 #include "core/base/escape.h"
-#include "events/field.h"
+#include "core/base/field.h"
 #include "events/print_steps.h"
 
 static u64 operate(u64 code, u64 left, u64 right)

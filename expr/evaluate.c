@@ -2,7 +2,7 @@
 /* Runs the instructions on a record. */
 #include <math.h>
 
-#include "events/field.h"
+#include "core/base/field.h"
 #include "expr/builtins.h"
 #include "expr/code.h"
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/suggest.h"
-#include "events/field.h"
+#include "core/base/field.h"
 #include "expr/names.h"
 
 /* The event's own fields come first. */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/run/run.h"
-#include "events/field.h"
+#include "core/base/field.h"
 #include "profilers/task-state/census.h"
 #include "profilers/task-state/tracker.h"
 

@@ -2,7 +2,7 @@
 /* Reads the fields of a record, within its bounds. */
 #include <math.h>
 
-#include "events/field.h"
+#include "core/base/field.h"
 
 const struct mp_field *mp_event_field(const struct mp_event *event, const char *name)
 {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Inline forms of the accessors in <memprof/record.h>, for the paths that run for each record. */
-#ifndef MEMPROF_EVENTS_FIELD_H
-#define MEMPROF_EVENTS_FIELD_H
+#ifndef MEMPROF_CORE_BASE_FIELD_H
+#define MEMPROF_CORE_BASE_FIELD_H
 
 #include <memprof/record.h>
 
