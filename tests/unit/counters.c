@@ -1,37 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Hardware that the tests' machines lack: hybrid CPUs, and counters that misbehave. */
 #include <fcntl.h>
-#include <ftw.h>
 #include <math.h>
 
-#include "core/base/destination.h"
 #include "core/base/file.h"
 #include "events/cpus.h"
 #include "profilers/mem-window/files.h"
 #include "profilers/mem-window/hardware.h"
-#include "tests/unit/unit.h"
-
-static void write_file(const char *root, const char *folder, const char *name, const char *text)
-{
-	auto_buf struct buf path = {};
-	auto_close int fd = -1;
-
-	buf_printf(&path, "%s/%s", root, folder);
-	assert_int_equal(destination_make_folder(buf_string(&path)), 0);
-	buf_printf(&path, "/%s", name);
-	fd = creat(buf_string(&path), 0600);
-	assert_int_equal(file_write_all(fd, text, strlen(text)), 0);
-}
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-	return remove(path);
-}
-
-static void remove_tree(const char *root)
-{
-	assert_int_equal(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
-}
+#include "tests/unit/made_up_tree.h"
 
 TEST(cpu_lists_may_have_gaps)
 {
@@ -53,9 +29,9 @@ TEST(a_hybrid_machine_has_a_pmu_for_each_kind_of_core)
 	core_pmu_vec pmus = {};
 
 	assert_non_null(mkdtemp(root));
-	write_file(root, "cpu_core", "type", "4\n");
-	write_file(root, "cpu_core", "cpus", "0-11\n");
-	write_file(root, "uncore_imc", "cpumask", "0\n");
+	tree_add(root, "cpu_core/type", "4\n");
+	tree_add(root, "cpu_core/cpus", "0-11\n");
+	tree_add(root, "uncore_imc/cpumask", "0\n");
 	/* One kind of core needs no PMU in the event, which older kernels would refuse. */
 	assert_int_equal(core_pmus_read(&pmus, root), 0);
 	assert_int_equal(pmus.nr, 1);
@@ -63,8 +39,8 @@ TEST(a_hybrid_machine_has_a_pmu_for_each_kind_of_core)
 	assert_true(core_pmu_has_cpu(&pmus.items[0], 20));
 	core_pmus_fini(&pmus);
 
-	write_file(root, "cpu_atom", "type", "10\n");
-	write_file(root, "cpu_atom", "cpus", "16-27\n");
+	tree_add(root, "cpu_atom/type", "10\n");
+	tree_add(root, "cpu_atom/cpus", "16-27\n");
 	assert_int_equal(core_pmus_read(&pmus, root), 0);
 	assert_int_equal(pmus.nr, 2);
 	assert_int_equal(core_pmu_event(&pmus.items[0], &misses).config, 0xa00010002);
@@ -74,7 +50,7 @@ TEST(a_hybrid_machine_has_a_pmu_for_each_kind_of_core)
 		assert_int_equal(core_pmu_has_cpu(&pmus.items[1], cpu), cpu <= 11);
 	}
 	core_pmus_fini(&pmus);
-	remove_tree(root);
+	destination_remove_folder(root);
 }
 
 TEST(a_thread_on_two_kinds_of_core_is_scaled_once)
@@ -155,7 +131,7 @@ TEST(a_branch_stack_is_saved)
 		",\"ts_ns\":5,\"pid\":6,\"tid\":7,\"comm\":\"x\",\"event_type\":6,\"event_name\":\"lbr_sample\","
 		"\"addr\":0,\"ip\":64,\"period\":100,\"lbr\":[{\"from_ip\":16,\"to_ip\":32,\"flags\":1},"
 		"{\"from_ip\":48,\"to_ip\":64,\"flags\":2}]}\n");
-	remove_tree(root);
+	destination_remove_folder(root);
 }
 
 RUN_TESTS(T(cpu_lists_may_have_gaps), T(a_hybrid_machine_has_a_pmu_for_each_kind_of_core),

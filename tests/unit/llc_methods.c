@@ -4,19 +4,16 @@
  * Linux's arch/x86/events, and the events are those of perf's arch/x86/util/mem-events.c.
  */
 #include <fcntl.h>
-#include <ftw.h>
-#include <libgen.h>
 #include <sched.h>
 #include <sys/utsname.h>
 
 #include "core/base/error.h"
-#include "core/base/destination.h"
 #include "core/base/file.h"
 #include "core/capture/source.h"
 #include "events/perf_open.h"
 #include "profilers/llc-hotspot/data_source.h"
 #include "profilers/llc-hotspot/method.h"
-#include "tests/unit/unit.h"
+#include "tests/unit/made_up_tree.h"
 
 #define INTEL_PMU(name, type)                                                                  \
 	name "/type=" type, name "/format/event=config:0-7", name "/format/umask=config:8-15", \
@@ -45,23 +42,12 @@ static int probe(void *context, const struct perf_event_attr *attr, int cpu)
 	return machine->needs_leader && attr->config == 0x1cd ? -ENODATA : 0;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-	return remove(path);
-}
-
 static void add_file(const char *root, const char *entry)
 {
 	const char *text = strchr(entry, '=') + 1;
-	auto_buf struct buf path = {};
-	auto_free char *folder = NULL;
-	auto_close int fd = -1;
+	auto_free char *name = strndup(entry, text - 1 - entry);
 
-	buf_printf(&path, "%s/%.*s", root, (int)(text - 1 - entry), entry);
-	folder = strdup(buf_string(&path));
-	assert_int_equal(destination_make_folder(dirname(folder)), 0);
-	fd = creat(buf_string(&path), 0600);
-	assert_int_equal(file_write_all(fd, text, strlen(text)), 0);
+	tree_add(root, name, text);
 }
 
 static void put_event(struct buf *out, const struct planned_event *event)
@@ -96,7 +82,7 @@ static void put_plan(struct buf *out, const struct machine *machine, struct meth
 	request.probe = probe;
 	request.context = (void *)machine;
 	err = plan_make(&plan, &request);
-	assert_int_equal(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+	destination_remove_folder(root);
 	buf_puts(out, err ? error_message(err) : method_names[plan.method]);
 	error_clear();
 	vec_for_each(event, &plan.events)

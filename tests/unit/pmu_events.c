@@ -3,13 +3,9 @@
  * Events on a made-up sysfs. The encodings are those of `SYSFS_PATH=... perf stat -vv`, except that
  * perf 6.1 ORs a term with what the named event sets, and so turns ldlat=30 into 31.
  */
-#include <ftw.h>
-#include <libgen.h>
-
 #include "core/base/error.h"
-#include "core/base/destination.h"
 #include "events/sampled.h"
-#include "tests/unit/unit.h"
+#include "tests/unit/made_up_tree.h"
 
 static const char *const tree[][2] = {
 	{ "cpu_core/type", "4" },
@@ -34,14 +30,9 @@ static const char *const tree[][2] = {
 
 static char sysfs[] = "/tmp/memprof-sysfs-XXXXXX";
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *where)
-{
-	return remove(path);
-}
-
 static void remove_tree(void)
 {
-	nftw(sysfs, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+	destination_remove_folder(sysfs);
 }
 
 static void make_tree(void)
@@ -49,15 +40,10 @@ static void make_tree(void)
 	assert_non_null(mkdtemp(sysfs));
 	atexit(remove_tree);
 	array_for_each(entry, tree) {
-		auto_fclose FILE *file = NULL;
-		char path[256], folder[256];
+		char line[256];
 
-		snprintf(path, sizeof(path), "%s/%s", sysfs, (*entry)[0]);
-		copy_string(folder, path);
-		assert_int_equal(destination_make_folder(dirname(folder)), 0);
-		file = fopen(path, "w");
-		assert_non_null(file);
-		fprintf(file, "%s\n", (*entry)[1]);
+		snprintf(line, sizeof(line), "%s\n", (*entry)[1]);
+		tree_add(sysfs, (*entry)[0], line);
 	}
 }
 
