@@ -5,6 +5,7 @@
 
 #include "core/base/error.h"
 #include "core/base/escape.h"
+#include "core/base/field.h"
 #include "core/base/file.h"
 #include "core/base/map.h"
 #include "events/format_check.h"
@@ -122,11 +123,6 @@ void tracepoints_free(struct tracepoints *set)
 	vec_fini(&set->loaded);
 	tep_free(set->tep);
 	free(set);
-}
-
-static bool is_integer_size(size_t size)
-{
-	return size == 1 || size == 2 || size == 4 || size == 8;
 }
 
 static struct mp_field convert_field(const struct tep_format_field *from)

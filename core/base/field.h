@@ -14,6 +14,11 @@
 		loaded_;                                 \
 	})
 
+static inline bool is_integer_size(size_t size)
+{
+	return size == 1 || size == 2 || size == 4 || size == 8;
+}
+
 static inline u64 load_integer(const void *at, size_t size, bool is_signed)
 {
 	switch (size) {
