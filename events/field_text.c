@@ -3,7 +3,8 @@
 #include "core/base/field.h"
 #include "events/field_text.h"
 
-void field_put_integer(struct buf *out, const struct mp_field *field, u64 value)
+/* An integer of the field's signedness, in decimal. */
+static void field_put_integer(struct buf *out, const struct mp_field *field, u64 value)
 {
 	if (field->type == MP_SIGNED)
 		buf_put_signed(out, (s64)value);

@@ -7,9 +7,6 @@
 
 #include "core/base/buf.h"
 
-/* An integer of the field's signedness, in decimal. */
-void field_put_integer(struct buf *out, const struct mp_field *field, u64 value);
-
 /* The numbers of an array in brackets, with @separator between them. */
 void field_put_elements(struct buf *out, const struct mp_field *field,
 			const struct mp_record *record, char separator);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/words.h"
 #include "events/generic.h"
-#include "events/words.h"
 
 #define SOFTWARE(config) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##config
 #define HARDWARE(config) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##config

@@ -3,6 +3,7 @@
 #include <glob.h>
 #include <limits.h>
 
+#include "core/base/digits.h"
 #include "core/base/error.h"
 #include "core/base/file.h"
 #include "core/base/suggest.h"
@@ -103,15 +104,6 @@ static int unknown_term(const struct encoder *encoder, const char *term)
 			      suggest_phrase(&suggestion, "", text));
 }
 
-static bool parse_value(const char *text, u64 *value)
-{
-	char *end;
-
-	errno = 0;
-	*value = strtoull(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
-	return isdigit((u8)*text) && !*end && !errno;
-}
-
 static int apply_list(struct encoder *encoder, const char *terms);
 
 static int apply_term(struct encoder *encoder, const char *term, const char *text)
@@ -125,7 +117,7 @@ static int apply_term(struct encoder *encoder, const char *term, const char *tex
 		copy_string(encoder->missing, term);
 		return 0;
 	}
-	if (text && !parse_value(text, &value))
+	if (text && !digits_parse(text, &value))
 		return mp_usage_error("%s= takes a number, not '%s'", term, text);
 	if (strcmp(term, encoder->missing) == 0)
 		*encoder->missing = '\0';

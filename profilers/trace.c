@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* trace: prints each event. */
+#include "core/base/words.h"
 #include "core/run/run.h"
-#include "events/words.h"
 
 struct trace {
 	struct mp_strings selectors;

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Numbers as digits, written straight into memory. A trace prints tens of millions a second. */
+/* Numbers as digits. A trace prints tens of millions a second, so they go straight into memory. */
 #ifndef MEMPROF_CORE_BASE_DIGITS_H
 #define MEMPROF_CORE_BASE_DIGITS_H
 
+#include <ctype.h>
 #include <endian.h>
 
 #include "core/base/util.h"
@@ -56,6 +57,16 @@ static inline unsigned int digits_hex(char *at, u64 value, unsigned int min_coun
 	digits += '0' + ((digits > 9) & ('a' - '9' - 1));
 	memcpy(at, &digits, sizeof(digits));
 	return count;
+}
+
+/* Whether all of @text is a number, in decimal or after 0x. A leading 0 does not make it octal. */
+static inline bool digits_parse(const char *text, u64 *number)
+{
+	char *end;
+
+	errno = 0;
+	*number = strtoull(text, &end, strncasecmp(text, "0x", 2) == 0 ? 16 : 10);
+	return isdigit((u8)*text) && !*end && !errno;
 }
 
 #endif

@@ -18,4 +18,10 @@ int file_write_all(int fd, const void *data, size_t size);
 /* The same, but a full disk leaves no half line at the end of a file. */
 int file_write_lines(int fd, const char *lines, size_t size);
 
+/* Windows begins UTF-8 text with one. */
+static inline size_t byte_order_mark_size(const char *text)
+{
+	return starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
+}
+
 #endif

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/bisect.h"
 #include "core/base/symbol_table.h"
 
 static int compare_symbols(const void *left, const void *right)
@@ -34,17 +35,9 @@ void symbol_table_sort(symbol_table *table)
 
 const struct symbol *symbol_table_find(const symbol_table *table, u64 address)
 {
-	size_t low = 0, high = table->nr;
+	size_t next = bisect(i, table->nr, table->items[i].start <= address);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (table->items[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low && address < table->items[low - 1].end ? &table->items[low - 1] : NULL;
+	return next && address < table->items[next - 1].end ? &table->items[next - 1] : NULL;
 }
 
 u32 symbol_rank(const char *name, bool is_global)

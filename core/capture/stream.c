@@ -84,7 +84,8 @@ static int learn_mapping(void *context, const struct mapping *mapping)
 		       tell_watchers(learner->stream, &record, learner->task);
 }
 
-int stream_learn_mappings(struct stream *stream, struct task *task)
+/* Reads a process's mappings from /proc, and tells the watchers of each. */
+static int stream_learn_mappings(struct stream *stream, struct task *task)
 {
 	task->process->maps_read_ns = now_ns();
 	if (stream->detail < TASK_DETAIL_CODE)

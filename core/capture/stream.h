@@ -51,9 +51,6 @@ bool stream_chooses(const struct stream *stream, const struct mp_record *record)
 /* The mapping in which the address of a sample lies, or NULL. */
 const struct region *stream_find_region(struct stream *stream, struct task *task, u64 address);
 
-/* Reads a process's mappings from /proc, and tells the watchers of each. */
-int stream_learn_mappings(struct stream *stream, struct task *task);
-
 /* Opens the file of a PERF_RECORD_MMAP2 now, since its process may be gone by the record's turn. */
 void stream_open_early(struct stream *stream, const struct layout *layout,
 		       const struct perf_event_header *header);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/words.h"
 #include "core/command/offer.h"
 #include "core/command/settings.h"
 
@@ -37,17 +38,6 @@ bool offer_takes_program(const struct offer *offer)
 	       ((flags & MP_RUNS_PROGRAM) && strstr(offer_usage(offer), "PROGRAM"));
 }
 
-static bool is_among(const char *word, const char *words)
-{
-	size_t size = strlen(word);
-
-	for (const char *at = words; at && (at = strstr(at, word)); at++) {
-		if ((at == words || at[-1] == ' ') && (!at[size] || at[size] == ' '))
-			return true;
-	}
-	return false;
-}
-
 static const struct mp_option *find(const struct mp_option *table, const char *name)
 {
 	for (const struct mp_option *option = table; option && option->name; option++) {
@@ -63,10 +53,10 @@ static bool is_offered(const struct offer *offer, const struct mp_option *option
 
 	if (find(settings_options, option->name) != option)
 		return !offer->verb || !offer->verb->options ||
-		       is_among(option->name, offer->verb->options);
-	if ((profiler->flags & MP_LIVE_ONLY) && is_among(option->name, "input symfs"))
+		       has_word(offer->verb->options, option->name);
+	if ((profiler->flags & MP_LIVE_ONLY) && has_word("input symfs", option->name))
 		return false;
-	return !(profiler->flags & MP_STANDALONE) && !is_among(option->name, profiler->refuses) &&
+	return !(profiler->flags & MP_STANDALONE) && !has_word(profiler->refuses, option->name) &&
 	       !find(profiler->options, option->name);
 }
 

@@ -198,6 +198,23 @@ void options_fini(struct command_line *line)
 	free(line->operands.items);
 }
 
+bool option_is_given(const struct mp_option *option, const void *values)
+{
+	const void *value = (const char *)values + option->offset;
+
+	switch (option->type) {
+	case MP_OPTION_FLAG:
+		return *(const bool *)value;
+	case MP_OPTION_LIST:
+		return ((const struct mp_strings *)value)->nr;
+	case MP_OPTION_UINT:
+	case MP_OPTION_SECONDS:
+		return *(const u64 *)value;
+	default:
+		return *(const char *const *)value;
+	}
+}
+
 const struct mp_option *options_find(const struct command_line *line, const char *word)
 {
 	char name[SUGGEST_MAX_LENGTH];

@@ -29,6 +29,9 @@ int options_parse(struct command_line *line, char **argv);
 /* Frees the lists among the values. */
 void options_fini(struct command_line *line);
 
+/* Whether its member of @values is other than zero. */
+bool option_is_given(const struct mp_option *option, const void *values);
+
 /* The option of --name, --name=value or -x; or NULL. */
 const struct mp_option *options_find(const struct command_line *line, const char *word);
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "core/command/options.h"
 #include "core/command/settings.h"
 
 #define AT(member) offsetof(struct settings, member)
@@ -75,17 +76,6 @@ struct settings settings_defaults(void)
 	return (struct settings){ .watermark_percent = 6 };
 }
 
-static bool is_given(const struct mp_option *option, const struct settings *settings)
-{
-	const void *value = (const char *)settings + option->offset;
-
-	if (option->type == MP_OPTION_FLAG)
-		return *(const bool *)value;
-	if (option->type == MP_OPTION_LIST)
-		return ((const struct mp_strings *)value)->nr;
-	return *(const char *const *)value;
-}
-
 const struct mp_option *settings_find_run_option(const struct settings *settings)
 {
 	static const size_t of_run[] = { AT(pids),	AT(tids),	    AT(cpus),
@@ -97,7 +87,7 @@ const struct mp_option *settings_find_run_option(const struct settings *settings
 
 	for (const struct mp_option *option = settings_options; option->name; option++) {
 		array_for_each(offset, of_run) {
-			if (option->offset == *offset && is_given(option, settings))
+			if (option->offset == *offset && option_is_given(option, settings))
 				return option;
 		}
 	}

@@ -25,7 +25,6 @@ enum heap_item_type {
 	HEAP_RSS,
 	HEAP_EXIT, /* what is live now has leaked */
 	HEAP_LOST,
-	NR_HEAP_ITEM_TYPES,
 };
 
 enum heap_pool {

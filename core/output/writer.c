@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "core/base/suggest.h"
+#include "core/base/words.h"
 #include "core/output/frames.h"
 #include "core/output/json.h"
 #include "core/output/writer.h"
@@ -23,17 +23,12 @@ int writer_choose_format(struct writer *writer, const char *name)
 	static const char *const names[] = {
 		[FORMAT_TEXT] = "text", [FORMAT_JSON] = "json", [FORMAT_CSV] = "csv"
 	};
-	struct suggestion suggestion = { .typed = name };
+	int format = words_choose("--format", name, names, ARRAY_SIZE(names));
 
-	array_for_each(known, names) {
-		if (strcmp(*known, name) == 0) {
-			writer->format = known - names;
-			return 0;
-		}
-		suggest_offer(&suggestion, *known);
-	}
-	return mp_usage_error("there is no format '%s'; %s", name,
-			      suggest_phrase(&suggestion, "", "choose text, json or csv"));
+	if (format < 0)
+		return format;
+	writer->format = format;
+	return 0;
 }
 
 int writer_begin(struct writer *writer, const struct mp_event *const *events, size_t nr_events,

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <fnmatch.h>
 
+#include "core/base/words.h"
 #include "core/recording/replay.h"
 #include "core/run/run.h"
 #include "events/pmu.h"
@@ -18,8 +19,7 @@ static int missing_event(const struct replay *replay, const char *name)
 	auto_buf struct buf names = {};
 
 	for (size_t i = 0; i < MIN(count, shown); i++)
-		buf_printf(&names, "%s%s", i ? ", " : "",
-			   replay->recording->events.items[i]->event.name);
+		words_add(&names, replay->recording->events.items[i]->event.name);
 	return mp_usage_error("%s has no event '%s'; it has %s%s", replay->name, name,
 			      buf_string(&names), count > shown ? " and more" : "");
 }

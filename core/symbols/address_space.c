@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/bisect.h"
 #include "core/symbols/address_space.h"
 
 enum {
@@ -16,17 +17,7 @@ bool mapping_is_anonymous(const struct mapping *mapping)
 /* The index of the first region that ends after @address. */
 static size_t first_after(const struct address_space *space, u64 address)
 {
-	size_t low = 0, high = space->regions.nr;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (space->regions.items[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return bisect(i, space->regions.nr, space->regions.items[i].end <= address);
 }
 
 static void remember(struct address_space *space, const struct region *region, u64 time_ns)

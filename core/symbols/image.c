@@ -196,6 +196,22 @@ bool image_address_of(const struct image *image, u64 offset, u64 *address)
 	return false;
 }
 
+/* The first page of code may begin in the segment before, which is loaded at another distance. */
+bool image_bias(struct image *image, u64 start, u64 offset, u64 *bias)
+{
+	Elf *elf = image_elf(image);
+	GElf_Phdr segment;
+
+	for (int i = 0; elf && gelf_getphdr(elf, i, &segment); i++) {
+		if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X) ||
+		    offset >= segment.p_offset + segment.p_filesz)
+			continue;
+		*bias = start - offset + segment.p_offset - segment.p_vaddr;
+		return true;
+	}
+	return false;
+}
+
 bool image_covers(const struct image *image, u64 address)
 {
 	vec_for_each(segment, &image->segments) {

@@ -30,6 +30,9 @@ Elf *image_elf(struct image *image);
 /* The address at which the byte at @offset of the file is loaded. False if it is not. */
 bool image_address_of(const struct image *image, u64 offset, u64 *address);
 
+/* What loading added to its addresses, if its code from @offset on is mapped at @start. */
+bool image_bias(struct image *image, u64 start, u64 offset, u64 *bias);
+
 /* Whether it occupies that address when it is loaded, as it does those of .bss. */
 bool image_covers(const struct image *image, u64 address);
 

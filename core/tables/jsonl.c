@@ -3,6 +3,7 @@
 
 #include <memprof/record.h>
 
+#include "core/base/file.h"
 #include "core/tables/jsonl.h"
 
 #define BLANKS " \t\r\n"

@@ -17,10 +17,4 @@ int place_error(const struct place *place, const char *format, ...) MP_PRINTF(2,
 
 void place_note_cut(const struct place *place);
 
-/* Windows begins UTF-8 text with one. */
-static inline size_t byte_order_mark_size(const char *text)
-{
-	return starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
-}
-
 #endif

@@ -121,6 +121,18 @@ bool proc_has_ended(int pid, int tid)
 	return proc_read_stat(&stat, pid, tid ?: pid) || proc_stat_has_ended(&stat, tid);
 }
 
+int proc_live_thread(int pid)
+{
+	auto_ints int_vec tids = {};
+
+	proc_list_threads(&tids, pid);
+	vec_for_each(tid, &tids) {
+		if (!proc_has_ended(pid, *tid))
+			return *tid;
+	}
+	return pid;
+}
+
 bool proc_is_foreign(int pid)
 {
 	struct stat folder;

@@ -34,6 +34,9 @@ int proc_parse_stat(struct proc_stat *stat, const char *text);
 bool proc_stat_has_ended(const struct proc_stat *stat, bool of_thread);
 bool proc_has_ended(int pid, int tid);
 
+/* Once the main thread has exited, the memory of a process can be reached only through another. */
+int proc_live_thread(int pid);
+
 /* Whether it runs as another user or group than memprof, and memprof is not root. */
 bool proc_is_foreign(int pid);
 

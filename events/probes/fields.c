@@ -2,8 +2,8 @@
 #include <ctype.h>
 
 #include "core/base/error.h"
+#include "core/base/words.h"
 #include "events/probes/fields.h"
-#include "events/words.h"
 
 #ifdef __aarch64__
 #define RESULT_REGISTER "%x0"

@@ -4,8 +4,8 @@
 
 #include "core/base/buf.h"
 #include "core/base/error.h"
+#include "core/base/words.h"
 #include "events/probes/returns.h"
-#include "events/words.h"
 
 /* In any file. The last are operator delete and delete[]; operator new throws. */
 static const char allocators[] =

@@ -3,17 +3,9 @@
 
 #include <memprof/error.h>
 
+#include "core/base/digits.h"
 #include "profilers/bp-watch/request.h"
 #include "profilers/bp-watch/spelling.h"
-
-static bool read_number(const char *text, u64 *number)
-{
-	char *end;
-
-	errno = 0;
-	*number = strtoull(text, &end, strncasecmp(text, "0x", 2) == 0 ? 16 : 10);
-	return isdigit((u8)*text) && !*end && !errno;
-}
 
 /* Ends the text before @separator, which may be NULL, and returns what followed. */
 static char *cut(char *separator)
@@ -52,9 +44,9 @@ static int take_length(struct request *request)
 	char *slash = strrchr(request->what, '/');
 
 	/* A library may be given by its path. */
-	if (!slash || (strchr(request->what, '@') && !read_number(slash + 1, &request->length)))
+	if (!slash || (strchr(request->what, '@') && !digits_parse(slash + 1, &request->length)))
 		return 0;
-	if (!read_number(cut(slash), &request->length) || !request->length)
+	if (!digits_parse(cut(slash), &request->length) || !request->length)
 		return mp_usage_error("the length is a number of bytes from 1 up, not '%s'",
 				      slash + 1);
 	return 0;
@@ -66,7 +58,7 @@ static void take_offset(struct request *request)
 	char *plus = strrchr(request->what, '+');
 	u64 offset;
 
-	if (plus && read_number(plus + 1, &offset)) {
+	if (plus && digits_parse(plus + 1, &offset)) {
 		request->offset += offset;
 		request->has_offset = cut(plus);
 	}
@@ -99,7 +91,7 @@ int request_parse(struct request *request, const char *text)
 	    is_arithmetic(request->what) || *request->what == '*')
 		return mp_usage_error(
 			"write NAME[@LIBRARY][+OFFSET][/LENGTH][:r|w|rw|x], or an address in place of the name");
-	if (request->is_address && !read_number(request->what, &request->address))
+	if (request->is_address && !digits_parse(request->what, &request->address))
 		return mp_usage_error(
 			"an address has 64 bits at most, and is written like 0x7f12345678");
 	if (request->is_address && request->library)

@@ -46,24 +46,12 @@ static int add_file(void *context, const struct mapping *mapping)
 	return vec_push(&search->files, file);
 }
 
-int live_thread_of(int pid)
-{
-	auto_ints int_vec tids = {};
-
-	proc_list_threads(&tids, pid);
-	vec_for_each(tid, &tids) {
-		if (!proc_has_ended(pid, *tid))
-			return *tid;
-	}
-	return pid;
-}
-
 static int list_files(struct search *search, int pid)
 {
 	char link[32];
 	ssize_t size;
 
-	search->tid = live_thread_of(pid);
+	search->tid = proc_live_thread(pid);
 	snprintf(link, sizeof(link), "/proc/%d/exe", search->tid);
 	size = readlink(link, search->program, sizeof(search->program) - 1);
 	if (size < 0 && errno == EACCES)
@@ -74,20 +62,6 @@ static int list_files(struct search *search, int pid)
 	search->program[MAX(size, 0)] = '\0';
 	search->files.nr = 0;
 	return proc_for_each_mapping(search->tid, add_file, search);
-}
-
-/* What is added to the addresses that it was linked for. */
-static u64 bias_of(const struct loaded_file *file, struct image *image)
-{
-	Elf *elf = image_elf(image);
-	GElf_Phdr segment;
-
-	for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
-		if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) &&
-		    file->offset < segment.p_offset + segment.p_filesz)
-			return file->start - file->offset + segment.p_offset - segment.p_vaddr;
-	}
-	return 0;
 }
 
 /* "libc.so.6" answers to that, to "libc", to "c" and to its path. */
@@ -218,9 +192,10 @@ static int find_in_file(struct search *search, const struct loaded_file *file,
 {
 	struct image *image = module_image(file->module);
 	int err = image ? find_in_image(search, image, object) : -ENOENT;
+	u64 bias;
 
-	if (!err)
-		object->address += bias_of(file, image);
+	if (!err && image_bias(image, file->start, file->offset, &bias))
+		object->address += bias;
 	return err;
 }
 
@@ -427,7 +402,7 @@ static int take_if_covering(void *context, const struct mapping *mapping)
 
 static int look_at_mapping(const struct target *target, u64 address, struct object *object)
 {
-	int pid = target_is_tasks(target) ? live_thread_of(target->tasks.items[0].id.pid) : 0;
+	int pid = target_is_tasks(target) ? proc_live_thread(target->tasks.items[0].id.pid) : 0;
 	struct mapping mapping = { .start = address };
 
 	if (address_is_in_kernel(address))

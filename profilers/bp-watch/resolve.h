@@ -17,9 +17,6 @@ struct object {
 	struct part part;
 };
 
-/* Once the main thread has exited, the memory of a process can be reached only through another. */
-int live_thread_of(int pid);
-
 int object_find(struct object *object, struct run *run, const struct request *request);
 
 #endif

@@ -2,6 +2,7 @@
 #include <sys/uio.h>
 
 #include "core/base/hash.h"
+#include "core/target/procfs.h"
 #include "profilers/bp-watch/values.h"
 
 struct known_content {
@@ -36,7 +37,7 @@ bool memory_read(int pid, const struct watchpoint *watchpoint, u64 *bytes)
 		return false;
 	size = process_vm_readv(pid, &here, 1, &there, 1, 0);
 	if (size < 0 && errno == ESRCH)
-		size = process_vm_readv(live_thread_of(pid), &here, 1, &there, 1, 0);
+		size = process_vm_readv(proc_live_thread(pid), &here, 1, &there, 1, 0);
 	return size == watchpoint->size;
 }
 

@@ -45,8 +45,7 @@ static bool source_open(struct source_file *source, struct mp_node *node, const 
 		return false;
 	source->at = buf_string(&source->text);
 	source->line = 1;
-	if (starts_with(source->at, "\xef\xbb\xbf"))
-		source->at += 3;
+	source->at += byte_order_mark_size(source->at);
 	source->is_newer =
 		!*root && !stat(place->module, &program) && status.st_mtime > program.st_mtime;
 	return true;

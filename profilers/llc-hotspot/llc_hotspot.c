@@ -1,29 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* llc-hotspot: which code waits for which data. */
-#include "core/base/suggest.h"
+#include "core/base/words.h"
 #include "profilers/llc-hotspot/llc_hotspot.h"
-
-/* Gives the index of @typed among the names, or a usage error. */
-static int choose(const char *option, const char *typed, const char *const *names, int count)
-{
-	struct suggestion suggestion = { .typed = typed };
-	auto_buf struct buf all = {};
-
-	for (int i = 0; i < count; i++) {
-		if (strcmp(names[i], typed) == 0)
-			return i;
-		suggest_offer(&suggestion, names[i]);
-		buf_printf(&all, "%s%s", !i ? "choose " : i + 1 < count ? ", " : " or ", names[i]);
-	}
-	return mp_usage_error("%s does not take '%s'; %s", option, typed,
-			      suggest_phrase(&suggestion, "", buf_string(&all)));
-}
 
 static int choose_view(struct mp_node *node)
 {
 	struct llc *llc = mp_state(node);
 	const struct llc_options *options = &llc->options;
-	int view = options->by ? choose("--by", options->by, view_names, NR_VIEWS) : VIEW_FUNCTION;
+	int view = options->by ? words_choose("--by", options->by, view_names, NR_VIEWS) :
+				 VIEW_FUNCTION;
 
 	if (view < 0)
 		return view;
@@ -46,7 +31,7 @@ static int llc_setup(struct mp_node *node)
 	struct llc *llc = mp_state(node);
 	const struct llc_options *options = &llc->options;
 	int method = options->method ?
-			     choose("--method", options->method, method_names, METHOD_BEST) :
+			     words_choose("--method", options->method, method_names, METHOD_BEST) :
 			     METHOD_BEST;
 	int err = MIN(method, 0) ?: choose_view(node);
 	unsigned int kind;

@@ -3,6 +3,7 @@
 
 #include "core/base/error.h"
 #include "core/base/file.h"
+#include "core/base/words.h"
 #include "core/symbols/registers.h"
 #include "events/generic.h"
 #include "events/perf_open.h"
@@ -41,7 +42,7 @@ void plan_fini(struct plan *plan)
 void plan_add_name(struct plan *plan, const char *name)
 {
 	if (!strstr(buf_string(&plan->names), name))
-		buf_printf(&plan->names, "%s%s", plan->names.size ? ", " : "", name);
+		words_add(&plan->names, name);
 }
 
 enum method method_of(const struct perf_event_attr *attr)

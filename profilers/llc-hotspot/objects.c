@@ -81,22 +81,6 @@ static int stack_owner(const struct objects *objects, struct mp_node *node, int 
 	return task && !task->exited && address < stack->end ? stack->tid : 0;
 }
 
-/* The first page of @code may begin in the segment before, which is loaded at another distance. */
-static bool find_bias(struct image *image, const struct region *code, u64 *bias)
-{
-	Elf *elf = image_elf(image);
-	GElf_Phdr segment;
-
-	for (int i = 0; elf && gelf_getphdr(elf, i, &segment); i++) {
-		if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X) ||
-		    code->offset >= segment.p_offset + segment.p_filesz)
-			continue;
-		*bias = code->start - code->offset + segment.p_offset - segment.p_vaddr;
-		return true;
-	}
-	return false;
-}
-
 /* Whether the address is in the module whose code is the nearest in that direction. */
 static bool find_in_module(struct objects *objects, const struct address_space *space,
 			   const struct region *region, int direction, u64 address,
@@ -116,7 +100,8 @@ static bool find_in_module(struct objects *objects, const struct address_space *
 		region = &space->regions.items[index];
 	}
 	image = module_image(region->module);
-	if (!image || !find_bias(image, region, &bias) || !image_covers(image, address - bias))
+	if (!image || !image_bias(image, region->start, region->offset, &bias) ||
+	    !image_covers(image, address - bias))
 		return false;
 	linked = address - bias;
 	object->module = region->module->name;
