@@ -124,8 +124,9 @@ static int choose_outputs(struct mp_node *node, struct command *command)
 
 	if (settings->interval_ms)
 		return mp_usage_error("pt-flame reports once, at the end, so it does not take -i");
-	if (!pt->snapshots.prefix &&
-	    (pt->stacks_after || pt->snapshots.every_ns || pt->snapshots.count))
+	if (settings->kernel_callchain)
+		return mp_usage_error("for the kernel's functions, give pt-flame --kernel");
+	if (!pt->snapshots.prefix && (pt->stacks_after || pt->stacks_every || pt->snapshots.count))
 		return mp_usage_error("name the files of the snapshots too, with --stacks PREFIX");
 	/* The core's graph is of records' stacks; this one is of the call tree. */
 	pt->graph_path = take(settings->flame_graph);
@@ -186,7 +187,7 @@ static int command_finish(struct mp_node *node)
 #define AT(member) offsetof(struct pt_flame, member)
 
 static const struct mp_option command_options[] = {
-	{ "jobs", 'j', MP_OPTION_UINT, AT(job.options.jobs), "N",
+	{ "jobs", 'j', MP_OPTION_UINT, AT(job.options.jobs), "COUNT",
 	  "Decode on so many threads; the results are the same (default: 1)", 0, MAX_JOBS },
 	{ "summary", 0, MP_OPTION_FLAG, AT(wants_summary), NULL,
 	  "Print each function's calls, times and latencies" },
@@ -196,24 +197,24 @@ static const struct mp_option command_options[] = {
 	  "Save every call for Perfetto, in the Fuchsia trace format" },
 	{ "stacks", 0, MP_OPTION_STRING, AT(snapshots.prefix), "PREFIX",
 	  "Save snapshots of all threads' stacks as PREFIX_0, PREFIX_1 and so on" },
-	{ "stacks-after", 0, MP_OPTION_STRING, AT(stacks_after), "NS",
-	  "Take the first so long after the first branch (default: 2000000)" },
-	{ "stacks-every", 0, MP_OPTION_UINT, AT(snapshots.every_ns), "NS",
-	  "The time between them (default: 1000000)", 1, MAX_SNAPSHOT_NS },
-	{ "stacks-count", 0, MP_OPTION_UINT, AT(snapshots.count), "N", "Take so many (default: 1)",
-	  1, MAX_SNAPSHOTS },
+	{ "stacks-after", 0, MP_OPTION_STRING, AT(stacks_after), "TIME",
+	  "Take the first so long after the first branch (default: 2ms)" },
+	{ "stacks-every", 0, MP_OPTION_STRING, AT(stacks_every), "TIME",
+	  "The time between them (default: 1ms)" },
+	{ "stacks-count", 0, MP_OPTION_UINT, AT(snapshots.count), "COUNT",
+	  "Take so many (default: 1)", 1, MAX_SNAPSHOTS },
 	{ "last-stacks", 0, MP_OPTION_STRING, AT(last_stacks_path), "FILE",
 	  "Save a snapshot at the end of the trace" },
-	{ "limit", 0, MP_OPTION_UINT, AT(engine.max_branches), "N",
+	{ "limit", 0, MP_OPTION_UINT, AT(engine.max_branches), "COUNT",
 	  "Replay only the first so many branches", 0, INT64_MAX },
 	{ "method", 0, MP_OPTION_STRING, AT(job.options.method), "METHOD",
-	  "pt, sampled, or auto: Intel PT where the CPU has it (default)",
+	  "pt or sampled (default: auto, which is pt where the CPU has it)",
 	  .choices = "auto pt sampled" },
 	{ "kernel", 0, MP_OPTION_FLAG, AT(job.options.kernel), NULL, "Follow the kernel too" },
 	{ "address-filter", 0, MP_OPTION_LIST, AT(job.options.address_filters), "FILTER",
 	  "Trace only there, as with perf record's --filter: 'filter main @ /bin/ls'" },
 	{ "freq", 'F', MP_OPTION_UINT, AT(job.options.frequency), "HZ",
-	  "Without Intel PT, take so many samples a second", 1, 100000 },
+	  "Without Intel PT, samples a second for each running thread (default: 999)", 1, 100000 },
 	{},
 };
 

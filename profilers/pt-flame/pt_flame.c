@@ -2,13 +2,13 @@
 /* One run, from its input to its outputs. */
 #include <sys/stat.h>
 
+#include "core/output/duration.h"
 #include "core/run/run.h"
 #include "profilers/pt-flame/graphs.h"
 #include "profilers/pt-flame/perfetto.h"
 #include "profilers/pt-flame/pt_flame.h"
 
-#define DEFAULT_AFTER_NS (2 * NS_PER_MS)
-#define DEFAULT_EVERY_NS NS_PER_MS
+#define MAX_SNAPSHOT_NS (NS_PER_SEC * 24 * 3600)
 
 #define input_call(pt, callback, ...) \
 	((pt)->input->callback ? (pt)->input->callback(&(pt)->job, ##__VA_ARGS__) : 0)
@@ -126,16 +126,16 @@ static int check_outputs(const struct pt_flame *pt)
 static int prepare_snapshots(struct pt_flame *pt)
 {
 	struct snapshots *snapshots = &pt->snapshots;
-	char *end = "";
+	int err = duration_parse("--stacks-after", pt->stacks_after ?: "2ms", &snapshots->after_ns);
 
-	snapshots->after_ns = DEFAULT_AFTER_NS;
-	if (pt->stacks_after)
-		snapshots->after_ns = strtoull(pt->stacks_after, &end, 10);
-	if (*end || end == pt->stacks_after || snapshots->after_ns > MAX_SNAPSHOT_NS)
+	err = err   ?:
+		      duration_parse("--stacks-every", pt->stacks_every ?: "1ms",
+				     &snapshots->every_ns);
+	if (err)
+		return err;
+	if (!snapshots->every_ns || MAX(snapshots->after_ns, snapshots->every_ns) > MAX_SNAPSHOT_NS)
 		return mp_usage_error(
-			"the time of the first snapshot must be whole nanoseconds, up to a day, not '%s'",
-			pt->stacks_after);
-	snapshots->every_ns = snapshots->every_ns ?: DEFAULT_EVERY_NS;
+			"--stacks-after and --stacks-every take up to a day, and --stacks-every at least 1ns");
 	snapshots->count = snapshots->count ?: 1;
 	pt->engine.snapshots = snapshots;
 	return 0;

@@ -8,7 +8,6 @@
 
 #define MAX_JOBS 1024
 #define MAX_SNAPSHOTS 100000
-#define MAX_SNAPSHOT_NS (NS_PER_SEC * 24 * 3600)
 
 struct pt_flame {
 	struct pt_job job; /* first: see input.h */
@@ -17,7 +16,7 @@ struct pt_flame {
 
 	/* Options, beside those in the two above */
 	const char *graph_path, *perfetto_path, *last_stacks_path;
-	const char *stacks_after; /* as text, since 0 is not the default */
+	const char *stacks_after, *stacks_every;
 	struct snapshots snapshots;
 	bool wants_summary;
 

@@ -34,6 +34,8 @@ static int check_options(const struct pt_job *job)
 	if (job->options.address_filters.nr || settings->overwrite)
 		return mp_usage_error("--%s needs Intel PT, and this run samples; drop it",
 				      settings->overwrite ? "overwrite" : "address-filter");
+	if (job->node->settings.no_user_callchain && !job->options.kernel)
+		return mp_usage_error("--no-user-callchain leaves nothing to draw; add --kernel");
 	if (settings->cpus)
 		return mp_usage_error(
 			"sampling must follow each thread from CPU to CPU; drop -C, or choose with -p, --comm or --cgroups");
@@ -50,7 +52,8 @@ static int setup(struct pt_job *job)
 
 	buf_puts(&stacks, job->options.kernel ? "-g" : "-g --no-kernel-callchain");
 	/* Few programs keep frame pointers. For a whole machine, the copies would be too many. */
-	if (!node->settings.user_callchain && target_is_tasks(node_target(node)))
+	if (!node->settings.user_callchain && !node->settings.no_user_callchain &&
+	    target_is_tasks(node_target(node)))
 		buf_puts(&stacks, " --user-callchain=dwarf");
 	buf_printf(&selector, "profile/%s%s", buf_string(&stacks),
 		   mp_is_replay(node) ? "" : " --cpu-clock");

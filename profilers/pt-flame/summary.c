@@ -1,18 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/escape.h"
 #include "core/histogram.h"
+#include "core/output/cells.h"
+#include "core/output/duration.h"
+#include "core/output/units.h"
 #include "core/run/node.h"
 #include "profilers/pt-flame/summary.h"
 
 enum {
 	/* Most functions are called too seldom to be worth a histogram's memory. */
 	MAX_EXACT = 1024,
-	COLUMN_WIDTH = 12,
 };
 
 struct row {
 	const char *function, *module;
 	u64 calls, total_ns, self_ns, p50_ns, p99_ns, max_ns;
+	bool estimated;
 };
 
 struct totals {
@@ -35,6 +38,7 @@ static const struct mp_field row_fields[] = {
 	FIGURE(p50_ns, "The median time of the calls whose start and end were both seen"),
 	FIGURE(p99_ns, "Their 99th percentile"),
 	FIGURE(max_ns, "The longest of them"),
+	MP_FIELD(struct row, estimated, MP_BOOL, 0, "Whether the times come from samples"),
 };
 
 const struct mp_event summary_event = { "function", row_fields, ARRAY_SIZE(row_fields) };
@@ -123,22 +127,27 @@ static u64 percentile(const struct totals *totals, unsigned int percent)
 	return totals->latencies.items[howmany(totals->latencies.nr * percent, 100) - 1];
 }
 
+static void put_time(struct buf *out, u64 ns, bool is_estimate)
+{
+	buf_puts(out, is_estimate ? "~" : "");
+	if (ns && ns != MP_MISSING)
+		duration_put(out, ns);
+	else
+		buf_puts(out, ns ? "n/a" : "0");
+	buf_putc(out, '\t');
+}
+
+/* Samples tell nothing of single calls. */
 static void put_row(struct buf *out, const struct row *row)
 {
-	const u64 figures[] = { row->calls,  row->total_ns, row->self_ns,
-				row->p50_ns, row->p99_ns,   row->max_ns };
+	const u64 times[] = { row->total_ns, row->self_ns, row->p50_ns, row->p99_ns, row->max_ns };
 
-	array_for_each(figure, figures) {
-		size_t start = out->size;
-
-		if (*figure == MP_MISSING)
-			buf_puts(out, "n/a");
-		else
-			buf_put_decimal(out, *figure, 0);
-		buf_pad(out, start, COLUMN_WIDTH);
-		buf_putc(out, ' ');
+	if (!row->estimated) {
+		units_put_exact(out, row->calls);
+		buf_putc(out, '\t');
 	}
-	buf_putc(out, ' ');
+	for (size_t i = 0; i < (row->estimated ? 2 : ARRAY_SIZE(times)); i++)
+		put_time(out, times[i], row->estimated);
 	escape_text(out, row->function, strlen(row->function));
 	if (row->module && *row->function != '[') {
 		buf_puts(out, " (");
@@ -152,9 +161,12 @@ static int report_row(const struct pt_job *job, struct totals *totals, bool is_s
 		      struct buf *text)
 {
 	const struct function *function = totals->function;
-	struct row row = { function->name, *function->module ? function->module : NULL,
-			   is_sampled ? MP_MISSING : totals->calls, totals->total_ns,
-			   totals->self_ns };
+	struct row row = { function->name,
+			   *function->module ? function->module : NULL,
+			   is_sampled ? MP_MISSING : totals->calls,
+			   totals->total_ns,
+			   totals->self_ns,
+			   .estimated = is_sampled };
 	int taken;
 
 	vec_sort(&totals->latencies, compare_latencies);
@@ -177,17 +189,15 @@ int summary_report(struct summary *summary, const struct pt_job *job, bool is_sa
 {
 	struct tally tally = { { enter_call, leave_call }, summary, job->engine->by_comm };
 	int err = calls_visit(job->engine->top, &tally.visitor);
-	auto_buf struct buf text = {};
+	auto_buf struct buf cells = {}, text = {};
 
-	array_for_each(field, row_fields) {
-		if (field->type == MP_UNSIGNED)
-			buf_printf(&text, "%*s ", COLUMN_WIDTH, field->name);
-	}
-	buf_puts(&text, " function\n");
+	buf_puts(&cells, is_sampled ? "TOTAL\tSELF\tFUNCTION\n" :
+				      "CALLS\tTOTAL\tSELF\tP50\tP99\tMAX\tFUNCTION\n");
 	vec_sort(&tally.rows, compare_totals);
 	vec_for_each(totals, &tally.rows)
-		err = err ?: report_row(job, *totals, is_sampled, &text);
+		err = err ?: report_row(job, *totals, is_sampled, &cells);
 	vec_fini(&tally.rows);
+	cells_align(&text, &cells, 1 << (is_sampled ? 2 : 6));
 	return err ?: node_print(job->node, &text);
 }
 

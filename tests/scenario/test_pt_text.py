@@ -163,8 +163,8 @@ def test_names_of_threads(run, tmp_path):
     assert read_folded(result.out) == {("my app 1.5", *path): ns for path, ns in WEIGHTS.items()}
     assert fuchsia.read((tmp_path / "out").read_bytes())[1] == {("thread", 7, 3): "my app 1.5"}
     assert [row.split()[:7] for row in (tmp_path / "rows").read_text().splitlines()[:3]] == [
-        "calls total_ns self_ns p50_ns p99_ns max_ns function".split(),
-        "1 53 19 n/a n/a n/a main".split(), "1 34 14 34 34 34 ns::f<a".split()]
+        "CALLS TOTAL SELF P50 P99 MAX FUNCTION".split(),
+        "1 53ns 19ns n/a n/a n/a main".split(), "1 34ns 14ns 34ns 34ns 34ns ns::f<a".split()]
 
 
 def test_spans(run):
@@ -176,7 +176,7 @@ def test_spans(run):
 
 
 def test_snapshots(run, tmp_path):
-    result = run("memprof pt-flame trace --stacks at --stacks-after 10 --stacks-every 20 "
+    result = run("memprof pt-flame trace --stacks at --stacks-after 10 --stacks-every 0.02us "
                  "--stacks-count 4 --last-stacks end")
     assert (tmp_path / "at_0").read_text() == (
         f"timestamp 4.999999990\n7 last seen 4.999999985 Δ 5\n[suspended]\n{NAME}\nmain\n\n")

@@ -41,9 +41,24 @@ def test_it_says_that_it_estimates(request, where, refusal):
     assert "no Intel PT, so the graph is estimated" in result.notes[0]
     rows = {row["fields"]["function"]: row["fields"] for row in json_lines(result.part())}
     assert rows["nap"]["total_ns"] >= 300e6 and rows["nap"]["calls"] is None
+    assert rows["nap"]["estimated"]
     assert re.fullmatch(r"[1-9]\nrefused 1\nrefused 1\nrefused 2\n", result.part("title"))
     assert refusal in result.err or platform.machine() != "x86_64"
     assert "without --method pt" in result.err and "--overwrite needs Intel PT" in result.err
+
+
+def test_the_summary_marks_its_estimates(host):
+    rows = host.run("memprof pt-flame --method sampled --summary -- nap").out.splitlines()
+    assert rows[0].split() == ["TOTAL", "SELF", "FUNCTION"]
+    assert any(re.fullmatch(r" *~[3-9]\d\dms +~\S+ +nap \(nap\)", row) for row in rows)
+
+
+def test_the_callchain_switches_count(host):
+    result = host.run("""sampled() { memprof pt-flame --method sampled --flame-graph - "$@"; }
+        sampled --kernel --no-user-callchain -- nap
+        sampled --no-user-callchain -- nap || sampled --kernel-callchain -- nap""", status=2)
+    assert time_in(result.out, "do_nanosleep") >= 300e6 and not time_in(result.out, ";main;")
+    assert "add --kernel" in result.err and "give pt-flame --kernel" in result.err
 
 
 def test_an_ordinary_user_gets_all_the_time(host):

@@ -21,18 +21,25 @@ static bool is_method(const struct pt_job *job, const char *method)
 	return strcmp(job->options.method ?: "auto", method) == 0;
 }
 
+static bool has_trace(const struct recording *recording)
+{
+	vec_for_each(event, &recording->events) {
+		if (starts_with((*event)->event.name, PT_PMU))
+			return true;
+	}
+	return false;
+}
+
 /* Whether it has no trace, but all that the sampled method needs. */
 static bool is_sampled(const struct recording *recording)
 {
 	bool has_switches = false, has_stacks = false;
 
 	vec_for_each(event, &recording->events) {
-		if (starts_with((*event)->event.name, PT_PMU))
-			return false;
 		has_switches |= (*event)->attr.context_switch;
 		has_stacks |= !!((*event)->attr.sample_type & PERF_SAMPLE_CALLCHAIN);
 	}
-	return has_switches && has_stacks;
+	return has_switches && has_stacks && !has_trace(recording);
 }
 
 static int choose_recorded(struct pt_job *job, const struct pt_input **input)
@@ -51,7 +58,7 @@ static int choose_recorded(struct pt_job *job, const struct pt_input **input)
 	}
 	if (job->node->run->root->settings.duration_ns)
 		return mp_usage_error(
-			"--duration does not shorten a recorded trace; --limit N replays its first N branches");
+			"--duration does not shorten a recorded trace; --limit COUNT replays only its first branches");
 	*input = recorded_pt;
 	return *input ?
 		       0 :
@@ -77,6 +84,7 @@ static const char *find_obstacle(const struct pt_job *job)
 
 int pt_choose_input(struct pt_job *job, const struct pt_input **input)
 {
+	const struct replay *replay = job->node->run->replay;
 	const char *obstacle;
 
 	if (!is_method(job, "auto") && !is_method(job, "pt") && !is_method(job, "sampled"))
@@ -86,6 +94,9 @@ int pt_choose_input(struct pt_job *job, const struct pt_input **input)
 		return mp_error(EACCES,
 				"--kernel takes root, or sysctl kernel.perf_event_paranoid=1");
 	*input = &sampled_input;
+	if (is_method(job, "sampled") && replay && has_trace(replay->recording))
+		return mp_usage_error("%s holds Intel PT, and not samples; drop --method sampled",
+				      replay->name);
 	if (is_method(job, "sampled")) {
 		mp_note("the graph is estimated from sampled stacks and off-CPU time, with no call counts");
 		return 0;
