@@ -26,6 +26,7 @@ struct run {
 	bool ordered, has_stacks;
 	bool is_offline;	 /* a node reads files by itself, in its finish() */
 	bool is_incomplete;	 /* its input was damaged, which has been said, and fails the run */
+	const char *loss_cause;	 /* in place of the remedy, if a node has rings of its own */
 	const char *stdout_user; /* the option that sends a stream there, or NULL */
 
 	struct target target;

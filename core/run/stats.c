@@ -35,7 +35,7 @@ static const char *remedy_for_loss(const struct run *run)
 	if (run->capture.rings_reduced)
 		return "raise 'ulimit -l' or run as root, for larger rings";
 	if (!run->capture.nr_ring_sources)
-		return "narrow the target";
+		return run->loss_cause ?: "narrow the target";
 	return "raise -m, narrow the target, or write to a faster output";
 }
 

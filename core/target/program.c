@@ -182,14 +182,22 @@ int exit_status_of(int wait_status)
 	return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
+/* As a shell would, which says nothing of Ctrl-C or a closed pipe. */
+static void note_if_killed(const struct program *program, int status)
+{
+	if (WIFSIGNALED(status) && WTERMSIG(status) != SIGINT && WTERMSIG(status) != SIGPIPE)
+		mp_note("%s was killed by signal %d (%s)", program->name, WTERMSIG(status),
+			strsignal(WTERMSIG(status)));
+}
+
 int program_end(struct program *program)
 {
-	bool interrupted;
+	bool has_run = program->channel < 0, interrupted;
 	int status = 0;
 
 	if (!program->pid)
 		return 0;
-	interrupted = program->channel < 0 && !program_has_exited(program);
+	interrupted = has_run && !program_has_exited(program);
 	if (program->is_loaded && program->channel >= 0)
 		kill(program->pid, SIGKILL);
 	close_fd(&program->channel);
@@ -197,5 +205,7 @@ int program_end(struct program *program)
 		terminate(program);
 	TEMP_FAILURE_RETRY(waitpid(program->pid, &status, 0));
 	program->pid = 0;
+	if (has_run && !interrupted)
+		note_if_killed(program, status);
 	return interrupted ? 0 : exit_status_of(status);
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <sys/timerfd.h>
 
+#include "core/output/duration.h"
 #include "core/run/run.h"
 #include "profilers/heap/heap.h"
 
@@ -13,7 +14,7 @@
 /* Looking at the resident set holds up the target's mmap(), and takes at most this part of the
  * time. */
 #define RSS_TIME_SHARE 40
-#define DEFAULT_LIFETIME_US 1000
+#define DEFAULT_LIFETIME "1ms"
 #define MAX_SAMPLE_BYTES (1 << 30)
 
 static int parse_sample(struct heap *heap)
@@ -72,12 +73,12 @@ static int choose_reports(struct heap *heap)
 	int nr_by_site = 0, err = 0;
 
 	wants[REPORT_GROWTH] |= heap->from_ns || heap->to_ns;
-	wants[REPORT_CHURN] |= !!heap->lifetime_us;
+	wants[REPORT_CHURN] |= !!heap->lifetime;
 	if (heap->to_ns && heap->to_ns <= heap->from_ns)
 		return mp_usage_error("--to must be later than --from");
 	if (wants[REPORT_GROWTH] && !(heap->from_ns || heap->to_ns) == !mp_interval_ns(node))
 		return mp_usage_error(
-			"--growth compares two moments; give either --from SECONDS and --to SECONDS, or -i MS");
+			"--growth compares two moments; give either -i MS, or --from SECONDS, --to SECONDS or both");
 	if (!heap->events && !memchr(wants, true, sizeof(heap->wants))) {
 		heap->events = node->parent;
 		wants[REPORT_PEAK] = !node->parent;
@@ -148,8 +149,9 @@ static int heap_setup(struct mp_node *node)
 	heap->node = node;
 	heap->timer_fd = -1;
 	heap->top = heap->top ?: DEFAULT_TOP;
-	heap->lifetime_ns = (heap->lifetime_us ?: DEFAULT_LIFETIME_US) * NS_PER_US;
-	err = heap->sample ? parse_sample(heap) : 0;
+	err = duration_parse("--lifetime", heap->lifetime ?: DEFAULT_LIFETIME, &heap->lifetime_ns);
+	if (!err && heap->sample)
+		err = parse_sample(heap);
 	err = err ?: check_source(heap);
 	err = err ?: overlaps_add(node->run, "--load", heap->load, false);
 	err = err ?: overlaps_add(node->run, "--save", heap->save, true);
@@ -249,18 +251,18 @@ static const struct mp_option heap_options[] = {
 	REPORT("rss", REPORT_RSS, "What its resident set consists of"),
 	REPORT("peak", REPORT_PEAK, "The call sites of what was live at its peak"),
 	REPORT("leaks", REPORT_LEAKS, "Those of what is still live when it ends"),
-	REPORT("growth", REPORT_GROWTH, "Those that grew in each -i, or from --from to --to"),
+	REPORT("growth", REPORT_GROWTH, "Those that grew; needs -i, or --from or --to"),
 	{ "from", 0, MP_OPTION_SECONDS, AT(from_ns), "SECONDS",
 	  "The first moment of --growth (default: the start)", 0, MAX_SPAN_NS },
 	{ "to", 0, MP_OPTION_SECONDS, AT(to_ns), "SECONDS", "The second (default: the end)", 0,
 	  MAX_SPAN_NS },
 	REPORT("churn", REPORT_CHURN, "Those of short-lived blocks"),
-	{ "lifetime", 0, MP_OPTION_UINT, AT(lifetime_us), "MICROSECONDS",
-	  "What --churn calls short (default: 1000)", 1, UINT32_MAX },
+	{ "lifetime", 0, MP_OPTION_STRING, AT(lifetime), "TIME",
+	  "What --churn calls short, such as 100us (default: " DEFAULT_LIFETIME ")" },
 	REPORT("allocations", REPORT_ALLOCATIONS, "Those of all that was ever allocated"),
 	{ "events", 0, MP_OPTION_FLAG, AT(events), NULL,
 	  "Each allocation and free; the default for a nested heap" },
-	{ "top", 0, MP_OPTION_UINT, AT(top), "COUNT",
+	{ "top", 0, MP_OPTION_UINT, AT(top), "ROWS",
 	  "How many call sites and processes the text shows (default: 10)", 1, UINT32_MAX },
 	{ "sample", 0, MP_OPTION_STRING, AT(sample), "BYTES",
 	  "Estimate, from one sample in so many allocated bytes, such as 512K" },
@@ -279,7 +281,8 @@ static const struct mp_profiler heap_profiler = {
 	.name = "heap",
 	.summary = "Show who allocated the heap, what leaked, and why RSS is so large",
 	.usage = "[options] [-- PROGRAM ARGS]",
-	.help = "With no report named, it gives --summary, --rss and --peak.\n\n"
+	.help = "It needs '-- PROGRAM', or as root -p, which sees less and costs more; only --alloc can\n"
+		"measure all processes. With no report named, it gives --summary, --rss and --peak.\n\n"
 		"Examples:\n"
 		"  memprof heap --leaks -- PROGRAM\n"
 		"  memprof heap --sample 512K --growth -i 60000 -- SERVER\n"

@@ -10,8 +10,8 @@
 struct heap {
 	/* Options */
 	bool wants[NR_REPORTS], events;
-	u64 from_ns, to_ns, lifetime_us, top;
-	const char *sample, *save, *load;
+	u64 from_ns, to_ns, top;
+	const char *sample, *lifetime, *save, *load;
 	struct mp_strings allocs, frees;
 
 	struct mp_node *node;
@@ -23,6 +23,7 @@ struct heap {
 	struct map books; /* those that are open, by number */
 	u32 nr_books;
 	u64 nr_allocating; /* of those that have ended */
+	bool has_noted_stripped;
 	u64 rss_due_ns, flush_due_ns;
 	struct journal journal;
 	struct reports reports;

@@ -23,6 +23,9 @@ static void describe_process(struct books *books, struct heap_item *item, struct
 		if (!command->data[i])
 			command->data[i] = ' ';
 	}
+	/* A server that sets its title leaves padding. */
+	while (command->size && command->data[command->size - 1] == ' ')
+		command->size--;
 	item->begin.command = buf_string(command);
 }
 

@@ -289,6 +289,23 @@ static void note_what_was_hidden(const struct preload *preload)
 			name);
 }
 
+/* The report of a daemon would pass for that of its whole life. */
+static void note_survivors(const struct preload *preload)
+{
+	const struct program *program = &node_target(preload->heap->node)->program;
+	const struct feed *feed;
+
+	if (!program_has_exited(program))
+		return;
+	map_for_each(feed, &preload->feeds) {
+		if (has_exited(feed))
+			continue;
+		mp_note("%s has ended, and so has the run, but process %d that it started goes on; keep a daemon in the foreground to follow it",
+			program->name, feed->books->pid);
+		return;
+	}
+}
+
 int preload_finish(struct preload *preload)
 {
 	auto_ints int_vec pids = {};
@@ -296,6 +313,7 @@ int preload_finish(struct preload *preload)
 	int err = 0;
 
 	hang_up(preload);
+	note_survivors(preload);
 	map_for_each(feed, &preload->feeds)
 		err = err ?: vec_push(&pids, feed->books->pid);
 	vec_for_each(pid, &pids) {
@@ -312,8 +330,10 @@ static int find_interposer(struct buf *path)
 {
 	plugins_put_path(path, "heap.so");
 	if (access(buf_string(path), R_OK))
-		return mp_error(ENOENT, "cannot find %s; copy the folder lib/ along with memprof",
-				buf_string(path));
+		return mp_error(
+			ENOENT,
+			"cannot find %s; copy it there from build/lib/, or use 'make install'",
+			buf_string(path));
 	if (strpbrk(buf_string(path), " :"))
 		return mp_error(
 			EINVAL,
@@ -366,6 +386,10 @@ int preload_open(struct heap *heap)
 	*preload = (struct preload){ heap, .epoll_fd = -1, .listen_fd = -1 };
 	/* Not mp_need_symbols(), which would take perf events. */
 	heap->node->run->stream.names_addresses = true;
+	heap->node->run->loss_cause =
+		heap->sample_bytes ?
+			"too many sampled blocks were live, or a thread stalled; raise --sample" :
+			"a thread stood still for two seconds within such a call";
 	ticks_init(&preload->ticks);
 	err = bell_open(&preload->bell);
 	err = err ?: descriptors_reserve(8, "heap");

@@ -2,6 +2,7 @@
 /* Keeps the books from events: those of --alloc and --free, or uprobes on the malloc family. */
 #include <sys/mman.h>
 
+#include "core/base/error.h"
 #include "core/run/expressions.h"
 #include "core/target/procfs.h"
 #include "core/run/run.h"
@@ -258,6 +259,12 @@ static int open_malloc_family(struct probes *probes)
 	buf_printf(&frees, "uprobe:free(arg1)@\"%s\"/arg1!=0/ptr=arg1/", library);
 	err = err ?: open_selector(probes, buf_string(&allocs), false);
 	err = err ?: open_selector(probes, buf_string(&frees), true);
+	if ((err == -EACCES || err == -EPERM) && geteuid()) {
+		error_clear();
+		return mp_error(
+			-err,
+			"attaching to a running process takes uprobes, which only root can define; run as root, or start it with 'memprof heap -- PROGRAM'");
+	}
 	if (!err)
 		mp_note("attaching through uprobes, which add some 10 microseconds to each allocation and miss posix_memalign()%s and mmap(); 'memprof heap -- PROGRAM' sees all, at a hundredth of that",
 			found.size ? ", operator new" : "");

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/escape.h"
+#include "core/output/duration.h"
 #include "core/output/frames.h"
 #include "core/output/units.h"
 #include "profilers/heap/heap.h"
@@ -82,6 +83,7 @@ void heap_put_rss(struct buf *out, const struct books *books)
 		[HEAP_RSS_PROFILER] = "used by this profiler",
 		[HEAP_RSS_UNTOUCHED] = "allocated but not resident: never touched, or swapped out",
 	};
+	const struct pool *pool = &books->pools[HEAP_BLOCKS];
 	const struct rss *rss = &books->rss;
 
 	if (!rss->time_ns) {
@@ -109,6 +111,14 @@ void heap_put_rss(struct buf *out, const struct books *books)
 				": it counts below, with the blocks from before the fork or attach" :
 				"");
 	}
+	/* A program that tidies up before it exits would seem to have a wasteful allocator. */
+	if (rss->time_ns > pool->peak_ns && rss->parts[HEAP_RSS_KEPT] != MP_MISSING &&
+	    rss->parts[HEAP_RSS_KEPT] > MAX(rss->total, pool->peak.bytes) / 2) {
+		buf_puts(out, "  That was after most of the heap's peak of ");
+		buf_puts(out, books->sample_bytes ? "~" : "");
+		units_put_bytes(out, pool->peak.bytes);
+		buf_printf(out, " (%.3f s) had been freed.\n", seconds(books, pool->peak_ns));
+	}
 }
 
 static void put_tally(struct buf *out, struct tally tally, bool is_estimate, enum heap_pool pool)
@@ -124,16 +134,30 @@ static void put_tally(struct buf *out, struct tally tally, bool is_estimate, enu
 static void put_title(struct buf *out, const struct books *books, enum report report,
 		      enum heap_pool pool)
 {
-	if (report == REPORT_PEAK)
+	if (report == REPORT_PEAK) {
 		buf_printf(out, "At the peak of the %s (%.3f s)", pool_names[pool],
 			   seconds(books, books->pools[pool].peak_ns));
-	else if (report == REPORT_CHURN)
-		buf_printf(out, "Freed within %" PRIu64 " microseconds",
-			   books->heap->lifetime_ns / NS_PER_US);
-	else
+	} else if (report == REPORT_CHURN) {
+		buf_puts(out, "Freed within ");
+		duration_put(out, books->heap->lifetime_ns);
+	} else {
 		buf_puts(out, report == REPORT_LEAKS  ? "Not freed" :
 			      report == REPORT_GROWTH ? "Grown by" :
 							"Allocated");
+	}
+}
+
+/* Only for the frame that allocated most: the others can do without a name. */
+static void note_if_stripped(struct heap *heap, const struct mp_frames *frames)
+{
+	const struct mp_frame *frame = frames->items;
+
+	if (heap->has_noted_stripped || !frames->nr || frame->function || !frame->module ||
+	    *frame->module != '/')
+		return;
+	heap->has_noted_stripped = true;
+	mp_note("%s is stripped, so its functions are [unknown]; install its debug symbols, or build it with -g",
+		frame->module);
 }
 
 static void put_stack(struct buf *out, const struct mp_frames *frames)
@@ -144,6 +168,8 @@ static void put_stack(struct buf *out, const struct mp_frames *frames)
 		/* Whole paths would hide the names. JSON has them. */
 		frame.module = frame.module && !frame.file ? basename(frame.module) : NULL;
 		frame.file = frame.file ? basename(frame.file) : NULL;
+		/* No address is shown, so the offset is, even where the two are the same. */
+		frame.address = 0;
 		buf_fill(out, ' ', 6);
 		frame_put_text(out, &frame);
 		buf_putc(out, '\n');
@@ -170,7 +196,9 @@ int heap_put_sites(struct buf *out, const struct books *books, enum report repor
 	put_title(out, books, report, pool);
 	buf_puts(out, ": ");
 	put_tally(out, total, is_estimated(books, pool), pool);
-	buf_printf(out, ", from %zu call site%s\n", count, plural(count));
+	buf_puts(out, ", from ");
+	units_put_exact(out, count);
+	buf_printf(out, " call site%s\n", plural(count));
 	for (size_t i = 0; i < shown; i++) {
 		struct mp_frames frames;
 		int err = mp_stack_frames(books->heap->node, sites[i].site->stack, &frames);
@@ -182,6 +210,8 @@ int heap_put_sites(struct buf *out, const struct books *books, enum report repor
 		buf_printf(out, " (%.1f%%)\n",
 			   100.0 * (double)sites[i].tally.bytes / (double)MAX(total.bytes, 1));
 		put_stack(out, &frames);
+		if (!i)
+			note_if_stripped(books->heap, &frames);
 	}
 	if (shown < count)
 		buf_printf(out, "  and %zu more; --top shows them\n", count - shown);

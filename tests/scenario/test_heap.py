@@ -135,7 +135,7 @@ def test_samples_are_unbiased(anyone):
 
 def test_peak_growth_and_churn(sanitized):
     result = sanitized.run(f"""mkfifo in out
-        {HEAP} -o rows --save run.heap --peak --summary --churn --lifetime 9000000 --growth -i 20 \\
+        {HEAP} -o rows --save run.heap --peak --summary --churn --lifetime 9s --growth -i 20 \\
             -- heaps spike 1 <in >out &
         exec 3>in 4<out; await_ready; eventually grep -q 'peak.*make_spike' rows; release; wait
         cat rows; part events; {HEAP} --load run.heap --events
@@ -199,7 +199,9 @@ def test_a_killed_target_and_a_cut_recording(sanitized):
     for part in (None, "-1"):
         assert under(result.records(part), "leak_here") == (5000, 5)
     assert result.records("whole") == result.records()
-    assert len(result.notes) == 5 and all("cut.heap is partial" in note for note in result.notes)
+    killed, *notes = result.notes
+    assert killed == "heaps was killed by signal 9 (Killed)"
+    assert len(notes) == 5 and all("cut.heap is partial" in note for note in notes)
 
 
 def test_the_target_outlives_a_killed_memprof(anyone):
@@ -361,3 +363,25 @@ def test_a_sandbox_that_has_no_proc(host):
     result = host.run(f"""{HEAP} --summary -o /dev/null -- unshare -m sh -c '
         mount -t tmpfs none /proc && exec sandboxed socket echo alive'""")
     assert result.out == "alive\n"
+
+
+def test_a_daemon_and_a_crash_are_told(anyone):
+    result = anyone.run("""memprof heap --summary -- sh -c \\
+            'sh -c "echo \\$\\$ >pid; exec sleep 5" >/dev/null 2>&1 &
+            until [ -s pid ]; do :; done; sleep 0.2'
+        kill $(cat pid)
+        memprof heap --summary -- sh -c 'ulimit -c 0; kill -SEGV $$'""", status=139)
+    assert len(result.notes) == 2 and "keep a daemon in the foreground" in result.notes[0]
+    assert result.notes[1] == "sh was killed by signal 11 (Segmentation fault)"
+
+
+def test_an_ordinary_user_who_attaches_is_told_the_other_way(host):
+    result = host.run("""setpriv --reuid 65534 --regid 65534 --clear-groups \\
+        sh -c 'memprof heap -p $$; exit $?'""", status=1)
+    assert "start it with 'memprof heap -- PROGRAM'" in result.err
+
+
+def test_the_text_says_when_the_peak_was_already_freed(anyone):
+    result = anyone.run("""memprof heap --rss -- heaps resident 64 fragmented
+        part live; memprof heap --rss -- heaps resident 64 touched""")
+    assert "had been freed" in result.part() and "had been freed" not in result.part("live")
