@@ -240,7 +240,7 @@ static int print_tally(struct mp_node *node, const struct tally *tally, struct b
 	auto_buf struct buf cells = {};
 	int err;
 
-	buf_printf(&cells, "%s\tsamples\tfunction\tmodule\n", profile->counter);
+	buf_printf(&cells, "%s\tSAMPLES\tFUNCTION\tMODULE\n", profile->counter);
 	err = put_rows(&cells, tally, profile->rows ?: DEFAULT_ROWS);
 	if (tally->samples)
 		cells_align(text, &cells, 1 << 2 | 1 << 3);
@@ -288,7 +288,7 @@ static void profile_destroy(struct mp_node *node)
 
 static const struct mp_option profile_options[] = {
 	{ "freq", 'F', MP_OPTION_UINT, AT(hz), "HZ",
-	  "Samples for each second on a CPU (default: 999)", 1, INT32_MAX },
+	  "Samples a second for each running thread (default: 999)", 1, INT32_MAX },
 	{ "cpu-clock", 0, MP_OPTION_FLAG, AT(on_clock), NULL,
 	  "Sample on the clock even where there are cycles" },
 	{ "exclude-user", 0, MP_OPTION_FLAG, AT(modes.exclude_user), NULL, "Leave out user code" },

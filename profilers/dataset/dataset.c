@@ -21,7 +21,7 @@ static const struct mp_option dataset_options[] = {
 	  .alias = "input-prefix" },
 	{ "programs", 0, MP_OPTION_STRING, AT(list), "LIST.csv",
 	  "The columns program, variant and command say what to run" },
-	{ "suite", 0, MP_OPTION_LIST, AT(suites), "VARIANT=FOLDER",
+	{ "suite", 0, MP_OPTION_LIST, AT(suites), "VARIANT=DIR",
 	  "Run the .test files in a build of llvm-test-suite" },
 	{ "only", 0, MP_OPTION_LIST, AT(only), "PROGRAM", "Run this program alone" },
 	{ "duration", 0, MP_OPTION_SECONDS, AT(duration_ns), "SECONDS",

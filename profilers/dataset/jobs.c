@@ -173,7 +173,7 @@ static int read_named_suite(struct jobs *jobs, const struct dataset *dataset, co
 	char variant[NAME_MAX];
 
 	if (!equals || !equals[1])
-		return mp_usage_error("--suite takes VARIANT=FOLDER, such as O2=build-O2, not '%s'",
+		return mp_usage_error("--suite takes VARIANT=DIR, such as O2=build-O2, not '%s'",
 				      word);
 	snprintf(variant, sizeof(variant), "%.*s", (int)(equals - word), word);
 	return read_suite(jobs, dataset, variant, equals + 1);
@@ -229,7 +229,7 @@ int jobs_find(struct jobs *jobs, const struct dataset *dataset)
 	if (!err && !jobs->all.nr)
 		return mp_error(
 			ENOENT,
-			"there is nothing to run; give --programs LIST.csv or --suite VARIANT=FOLDER, "
+			"there is nothing to run; give --programs LIST.csv or --suite VARIANT=DIR, "
 			"or put .test files in %s/test/VARIANT/PROGRAM",
 			dataset->input);
 	vec_sort(&jobs->all, by_program);

@@ -293,7 +293,8 @@ static const struct mp_profiler window_profiler = {
 	.name = "mem-window",
 	.summary = "Faults, memory calls, RSS and cache misses of each process, window by window",
 	.usage = "[options] [-- PROGRAM ARGS]",
-	.help = "With -o DIR it also appends to JSON Lines files in that folder.\n\n"
+	.help = "Here -o names a folder: the table is still printed, and JSON Lines files are appended to\n"
+		"there, for 'memprof analyze' and 'memprof view'.\n\n"
 		"Examples:\n"
 		"  memprof mem-window -p PID -i 1000\n"
 		"  memprof mem-window -o run1 -- PROGRAM\n"

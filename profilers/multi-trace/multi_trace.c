@@ -259,7 +259,8 @@ static const struct mp_profiler multi_trace_profiler = {
 	.name = "multi-trace",
 	.summary = "Measure the latency from one event to another",
 	.usage = "-e EVENT,... -e EVENT,... [options] [-- PROGRAM ARGS]",
-	.help = "Each -e is a step. An event is paired with the latest one of the step before that has the same key. The figures come at the end, and with -i for each interval too.\n\n"
+	.help = "Each -e is a step. An event is paired with the latest one of the step before that has\n"
+		"the same key. The figures come at the end, and with -i for each interval too.\n\n"
 		"Examples:\n"
 		"  memprof multi-trace " EXAMPLE " -p PID\n"
 		"  memprof multi-trace " EXAMPLE " --than 1ms -g -p PID\n"

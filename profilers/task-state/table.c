@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <ctype.h>
+
 #include "core/base/escape.h"
 #include "core/output/cells.h"
 #include "core/output/duration.h"
@@ -99,12 +101,16 @@ static void put_row(struct buf *cells, unsigned int columns, const struct row *r
 
 static void put_heading(struct buf *cells, unsigned int columns)
 {
+	size_t start = cells->size;
+
 	buf_puts(cells, "thread\ttid");
 	for (int i = 0; i < NR_STATES; i++) {
 		if (columns >> i & 1)
 			buf_printf(cells, "\t%s", state_names[i]);
 	}
 	buf_puts(cells, "\ttotal\truns\n");
+	for (size_t i = start; i < cells->size; i++)
+		cells->data[i] = (char)toupper(cells->data[i]);
 }
 
 int state_table_put(struct buf *out, const struct state_table *table, const struct threads *threads)

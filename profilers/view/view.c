@@ -173,7 +173,7 @@ static const struct mp_profiler view_profiler = {
 	.flags = MP_STANDALONE,
 	.name = "view",
 	.summary = "Make a page that shows heap recordings, GE logs or mem-window's runs",
-	.usage = "[FILE|FOLDER]... -o PAGE.html",
+	.usage = "[FILE|DIR]... -o PAGE.html",
 	.help = "The page is one file. It needs no server and makes no request. Without an input it is\n"
 		"an empty viewer, to drop GE logs and mem-window's folders on.\n\n"
 		"Examples:\n"

@@ -59,8 +59,8 @@ def figure(cell):
 
 def tables(text):
     """Of task-state: for each, the rows by their names, with times in milliseconds."""
-    for heading, body in re.findall(r"^  thread +tid(.*)\n((?:.+\n)*?)  \(longest", text, re.M):
-        names = heading.split()
+    for heading, body in re.findall(r"^  THREAD +TID(.*)\n((?:.+\n)*?)  \(longest", text, re.M):
+        names = heading.lower().split()
         rows = [re.split(r"  +", line.strip()) for line in reversed(body.splitlines())]
         yield {row[0]: dict(zip(names, map(figure, row[-len(names):]))) for row in rows}
 
