@@ -72,6 +72,13 @@ static int unknown_event(const char *pattern, const string_vec *other_names)
 		suggest_offer(&suggestion, *name);
 	for (size_t i = 0; other_names && i < other_names->nr; i++)
 		suggest_offer(&suggestion, other_names->items[i]);
+	/* "mmap" is a part of many names, and no slip for "heap". */
+	vec_for_each(name, &all) {
+		if (strstr(*name, pattern) && !strstr(suggestion.nearest, pattern))
+			return mp_usage_error(
+				"no event matches '%s'; 'memprof list %s' shows those whose names contain it",
+				pattern, pattern);
+	}
 	return mp_usage_error("no event matches '%s'; %s", pattern,
 			      suggest_phrase(&suggestion, "", "'memprof list' shows them all"));
 }

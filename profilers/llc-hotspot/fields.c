@@ -23,7 +23,7 @@ static const struct {
 	{ TABLES, 0,
 	  FIELD(share, MP_DOUBLE, 0, "of user time, of the events, or of the latency; 0 to 1") },
 	{ ALL, 0, TEXT(method, "precise, counter or timer") },
-	{ ALL, 0, FIELD(estimate, MP_BOOL, 0, "it comes from the timer or an imprecise counter") },
+	{ ALL, 0, FIELD(estimated, MP_BOOL, 0, "it comes from the timer or an imprecise counter") },
 	{ TABLES, 0, TEXT(sampled, "the names of the events") },
 	{ TABLES, 0, NUMBER(total_samples, "all samples of the interval") },
 	{ ALL, 0, HEX(address, "of the data") },

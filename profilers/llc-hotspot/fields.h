@@ -14,7 +14,7 @@ enum {
 /* One payload serves all three kinds, each of which shows a part of it. */
 struct payload {
 	const char *name, *method, *sampled;
-	bool estimate;
+	bool estimated;
 	u64 samples, total_samples, events, total_latency;
 	double share;
 

@@ -44,7 +44,7 @@ static struct payload payload_at(const struct llc *llc, const struct place *plac
 	enum method method = llc->plan.method;
 
 	return (struct payload){ .method = method_names[method],
-				 .estimate = llc->is_estimate,
+				 .estimated = llc->is_estimate,
 				 .events = known_if(method == METHOD_COUNTER, weight),
 				 .total_latency = known_if(method == METHOD_PRECISE, weight),
 				 .hitm = known_if(method == METHOD_PRECISE, hitm),

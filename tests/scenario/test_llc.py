@@ -48,7 +48,7 @@ def test_the_cold_load_is_found(host, build):
         part heap; {JSON} --by field -- {program} heap-members {LOADS}""")
     assert first(result, "cleared", 0.6)["name"] == "record.hot"
     row = first(result, "object")
-    assert (row["name"], row["method"], row["estimate"]) == ("cold_table", "timer", True)
+    assert (row["name"], row["method"], row["estimated"]) == ("cold_table", "timer", True)
     assert row["latency"] is row["level"] is row["events"] is None
     assert shares(result, "object").get("warm_table", 0) <= 0.05
     assert first(result, "line")["name"] == line_of("cold load")
@@ -252,7 +252,7 @@ def test_cycles_on_arm64(arm64):
         part best; memprof llc --sharing -- cache arithmetic 10""")
     rows = {row["name"]: row for row in result.records()}
     cold, warm = rows["cold_table"], rows["warm_table"]
-    assert (cold["method"], cold["approximate"], cold["estimate"]) == ("counter", 0, True)
+    assert (cold["method"], cold["approximate"], cold["estimated"]) == ("counter", 0, True)
     assert f"cache.c:{cold['line']}" == line_of("cold load")
     assert f"cache.c:{warm['line']}" == line_of("warm load")
     assert (cold["events"], warm["events"]) == pytest.approx((3000000, 3000000), rel=0.3)

@@ -95,7 +95,7 @@ def test_a_recording_with_no_samples_is_an_error(host, tmp_path):
 def test_a_hardware_trace_is_passed_over(host, corpus):
     result = host.run(f"memprof llc --input {corpus}intel_pt-4.14 --format json")
     assert "is a hardware trace" in result.err
-    assert {(row["sampled"], row["estimate"]) for row in result.records()} == {("cycles", True)}
+    assert {(row["sampled"], row["estimated"]) for row in result.records()} == {("cycles", True)}
 
 
 def test_a_table_is_bounded_and_keeps_what_is_hot(sanitized, tmp_path):

@@ -192,6 +192,10 @@ def test_random_damage_ends_no_run(folder, tmp_path):
     assert "decode error" in one.stderr and (one.stdout, one.stderr) == (many.stdout, many.stderr)
 
 
+def test_a_trace_is_not_read_as_samples(skylake):
+    assert "drop --method" in pt_flame(skylake, "--method", "sampled", status=2).stderr
+
+
 def test_recordings_that_cannot_be_decoded_say_why(folder, tmp_path):
     lacking = pt_flame(folder / "cpus.data", "--symfs", tmp_path, "--flame-graph", "-")
     assert f"lacks {folder}/calls" in lacking.stderr and "--symfs" in lacking.stderr

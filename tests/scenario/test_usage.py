@@ -41,6 +41,7 @@ EVENT_MISTAKES = [
     ("-e sched:sched_wakup", 2, "did you mean 'sched:sched_wakeup'?"),
     ("-e sys_enter_munmap", 2, "did you mean 'syscalls:sys_enter_munmap'?"),
     ("-e 'sched:sched_switch,zzz:*'", 2, "no event matches 'zzz:*'"),
+    ("-e mmap", 2, "'memprof list mmap' shows"),
     ("-e ''", 2, "-e is empty"),
     ("-e sched:sched_switch -o no/folder", 1, "cannot write to 'no/folder'"),
 ]
