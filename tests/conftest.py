@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -75,6 +76,14 @@ def machine(request):
 @pytest.fixture(params=["sanitized", "amd64", "arm64"])
 def any_architecture(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def corpus():
+    """The folder of recordings from real hardware and from other tools."""
+    if "MEMPROF_CORPUS" not in os.environ:
+        pytest.skip("MEMPROF_CORPUS does not name the folder of recordings")
+    return Path(os.environ["MEMPROF_CORPUS"]).resolve()
 
 
 @pytest.fixture

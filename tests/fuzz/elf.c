@@ -7,7 +7,7 @@
 #include "core/symbols/naming.h"
 #include "core/symbols/rule.h"
 #include "core/symbols/variables.h"
-#include "tests/fuzz/input_file.h"
+#include "tests/unit/memory_file.h"
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 

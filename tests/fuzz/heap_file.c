@@ -21,7 +21,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 	char path[PATH_MAX], records[4096];
 	size_t size;
 
-	file = memory_file_new();
+	file = memory_file_new("");
 	if (write_sample_items(file.path, false) || file_read_fd(&whole, file.fd))
 		abort();
 	memcpy(header, whole.data, sizeof(header));

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The input is a selector. Each name goes on to the parsers of its kind; no probe is defined. */
-#include "core/base/error.h"
 #include "events/pmu.h"
 #include "events/probes/fields.h"
 #include "events/sampled.h"

@@ -3,7 +3,7 @@
 #include "core/base/buf.h"
 #include "core/tables/csv_reader.h"
 #include "core/windows/runs.h"
-#include "tests/fuzz/input_file.h"
+#include "tests/unit/memory_file.h"
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 
@@ -49,7 +49,7 @@ static void read_as_csv(const char *path)
 	text.size = 0;
 	table_put_csv(&text, &file.table);
 	/* Escaping may give two columns one name. */
-	if (!csv_file_read(&again, input_file((u8 *)text.data, text.size), "program") &&
+	if (!csv_file_read(&again, input_file(text.data, text.size), "program") &&
 	    table_nr_rows(&again.table) > table_nr_rows(&file.table))
 		abort();
 }
@@ -62,7 +62,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	/* A seed is one line. */
 	for (size_t i = 0; i < size; i++)
 		buf_putc(&text, data[i] == '|' ? '\n' : (char)data[i]);
-	path = input_file((u8 *)buf_string(&text), size);
+	path = input_file(buf_string(&text), size);
 	read_as_run(path);
 	read_as_csv(path);
 	return 0;

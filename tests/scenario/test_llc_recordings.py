@@ -1,6 +1,5 @@
 """llc-hotspot on recordings: those of real PMUs, held against perf, and made-up ones."""
 
-import os
 import re
 import struct
 
@@ -12,17 +11,15 @@ HITM = 0x10 << 19
 
 
 @pytest.fixture
-def corpus():
-    if "MEMPROF_CORPUS" not in os.environ:
-        pytest.skip("MEMPROF_CORPUS does not name the folder of recordings")
-    return os.environ["MEMPROF_CORPUS"] + "/perf-data/perf.data."
+def perf_data(corpus):
+    return corpus / "perf-data" / "perf.data."
 
 
-def test_shares_by_module_are_those_of_perf(sanitized, corpus):
+def test_shares_by_module_are_those_of_perf(sanitized, perf_data):
     result = sanitized.run(f"""
-        memprof llc --input {corpus}cache-misses --by module --format json
-        part perf; perf report -f -i {corpus}cache-misses --sort dso --stdio -n
-        ! memprof llc --input {corpus}cache-misses --by object""")
+        memprof llc --input {perf_data}cache-misses --by module --format json
+        part perf; perf report -f -i {perf_data}cache-misses --sort dso --stdio -n
+        ! memprof llc --input {perf_data}cache-misses --by object""")
     expected = re.findall(r"([\d.]+%) +(\d+) +\[?([a-z]+)",
                           result.part("perf").split("cache-references")[0])
     assert len(expected) == 4
@@ -31,11 +28,11 @@ def test_shares_by_module_are_those_of_perf(sanitized, corpus):
     assert "neither data addresses nor registers" in result.err
 
 
-def test_addresses_levels_and_weights_are_those_of_perf(sanitized, corpus):
+def test_addresses_levels_and_weights_are_those_of_perf(sanitized, perf_data):
     result = sanitized.run(f"""
-        memprof trace -e llc --input {corpus}weight_struct --format json
-        part rows; memprof llc --input {corpus}weight_struct --by cacheline --format json
-        part perf; perf script -f -i {corpus}weight_struct -F addr,data_src,weight""")
+        memprof trace -e llc --input {perf_data}weight_struct --format json
+        part rows; memprof llc --input {perf_data}weight_struct --by cacheline --format json
+        part perf; perf script -f -i {perf_data}weight_struct -F addr,data_src,weight""")
     expected = [(int(address, 16), level, int(weight)) for address, level, weight in
                 re.findall(r"^ *(\w+) .*LVL (\w+).* (\d+) *$", result.part("perf"), re.M)]
     assert len(expected) == 14
@@ -45,11 +42,11 @@ def test_addresses_levels_and_weights_are_those_of_perf(sanitized, corpus):
                                                    for address, level, weight in expected}
 
 
-def test_branches_are_those_of_perf(sanitized, corpus):
+def test_branches_are_those_of_perf(sanitized, perf_data):
     result = sanitized.run(f"""
-        memprof trace -e llc/--lbr/ --input {corpus}branch-4.14 --format json
-        part rows; memprof llc --lbr --input {corpus}branch-4.14 --format json
-        part perf; perf script -f -i {corpus}branch-4.14 -F brstack""")
+        memprof trace -e llc/--lbr/ --input {perf_data}branch-4.14 --format json
+        part rows; memprof llc --lbr --input {perf_data}branch-4.14 --format json
+        part perf; perf script -f -i {perf_data}branch-4.14 -F brstack""")
     expected = [[(int(start, 16), int(end, 16))
                  for start, end in re.findall(r"(0x\w+)/(0x\w+)/", line) if int(start, 16)]
                 for line in result.part("perf").splitlines()]
@@ -92,8 +89,8 @@ def test_a_recording_with_no_samples_is_an_error(host, tmp_path):
     assert "no usable samples" in host.run(f"memprof llc --input {tmp_path}/data", status=1).err
 
 
-def test_a_hardware_trace_is_passed_over(host, corpus):
-    result = host.run(f"memprof llc --input {corpus}intel_pt-4.14 --format json")
+def test_a_hardware_trace_is_passed_over(host, perf_data):
+    result = host.run(f"memprof llc --input {perf_data}intel_pt-4.14 --format json")
     assert "is a hardware trace" in result.err
     assert {(row["sampled"], row["estimated"]) for row in result.records()} == {("cycles", True)}
 

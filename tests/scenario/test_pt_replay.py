@@ -1,10 +1,8 @@
 """What pt-flame makes of each way in which a thread's stack can change."""
 
-import os
 import random
 import re
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
@@ -277,10 +275,8 @@ def test_perfetto_outgrows_its_tables(sanitized, tmp_path):
 
 
 @pytest.fixture
-def traces():
-    if "MEMPROF_CORPUS" not in os.environ:
-        pytest.skip("MEMPROF_CORPUS is not set")
-    return Path(os.environ["MEMPROF_CORPUS"]) / "branch-traces"
+def traces(corpus):
+    return corpus / "branch-traces"
 
 
 @pytest.mark.parametrize("name, span, frame", [

@@ -271,11 +271,8 @@ def test_kernel_interrupts_switches_and_overflow(folder, tmp_path):
 
 
 @pytest.fixture
-def skylake():
-    path = Path(os.environ.get("MEMPROF_CORPUS", ""), "perf-data", "perf.data.intel_pt-4.14")
-    if not path.exists():
-        pytest.skip("MEMPROF_CORPUS does not name a folder with perf-data/perf.data.intel_pt-4.14")
-    return path
+def skylake(corpus):
+    return corpus / "perf-data" / "perf.data.intel_pt-4.14"
 
 
 def test_packets_of_real_hardware(skylake):

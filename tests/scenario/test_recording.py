@@ -1,9 +1,7 @@
 """--record and --input."""
 
-import os
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -37,10 +35,8 @@ def perf_samples(path):
 
 
 @pytest.mark.parametrize("name", CORPUS)
-def test_the_corpus_reads_as_perf_reads_it(name):
-    if "MEMPROF_CORPUS" not in os.environ:
-        pytest.skip("MEMPROF_CORPUS does not name the folder of recordings")
-    path = Path(os.environ["MEMPROF_CORPUS"]) / "perf-data" / f"perf.data.{name}"
+def test_the_corpus_reads_as_perf_reads_it(name, corpus):
+    path = corpus / "perf-data" / f"perf.data.{name}"
     records = json_lines(output_of(BUILD / "sanitized" / "memprof", "trace", "--input", path,
                                    "--format", "json"))
     samples, chains = perf_samples(path)

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Hardware that the tests' machines lack: hybrid CPUs, and counters that misbehave. */
-#include <fcntl.h>
 #include <math.h>
 
 #include "core/base/file.h"

@@ -53,7 +53,7 @@ static size_t read_sample_items(const char *path, bool is_partial)
 
 TEST(a_file_that_is_cut_anywhere_opens_as_partial)
 {
-	struct memory_file file = memory_file_new();
+	struct memory_file file = memory_file_new("");
 	size_t count = ARRAY_SIZE(sample_items);
 
 	assert_int_equal(write_sample_items(file.path, true), 0);
@@ -72,7 +72,7 @@ TEST(a_file_that_is_cut_anywhere_opens_as_partial)
 TEST(a_long_recording_is_compact)
 {
 	const u64 count = 1000000;
-	struct memory_file file = memory_file_new();
+	struct memory_file file = memory_file_new("");
 	struct heap_item item = sample_items[2];
 	struct heap_writer *writer;
 	struct heap_reader *reader;
@@ -110,7 +110,7 @@ static void assert_refused(const char *path, const char *reason)
 
 TEST(other_files_and_later_versions_are_refused)
 {
-	struct memory_file file = memory_file_new();
+	struct memory_file file = memory_file_new("");
 
 	assert_int_equal(write_sample_items(file.path, false), 0);
 	assert_int_equal(pwrite(file.fd, "\x09", 1, 8), 1);

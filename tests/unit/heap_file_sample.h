@@ -3,9 +3,8 @@
 #ifndef MEMPROF_TESTS_UNIT_HEAP_FILE_SAMPLE_H
 #define MEMPROF_TESTS_UNIT_HEAP_FILE_SAMPLE_H
 
-#include <sys/mman.h>
-
 #include "core/heap_file/heap_file.h"
+#include "tests/unit/memory_file.h"
 
 static const struct mp_frame sample_frames[] = {
 	{ 0x401000, "operator<<", "/bin/x", 4, "x.cc", 7, MP_FRAME_INLINED },
@@ -26,19 +25,6 @@ static const struct heap_item sample_items[] = {
 	{ HEAP_LOST, 1, 1700, .lost = 5 },
 	{ HEAP_EXIT, 0, 3000, .ending = HEAP_DETACHED },
 };
-
-struct memory_file {
-	int fd;
-	char path[32];
-};
-
-static inline struct memory_file memory_file_new(void)
-{
-	struct memory_file file = { memfd_create("heap", 0) };
-
-	snprintf(file.path, sizeof(file.path), "/proc/self/fd/%d", file.fd);
-	return file;
-}
 
 static inline int write_sample_items(const char *path, bool flushes)
 {

@@ -3,12 +3,10 @@
  * What llc-hotspot opens on hardware that the tests' machines lack. The sysfs entries are those of
  * Linux's arch/x86/events, and the events are those of perf's arch/x86/util/mem-events.c.
  */
-#include <fcntl.h>
 #include <sched.h>
 #include <sys/utsname.h>
 
 #include "core/base/error.h"
-#include "core/base/file.h"
 #include "core/capture/source.h"
 #include "events/perf_open.h"
 #include "profilers/llc-hotspot/data_source.h"

@@ -4,7 +4,6 @@
 #define MEMPROF_TESTS_UNIT_PERF_DATA_SAMPLE_H
 
 #include <math.h>
-#include <sys/mman.h>
 #include <zstd.h>
 
 #include "core/base/file.h"
@@ -12,6 +11,7 @@
 #include "events/perf_data/reader.h"
 #include "events/perf_data/tracing_data.h"
 #include "events/perf_data/writer.h"
+#include "tests/unit/memory_file.h"
 
 #define FORMAT_HEAD                                                            \
 	"name: made_up\nID: 7\nformat:\n"                                      \
@@ -215,15 +215,6 @@ static inline void put_encoded(struct buf *out)
 	perf_encode_lost(&encoder, out, 3);
 	perf_encoder_fini(&encoder);
 	tracepoints_free(set);
-}
-
-static inline int file_holding(const void *data, size_t size)
-{
-	int fd = memfd_create("recording", 0);
-
-	file_write_all(fd, data, size);
-	lseek(fd, 0, SEEK_SET);
-	return fd;
 }
 
 #endif

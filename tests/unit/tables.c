@@ -1,22 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include <sys/mman.h>
-
 #include "core/base/error.h"
 #include "core/base/escape.h"
-#include "core/base/file.h"
 #include "core/statistics.h"
 #include "core/tables/csv_reader.h"
 #include "core/tables/jsonl.h"
+#include "tests/unit/memory_file.h"
 #include "tests/unit/unit.h"
 
 static const char *file_of(const char *text)
 {
-	static char path[32];
-	int fd = memfd_create("input", 0);
-
-	assert_int_equal(file_write_all(fd, text, strlen(text)), 0);
-	snprintf(path, sizeof(path), "/dev/fd/%d", fd);
-	return path;
+	return input_file(text, strlen(text));
 }
 
 static void assert_message(int err, const char *part)

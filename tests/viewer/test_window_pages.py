@@ -2,9 +2,6 @@
 
 import json
 import os
-from pathlib import Path
-
-import pytest
 
 SECOND, START = 10**9, 9007200000000001
 NAMES = ["a) S 1 (b", "x\ny", "��", 'a,"b', "</script>", "=1+1", "$(id)"]
@@ -55,10 +52,8 @@ def test_a_real_run(page, anyone):
     assert page.legends()["Faults per window"]["minor"] == rows[0]["minor_faults"] > 0
 
 
-def test_the_runs_of_ebpf_mem_profiler(page):
-    if "MEMPROF_CORPUS" not in os.environ:
-        pytest.skip("MEMPROF_CORPUS is not set")
-    runs = Path(os.environ["MEMPROF_CORPUS"]) / "windows" / "runs"
+def test_the_runs_of_ebpf_mem_profiler(page, corpus):
+    runs = corpus / "windows" / "runs"
     first = json.loads((runs / "run_000" / "window_metrics.jsonl").read_text().split("\n")[0])
     page.show(runs).type("#search", f"({first['pid']})").go_to(1000)
     assert len(page.texts("#captures option")) == 3
