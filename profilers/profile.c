@@ -6,7 +6,6 @@
 #include "core/run/modes.h"
 #include "core/output/cells.h"
 #include "core/run/run.h"
-#include "events/perf_open.h"
 #include "events/sampled.h"
 
 enum {

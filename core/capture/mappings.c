@@ -3,9 +3,9 @@
 #include <sys/mman.h>
 #include <sys/utsname.h>
 
+#include "core/recording/facts.h"
 #include "core/time/wall_clock.h"
 #include "core/capture/stream.h"
-#include "core/facts.h"
 #include "events/perf_data/format.h"
 
 /* A peer could otherwise fill memory with names. Frames beyond that stay unnamed. */

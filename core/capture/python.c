@@ -2,7 +2,6 @@
 #include <sys/mman.h>
 
 #include "core/base/error.h"
-#include "core/base/file.h"
 #include "core/target/procfs.h"
 #include "core/capture/python.h"
 #include "core/run/run.h"

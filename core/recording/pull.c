@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "core/base/error.h"
-#include "core/facts.h"
+#include "core/recording/facts.h"
 #include "core/run/nesting.h"
 #include "core/recording/pull.h"
 #include "core/recording/replay.h"

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <poll.h>
 
-#include "core/facts.h"
+#include "core/recording/facts.h"
 #include "core/recording/push.h"
 #include "core/run/run.h"
 #include "core/run/signals.h"

@@ -6,7 +6,7 @@
 #ifndef MEMPROF_CORE_RECORDING_RECORDER_H
 #define MEMPROF_CORE_RECORDING_RECORDER_H
 
-#include "core/facts.h"
+#include "core/recording/facts.h"
 
 struct recorder;
 struct run;

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "core/base/error.h"
-#include "core/facts.h"
+#include "core/recording/facts.h"
 #include "core/recording/push.h"
 #include "core/recording/replay.h"
 #include "core/run/signals.h"

@@ -7,7 +7,6 @@
 #include "core/command/registry.h"
 #include "core/recording/replay.h"
 #include "core/run/run.h"
-#include "events/cpus.h"
 #include "events/selector.h"
 
 /* Two globs may select the same one. @first is the first source that counts. */

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include "core/base/file.h"
-#include "core/base/hash.h"
 #include "core/target/procfs.h"
 #include "core/symbols/address_space.h"
 #include "core/symbols/module.h"

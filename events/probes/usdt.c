@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The static probes of <sys/sdt.h>, which a file describes in its notes. */
-#include <ctype.h>
 #include <gelf.h>
 
 #include "core/base/cursor.h"

@@ -5,7 +5,6 @@
 #include "core/base/escape.h"
 #include "core/base/file.h"
 #include "core/run/run.h"
-#include "core/symbols/mapped_file.h"
 #include "profilers/llc-hotspot/llc_hotspot.h"
 
 enum {

@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include <gelf.h>
-
 #include "core/base/hash.h"
 #include "core/run/run.h"
 #include "core/symbols/instruction.h"

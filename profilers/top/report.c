@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* top's rows: their ranking, their records and their table. */
-#include <math.h>
-
 #include "core/base/escape.h"
 #include "core/output/cells.h"
 #include "core/output/units.h"

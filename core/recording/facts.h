@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* What memprof notes of a run in a recording, beyond what perf would. */
-#ifndef MEMPROF_CORE_FACTS_H
-#define MEMPROF_CORE_FACTS_H
+#ifndef MEMPROF_CORE_RECORDING_FACTS_H
+#define MEMPROF_CORE_RECORDING_FACTS_H
 
 #include "core/base/buf.h"
 #include "events/perf_data/recording.h"

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/file.h"
-#include "core/facts.h"
+#include "core/recording/facts.h"
 #include "core/time/wall_clock.h"
 #include "events/perf_data/writer.h"
 
