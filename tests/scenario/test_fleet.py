@@ -151,7 +151,8 @@ def test_only_a_scraper_sees_a_new_series_at_its_birth(export):
     header = {"X-Prometheus-Scrape-Timeout-Seconds": "10"}
     exporter.run(run_as("early"))
     assert exporter.scrape(**header).rounds == {"early": 1}
-    assert exporter.run(run_as("late")).rounds == {"early": 1, "late": 1}
+    page = exporter.run(run_as("late"))
+    assert page.rounds == {"early": 1, "late": 1} and set(page.by_name("resident_bytes")) == {"sh"}
     assert exporter.scrape(**header).by_name("calls_total", call="madvise")["late"] == 0
     assert exporter.scrape(**header).rounds == {"early": 1, "late": 1}
 
@@ -172,21 +173,20 @@ def test_series_are_bounded_and_sums_hold(export):
 
 
 def test_levels_are_of_the_living_and_the_dead_expire(export):
-    exporter = export("--prometheus-expiry", "1", "--wss", "--no-fault")
+    exporter = export("--prometheus-expiry", "0.2", "--wss", "--no-fault")
     exporter.run("mkfifo go ready; exec 3<>go 4<>ready\n" + "".join(
         run_as("holder", f"hold 5000 file{i} <&3 >&4 & pids=\"$pids $!\"; read -r _ <&4")
         for i in range(2)))
     try:
-        page = exporter.run(run_as("brief"))
-        assert page.rounds["brief"] == 1 and "brief" not in page.by_name("resident_bytes")
+        page = exporter.run("")
         assert page.by_name("processes") == {"sh": 1, "holder": 2}
         assert page.by_name("resident_bytes", kind="anon")["holder"] == \
             pytest.approx(10000 * PAGE, rel=0.02)
         assert "holder" in page.by_name("working_set_bytes") and "faults_total" not in page.text
         assert_well_formed(page)
-        eventually(lambda: set(exporter.scrape().by_name("calls_total")) == {"sh", "holder"})
     finally:
-        exporter.run("kill $pids")
+        exporter.run("kill $pids; wait")
+    eventually(lambda: set(exporter.scrape().by_name("calls_total")) == {"sh"})
 
 
 def test_stuck_clients_stall_nothing(export):

@@ -9,6 +9,7 @@ MMAP = "syscalls:sys_enter_mmap"
 PROFILERS = {
     "mem-window": "mem-window -i 250 -o folder",
     "mem-window-threads": "mem-window -i 250 --per-tid --emit-events -o folder",
+    "prometheus": "mem-window -i 250 --prometheus 0 --prometheus-expiry 1",
     "heap": "heap --save out.heap --flame-graph out.folded",
     "heap-growth": "heap --growth -i 1000",
     "llc-hotspot": "llc-hotspot -i 1000",

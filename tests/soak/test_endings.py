@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import time
@@ -109,11 +110,12 @@ def test_a_kill(host, start, tmp_path, name, way, round):
         time.sleep(pause)
     else:
         assert_it_goes_on(eventually(lambda: target_of(run))[0])
-        assert name != "uprobe" or has_probe(host)
     if way == "target":
         target = eventually(lambda: target_of(run))
     else:
         target = target_of(run)
+    groups = probe_groups(run.pid)
+    assert SECONDS or bool(groups and is_defined(groups)) == (name == "uprobe")
     # Until then it may be held at its start, and nothing catches a signal.
     has_begun = target and faults_of_children(target[0])
     if way == "target":
@@ -129,29 +131,35 @@ def test_a_kill(host, start, tmp_path, name, way, round):
     if way == "KILL":
         eventually(lambda: not kill(running(host.programs)) and not running(host.programs))
     eventually(lambda: not running(host.programs))
-    eventually(lambda: name != "uprobe" or not has_probe(host))
+    eventually(lambda: not is_defined(groups))
     assert_files_open(host.programs, tmp_path, is_whole=way != "KILL", may_be_cut=way == "KILL")
 
 
-def has_probe(host):
-    """The kernel lists a probe by its offset."""
-    offset = host.run("nm $(command -v churn) | sed -n 's/ t job$//p'").out.strip()
-    probes = Path("/sys/kernel/tracing/uprobe_events")
-    return probes.exists() and f":0x{offset}" in probes.read_text()
+def probe_groups(pid):
+    """Other runs have probes at the same place. Each locks the byte that its group's id names."""
+    with contextlib.suppress(OSError):
+        return [f"{int(byte):016x}/" for fd in os.listdir(f"/proc/{pid}/fd") for byte in
+                re.findall(r"OFDLCK .* (\d+) \1$", proc(pid, f"fdinfo/{fd}"), re.M)]
+    return []
 
 
-# These fill the disk within a second.
+def is_defined(groups):
+    return any(group in Path("/sys/kernel/tracing/uprobe_events").read_text() for group in groups)
+
+
+# These fill the disk at once. That ends the run, but heap writes most at its end.
 FILLERS = PROFILERS if SECONDS else ["mem-window-threads", "heap", "trace", "bp-watch"]
 
 
 @pytest.mark.parametrize("name", FILLERS)
 def test_a_full_disk(host, tmp_path, name):
     output = "" if "-o" in PROFILERS[name].split() else "-o out.jsonl"
+    seconds = 10 if SECONDS else 0.3 if name == "heap" else 60
     result = host.run(f"""
         mkdir small
         unshare -m sh -c 'mount -t tmpfs -o size=16k none small && cd small
             head -c 8192 /dev/zero >ballast
-            memprof {PROFILERS[name]} --format json {output} --duration {10 if SECONDS else 1} \\
+            memprof {PROFILERS[name]} --format json {output} --duration {seconds} \\
                 -- churn rounds 200 >/dev/null
             echo $?; rm ballast; cp -r . {tmp_path}'""")
     written = sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file())
