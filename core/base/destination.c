@@ -34,6 +34,11 @@ static int failure(const struct destination *to, int errnum)
 	return mp_error(errnum, "cannot write to '%s': %m; choose another path", to->path);
 }
 
+static bool is_same(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
 /* Whether another user may have planted @found, which is what @to names now. */
 static int check(const struct destination *to, const struct stat *found, bool may_block)
 {
@@ -42,7 +47,7 @@ static int check(const struct destination *to, const struct stat *found, bool ma
 
 	if (fstat(to->folder, &folder))
 		return failure(to, errno);
-	if (S_ISDIR(found->st_mode) || to->is_descriptor)
+	if (S_ISDIR(found->st_mode) || (to->is_descriptor && is_same(found, &to->status)))
 		return 0;
 	if (found->st_nlink > 1 && others_can_write(&folder))
 		return mp_error(
@@ -57,10 +62,10 @@ static int check(const struct destination *to, const struct stat *found, bool ma
 		kind = "file";
 	if (!kind || is_trusted(found->st_uid))
 		return 0;
-	return mp_error(
-		EACCES,
-		"cannot write to '%s': '%s' is a %s of another user (uid %u); remove it, or choose another path",
-		to->path, to->name, kind, found->st_uid);
+	return mp_error(EACCES, "cannot write to '%s': '%s' is a %s of another user (uid %u); %s",
+			to->path, to->name, kind, found->st_uid,
+			S_ISLNK(found->st_mode) ? "if you trust where it leads, give that path" :
+						  "remove it, or choose another path");
 }
 
 /* Opens the entry itself, so that what is examined is what is used. */
@@ -169,11 +174,24 @@ static int find(struct destination *to, const char *path, bool makes_folders)
 	return walk(to, path, makes_folders, &nr_links);
 }
 
+/* As a container is given a single file. No other user can mount it, and nobody can replace it. */
+static bool is_mounted_file(const struct destination *to)
+{
+	struct statx status;
+
+	return !S_ISDIR(to->status.st_mode) &&
+	       !statx(to->folder, to->name, AT_SYMLINK_NOFOLLOW, 0, &status) &&
+	       status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+}
+
 int destination_find(struct destination *to, const char *path)
 {
 	int err = find(to, path, false);
 
-	return err || !to->status.st_mode ? err : check(to, &to->status, false);
+	if (err || !to->status.st_mode)
+		return err;
+	to->is_descriptor |= is_mounted_file(to);
+	return check(to, &to->status, false);
 }
 
 void destination_fini(struct destination *to)
@@ -189,8 +207,7 @@ static int accept_opened(const struct destination *to, int fd, int flags)
 
 	if (fstat(fd, &opened) || fcntl(fd, F_SETFL, flags))
 		return failure(to, errno);
-	/* A file system may give what we have just made to another user, as NFS does with root's.
-	 */
+	/* A file system may give a new file to another user, as NFS does with root's. */
 	err = flags & O_EXCL ? 0 : check(to, &opened, !(flags & O_NONBLOCK));
 	/* Not an empty one: ext4 writes a file that was cut to the disk when it is closed. */
 	if (!err && flags & O_TRUNC && S_ISREG(opened.st_mode) && opened.st_size &&
@@ -204,7 +221,7 @@ static int open_flags(const struct destination *to, int flags)
 	struct stat folder;
 
 	flags = (flags & ~O_TRUNC) | O_CLOEXEC | O_NOCTTY;
-	if (to->is_descriptor)
+	if (to->is_descriptor && is_in_proc(to->folder))
 		return flags;
 	/* Only a FIFO that has passed the check is waited for. */
 	if (!S_ISFIFO(to->status.st_mode) && !fstat(to->folder, &folder) &&
@@ -213,12 +230,30 @@ static int open_flags(const struct destination *to, int flags)
 	return flags | O_NOFOLLOW;
 }
 
+/*
+ * To open /dev/stdout anew would empty a log that is being appended to, and would fail for a socket
+ * and for another user's pipe, as in a service or a container. Returns -1 for any other place.
+ */
+static int share_own_descriptor(const struct destination *to)
+{
+	int fd = (int)strtol(to->name, NULL, 10);
+	struct stat folder, own;
+
+	if (!to->is_descriptor || fstat(to->folder, &folder) || stat("/proc/self/fd", &own) ||
+	    !is_same(&folder, &own) || (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY)
+		return -1;
+	return fcntl(fd, F_DUPFD_CLOEXEC, 0);
+}
+
 int destination_open(const struct destination *to, int flags, mode_t mode)
 {
 	int fd, err = to->status.st_mode ? check(to, &to->status, !(flags & O_NONBLOCK)) : 0;
 
 	if (err)
 		return err;
+	fd = (flags & ~O_CREAT) == (O_WRONLY | O_TRUNC) ? share_own_descriptor(to) : -1;
+	if (fd >= 0)
+		return fd;
 	if (!to->status.st_mode && flags & O_CREAT)
 		flags |= O_EXCL;
 	fd = openat(to->folder, to->name, open_flags(to, flags), mode);

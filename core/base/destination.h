@@ -19,7 +19,7 @@ struct destination {
 	int folder;
 	char name[NAME_MAX + 1];
 	struct stat status; /* st_mode is 0 if nothing is there yet */
-	bool is_descriptor; /* as /dev/stdout is: @name stands for something that is open already */
+	bool is_descriptor; /* @name stands for what is open, as /dev/stdout does, or mounted */
 };
 
 int destination_find(struct destination *to, const char *path);

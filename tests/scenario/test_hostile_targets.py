@@ -125,6 +125,17 @@ def test_a_trap_in_place_of_a_probed_library(sanitized):
     assert result.out.split() == ["1"] * 3
 
 
+@pytest.mark.parametrize("trap, is_read", [
+    (":", True), ("ln -s $PWD/other $list", False), (": >$list; ln $list $list.too", False),
+    ("mkfifo $list; exec 5<>$list", False)])
+def test_a_trap_in_place_of_a_jits_list(host, trap, is_read):
+    result = host.run(f"""
+        hold {TRACE} -o out -- sh -c '
+            list=/tmp/perf-$$.map; {trap}; echo $list >name; exec stacks jit 1 listed'
+        eventually test -s out; release; wait $target; rm -f "$(cat name).too"; cat out""")
+    assert [("listed" in functions(record)) for record in result.records()] == [is_read]
+
+
 def test_a_dwo_that_shrinks(sanitized):
     result = sanitized.run(build("-gsplit-dwarf") + f"""
         sed -i 's/second(); }}/third(); }}/; s/^void second.*/__attribute__((noinline)) \\

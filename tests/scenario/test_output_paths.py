@@ -86,10 +86,20 @@ while not ctypes.CDLL(None).renameat2(-100, b"folder", -100, b"link", 2): pass' 
     "$view /dev/stdout | cat",
     "$view /dev/fd/5 5>out; cat out",
     "theirs mkfifo fifo; cat fifo & $view /dev/stdout >fifo; wait",
+    "theirs $view /dev/stdout | cat",
+    "theirs touch a; : >shared/a; unshare -m sh -c 'mount -B a shared/a; $view shared/a'; cat a",
 ])
 def test_what_is_ones_own_works(sanitized, script):
     result = sanitized.run(f"{SETUP}: >private/file; export view='memprof view -o'; {script}")
     assert result.out.lower().startswith("<!doctype html>") and not result.err
+
+
+def test_a_log_and_a_mounted_file_are_written_in_place(host):
+    result = host.run(f"""echo before >log; touch outside inside.folded
+        unshare -m sh -c 'mount -B outside inside.folded
+            memprof {TRACE} --stats /dev/stdout --flame-graph inside.folded -o /dev/null {PROGRAM}
+            ' >>log; cat log; part graph; cat outside""")
+    assert result.part().startswith("before\n{") and "marker;" in result.part("graph")
 
 
 @pytest.mark.parametrize("arguments", [
