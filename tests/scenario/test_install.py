@@ -136,11 +136,15 @@ def home():
 def test_a_clone_built_and_installed_by_an_ordinary_user(host, home):
     clone, stage, moved = home / "clone", home / "the stage", home / "moved[1]"
     run("git", "clone", "--quiet", "--depth=1", CHECKOUT.as_uri(), clone)
+    # This build has unpacked the whole of Linux's source already, which takes ten seconds.
+    source = [f"LINUX_SOURCE={home}/linux.tar.xz"] if (BUILD / "linux").exists() else []
+    if source:
+        run("tar", "-cf", home / "linux.tar.xz", "-I", "xz -0", "-C", BUILD, "linux/tools")
     run("chown", "-R", f"{NOBODY}:{NOBODY}", home)
 
     def make(*arguments):
-        return run("make", "CFLAGS=-O0", *arguments, cwd=clone, user=NOBODY, group=NOBODY,
-                   extra_groups=[])
+        return run("make", "CFLAGS=-O0", "DPKG_DEB_COMPRESSOR_TYPE=none", *source, *arguments,
+                   cwd=clone, user=NOBODY, group=NOBODY, extra_groups=[])
 
     where = f"DESTDIR={stage}", "PREFIX=/opt/r&d"
     make("install", "deb", *where)
