@@ -50,7 +50,7 @@ def test_rss_keeps_growing(host):
 def test_threads_do_not_scale(host):
     _, waits, _ = follow(
         host, "Threads do not scale", "",
-        r"running +runnable +sleeping.*\n(  tally +\d+ +\S+ +\S+ +(\d{3}ms|[\d.]+s) .*\n){3}",
+        r"RUNNING +RUNNABLE +SLEEPING.*\n(  tally +\d+ +\S+ +\S+ +(\d{3}ms|[\d.]+s) .*\n){3}",
         r";write_log;\w*pthread_mutex_lock\S* \d+",
         rf"(?s)false sharing in totals(?=.*totals.hits +count_hits +{place('tally.c', '.hits')})"
         rf".*totals.misses +count_misses +{place('tally.c', '.misses')}")
