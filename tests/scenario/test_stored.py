@@ -8,9 +8,13 @@ Those of version 1 are of these commands, whose programs are not to be found any
         -- workload syscalls 10
     trace -e 'bp-watch/config.max_orders --filter "value>60"/stack/push=hits.data/' -- shop
     dataset collect dataset --duration 0.3, of "burst now 100" and "burst now 2000"
+
+plugin.tar.gz has that release's public headers and its example plugin.
 """
 
 import csv
+
+import pytest
 
 from machines import TESTS
 
@@ -60,3 +64,11 @@ def test_a_data_set(anyone):
         memprof dataset pairs out/run_features.csv --no-reverse -o -""").out)
     assert (pair["variant_i"], pair["variant_j"], pair["label_class"]) == (
         "large", "small", "j_better")
+
+
+@pytest.mark.parametrize("headers", ["include", TESTS.parent / "include"], ids=["old", "new"])
+def test_a_plugin_as_it_was_built_and_built_again(host, headers):
+    result = host.run(COPY + f"""set -e; tar xf plugin.tar.gz
+        cc -Wall -Werror -shared -fPIC -I'{headers}' example.c -o mapped.so
+        memprof --plugin mapped.so mapped --min 4096000 --format json -- workload faults 3000""")
+    assert [(row["calls"], row["bytes"]) for row in result.records()] == [(3, 3 * 4096000)]
