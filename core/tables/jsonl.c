@@ -106,9 +106,10 @@ static bool read_whole_real(struct json_object *member, u64 *count)
 	return is_whole || isnan(real);
 }
 
-int jsonl_count_of(const struct jsonl_line *line, const char *key, struct json_object *member,
-		   u64 *count)
+int jsonl_get_count(const struct jsonl_line *line, const char *key, u64 *count)
 {
+	struct json_object *member = json_object_object_get(line->object, key);
+
 	*count = MP_MISSING;
 	if (json_object_is_type(member, json_type_int) && json_object_get_int64(member) >= 0)
 		*count = json_object_get_uint64(member);
@@ -116,11 +117,6 @@ int jsonl_count_of(const struct jsonl_line *line, const char *key, struct json_o
 		 !(json_object_is_type(member, json_type_double) && read_whole_real(member, count)))
 		return wrong_type(line, key, member, "a whole number from 0, without quotes");
 	return 0;
-}
-
-int jsonl_get_count(const struct jsonl_line *line, const char *key, u64 *count)
-{
-	return jsonl_count_of(line, key, json_object_object_get(line->object, key), count);
 }
 
 int jsonl_get_real(const struct jsonl_line *line, const char *key, double *real)

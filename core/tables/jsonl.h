@@ -27,8 +27,4 @@ int jsonl_get_count(const struct jsonl_line *line, const char *key, u64 *count);
 int jsonl_get_real(const struct jsonl_line *line, const char *key, double *real);
 int jsonl_get_string(const struct jsonl_line *line, const char *key, const char **text);
 
-/* The same as jsonl_get_count(), of a member that the caller has found. */
-int jsonl_count_of(const struct jsonl_line *line, const char *key, struct json_object *member,
-		   u64 *count);
-
 #endif

@@ -89,3 +89,23 @@ int table_save(const struct table *table, unsigned int formats, const char *path
 	}
 	return err;
 }
+
+int table_append(const struct table *table, const char *path_format, ...)
+{
+	guarded(sink_fini) struct sink sink;
+	auto_buf struct buf path = {};
+	va_list args;
+	int err;
+
+	sink_init(&sink);
+	va_start(args, path_format);
+	buf_vprintf(&path, path_format, args);
+	va_end(args);
+	if (table->failed || path.failed)
+		return -ENOMEM;
+	err = sink_open(&sink, buf_string(&path), SINK_APPEND);
+	if (err)
+		return err;
+	table_put_jsonl(&sink.buf, table);
+	return sink_close(&sink);
+}

@@ -111,6 +111,9 @@ enum table_format {
 int table_save(const struct table *table, unsigned int formats, const char *path_format, ...)
 	MP_PRINTF(3, 4);
 
+/* Appends the rows to a file of JSON Lines. */
+int table_append(const struct table *table, const char *path_format, ...) MP_PRINTF(2, 3);
+
 /* For programs: every digit. */
 void table_put_csv(struct buf *out, const struct table *table);
 void table_put_jsonl(struct buf *out, const struct table *table);

@@ -10,6 +10,8 @@
 
 #define RUN_METADATA_FILE "run_metadata.jsonl"
 #define RUN_WINDOWS_FILE "window_metrics.jsonl"
+#define RUN_EVENTS_FILE "events.jsonl"
+#define RUN_MAPPINGS_FILE "mappings.jsonl"
 #define RUN_FORMAT_VERSION 1
 
 /* A line of window_metrics.jsonl. Whatever it lacks is MP_MISSING. */

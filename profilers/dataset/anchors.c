@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* anchors: how much faster than its baseline each variant of a program is. */
-#include "core/base/escape.h"
 #include "profilers/dataset/files.h"
 #include "profilers/dataset/formulas.h"
+#include "profilers/dataset/summary.h"
 
 /* A run of so many processes is as trustworthy as any. */
 #define AMPLE_PIDS 64

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* audit: the variants that are missing, and the runs that are bad or doubtful. */
+#include "core/base/words.h"
 #include "core/output/sink.h"
 #include "profilers/dataset/files.h"
+#include "profilers/dataset/summary.h"
 #include "profilers/dataset/survey.h"
 
 #define MAX_SHOWN 20
@@ -68,7 +70,7 @@ static void list_gap(struct audit *audit, const struct sample *first, const stru
 
 		summary_text(is_present ? present : missing, NULL, *variant);
 		if (!is_present)
-			buf_printf(&names, "%s%s", names.size ? ", " : "", *variant);
+			words_add(&names, *variant);
 	}
 	table_add(&audit->gaps, cell_text(first->program), cell_text(buf_string(&names)));
 }

@@ -215,7 +215,6 @@ static int list_run(const struct dataset *dataset, const struct attempt *attempt
 	const struct iterations *iterations = &attempt->iterations;
 	const struct job *job = attempt->job;
 	auto_table struct table record = {};
-	auto_buf struct buf path = {};
 	char comm[16];
 
 	copy_string(comm, basename(job->binary ?: ""));
@@ -229,8 +228,8 @@ static int list_run(const struct dataset *dataset, const struct attempt *attempt
 		  cell_real((double)dataset->duration_ns / 1e9),
 		  cell_count(iterations->sample_rate), cell_count(iterations->completed),
 		  cell_text(ending_names[iterations->ending]), cell_count(iterations->exit_status));
-	buf_printf(&path, "%s/%s_%s.jsonl", dataset->input, dataset->prefix, job->variant);
-	return append_records(&record, buf_string(&path));
+	return table_append(&record, "%s/%s_%s.jsonl", dataset->input, dataset->prefix,
+			    job->variant);
 }
 
 static void put_outcome(struct buf *out, const struct dataset *dataset,

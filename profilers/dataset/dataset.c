@@ -2,6 +2,7 @@
 /* dataset: from programs built in several ways to tables for training a model. */
 #include "core/base/suggest.h"
 #include "core/command/offer.h"
+#include "core/command/options.h"
 #include "core/run/run.h"
 #include "profilers/dataset/dataset.h"
 #include "profilers/dataset/files.h"
@@ -103,28 +104,12 @@ static const struct mp_verb *find_verb(const char *name)
 	return NULL;
 }
 
-static bool is_given(const struct dataset *dataset, const struct mp_option *option)
-{
-	const void *value = (const char *)dataset + option->offset;
-
-	switch (option->type) {
-	case MP_OPTION_FLAG:
-		return *(const bool *)value;
-	case MP_OPTION_LIST:
-		return ((const struct mp_strings *)value)->nr;
-	case MP_OPTION_STRING:
-		return *(const char *const *)value;
-	default:
-		return *(const u64 *)value;
-	}
-}
-
 static int check_options(const struct dataset *dataset, const struct offer *offer)
 {
 	const struct mp_verb *verb = offer->verb;
 
 	for (const struct mp_option *option = dataset_options; option->name; option++) {
-		if (is_given(dataset, option) && offer_seek(offer, option) != option)
+		if (option_is_given(option, dataset) && offer_seek(offer, option) != option)
 			return mp_usage_error(
 				"dataset %s has no option '--%s'; see 'memprof dataset %s --help'",
 				verb->name, option->name, verb->name);

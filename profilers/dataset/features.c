@@ -2,6 +2,7 @@
 /* features: a row for each good run, as measured and as z-scores. */
 #include "profilers/dataset/files.h"
 #include "profilers/dataset/formulas.h"
+#include "profilers/dataset/summary.h"
 #include "profilers/dataset/survey.h"
 
 #define NR_EXAMPLES 10

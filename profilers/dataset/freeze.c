@@ -4,6 +4,7 @@
 #include "core/windows/runs.h"
 #include "profilers/dataset/files.h"
 #include "profilers/dataset/manifests.h"
+#include "profilers/dataset/summary.h"
 
 /* The first variant that has no complete run of the program, or NULL. */
 static const char *find_gap(const struct manifests *manifests, const char *program)

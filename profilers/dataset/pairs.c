@@ -4,6 +4,7 @@
 
 #include "profilers/dataset/files.h"
 #include "profilers/dataset/samples.h"
+#include "profilers/dataset/summary.h"
 
 /* In the order of label_int. */
 enum label {

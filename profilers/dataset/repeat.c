@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
-#include "core/output/sink.h"
 #include "core/windows/runs.h"
 #include "profilers/dataset/dataset.h"
 #include "profilers/dataset/files.h"
@@ -26,14 +25,12 @@ bool iterations_end(struct iterations *iterations, const struct child *child)
 static int save(const struct iterations *iterations, const char *folder)
 {
 	auto_table struct table record = {};
-	auto_buf struct buf path = {};
 
 	table_add_columns(&record, "completion_count,_record_type,cpu_ns,status,exit_status");
 	table_add(&record, cell_count(iterations->completed), cell_text("run_stats"),
 		  cell_count(iterations->cpu_ns), cell_text(ending_names[iterations->ending]),
 		  cell_count(iterations->exit_status));
-	buf_printf(&path, "%s/" RUN_METADATA_FILE, folder);
-	return append_records(&record, buf_string(&path));
+	return table_append(&record, "%s/" RUN_METADATA_FILE, folder);
 }
 
 static int take_record(void *context, const struct jsonl_line *line)

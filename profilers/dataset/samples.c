@@ -84,7 +84,8 @@ const struct sample *sample_of_variant(const struct sample *first, const struct 
 	return first < end ? first : NULL;
 }
 
-int samples_column(const struct samples *samples, const char *name)
+/* The index of a column, or -1. */
+static int samples_column(const struct samples *samples, const char *name)
 {
 	vec_for_each(column, &samples->columns) {
 		if (strcasecmp(*column, name) == 0)

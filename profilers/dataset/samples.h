@@ -52,9 +52,6 @@ bool samples_next_program(const struct samples *samples, const struct sample **f
 const struct sample *sample_of_variant(const struct sample *first, const struct sample *end,
 				       const char *variant);
 
-/* The index of a column, or -1. */
-int samples_column(const struct samples *samples, const char *name);
-
 /* NAN if there is no such column. */
 double sample_get(const struct samples *samples, const struct sample *sample, const char *name);
 

@@ -4,6 +4,7 @@
 #include "profilers/dataset/files.h"
 #include "profilers/dataset/formulas.h"
 #include "profilers/dataset/manifests.h"
+#include "profilers/dataset/summary.h"
 #include "profilers/dataset/survey.h"
 
 #define MIN_ACTIVE_RATIO 0.1

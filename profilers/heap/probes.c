@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Keeps the books from events: those of --alloc and --free, or uprobes on the malloc family. */
-#include <sys/mman.h>
-
 #include "core/base/error.h"
 #include "core/run/expressions.h"
 #include "core/target/procfs.h"

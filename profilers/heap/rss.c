@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <fcntl.h>
 
+#include "core/base/bisect.h"
 #include "core/base/file.h"
 #include "profilers/heap/bell.h"
 #include "profilers/heap/heap.h"
@@ -112,17 +113,8 @@ static u64 resident_within(struct survey *survey, const struct area *area, u64 s
 
 static struct area *first_area_after(const struct survey *survey, u64 address)
 {
-	size_t low = 0, high = survey->areas.nr;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (survey->areas.items[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return survey->areas.items + low;
+	return survey->areas.items +
+	       bisect(i, survey->areas.nr, survey->areas.items[i].end <= address);
 }
 
 /* Returns the resident bytes of a block. */

@@ -8,6 +8,7 @@
 #include "core/output/json.h"
 #include "core/output/text.h"
 #include "core/symbols/mapped_file.h"
+#include "core/windows/runs.h"
 #include "profilers/mem-window/files.h"
 
 enum {
@@ -31,10 +32,10 @@ struct files {
 int files_open(struct files **out, const char *folder, bool with_events)
 {
 	static const char *const names[NR_FILES] = {
-		[METADATA] = "run_metadata.jsonl",
-		[EVENTS] = "events.jsonl",
-		[MAPPINGS] = "mappings.jsonl",
-		[ROWS] = "window_metrics.jsonl",
+		[METADATA] = RUN_METADATA_FILE,
+		[EVENTS] = RUN_EVENTS_FILE,
+		[MAPPINGS] = RUN_MAPPINGS_FILE,
+		[ROWS] = RUN_WINDOWS_FILE,
 	};
 	struct files *files = *out = calloc(1, sizeof(*files));
 	uuid_t id;

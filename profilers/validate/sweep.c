@@ -2,6 +2,7 @@
 #include <memprof/record.h>
 
 #include "core/tables/jsonl.h"
+#include "core/windows/runs.h"
 #include "profilers/validate/sweep.h"
 
 /* Counts do not come from samples, so what the samples add up to is compared as well. */
@@ -62,7 +63,7 @@ static int measure(struct reading *reading, struct setting *setting, const struc
 	reading->divisor = check->subject.duration_ns ? trial.seconds : 1;
 	if (!sweep->has_samples)
 		return 0;
-	buf_puts(&path, "/events.jsonl");
+	buf_puts(&path, "/" RUN_EVENTS_FILE);
 	err = jsonl_read(buf_string(&path), add_sample, reading);
 	path.size = folder_size;
 	trial_drop_events(buf_string(&path));

@@ -36,7 +36,7 @@ static void remove_files(const char *folder, const char *const *names)
 
 void trial_drop_events(const char *folder)
 {
-	remove_files(folder, WORDS("events.jsonl", "mappings.jsonl"));
+	remove_files(folder, WORDS(RUN_EVENTS_FILE, RUN_MAPPINGS_FILE));
 }
 
 void trial_remove_later(const char *root, const char *group, size_t last)

@@ -5,6 +5,7 @@
 #include "core/base/file.h"
 #include "core/base/lock.h"
 #include "core/base/suggest.h"
+#include "core/base/words.h"
 #include "core/run/run.h"
 #include "profilers/validate/report.h"
 #include "profilers/validate/timer.h"
@@ -166,7 +167,7 @@ static int run_check(struct mp_node *node, const struct kind *kind)
 		return err;
 	if (check.verdict == VERDICT_FAIL || check.verdict == VERDICT_UNMEASURED ||
 	    (validate->is_strict && check.verdict != VERDICT_PASS))
-		buf_printf(&validate->unmet, "%s%s", validate->unmet.size ? ", " : "", kind->name);
+		words_add(&validate->unmet, kind->name);
 	buf_puts(&validate->advice, buf_string(&check.advice));
 	buf_printf(&line, "%-13s%-14s%s%s\n", kind->name, verdict_name(check.verdict),
 		   buf_string(&check.finding),

@@ -11,6 +11,7 @@
 #include "core/base/error.h"
 #include "core/base/file.h"
 #include "core/output/sink.h"
+#include "core/windows/runs.h"
 #include "profilers/validate/workloads.h"
 
 #define MIB (UINT64_C(1) << 20)
@@ -109,7 +110,7 @@ static int resident(const struct job *job)
 	struct stat status;
 	off_t size = -1;
 
-	snprintf(path, sizeof(path), "%s/window_metrics.jsonl", job->folder);
+	snprintf(path, sizeof(path), "%s/" RUN_WINDOWS_FILE, job->folder);
 	while (!err && changes < 3 && now_ns() < deadline_ns && !stat(path, &status)) {
 		changes += status.st_size != size;
 		size = status.st_size;

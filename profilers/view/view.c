@@ -8,6 +8,7 @@
 #include "core/heap_file/heap_file.h"
 #include "core/output/sink.h"
 #include "core/run/run.h"
+#include "core/windows/runs.h"
 #include "profilers/view/attachment.h"
 #include "profilers/view/heap_summary.h"
 
@@ -31,7 +32,7 @@ static void close_gzip(gzFile *file)
 
 static bool is_of_windows(const char *name)
 {
-	return starts_with(name, "window_metrics.jsonl") || starts_with(name, "run_metadata.jsonl");
+	return starts_with(name, RUN_WINDOWS_FILE) || starts_with(name, RUN_METADATA_FILE);
 }
 
 /* The page has the same rule for a folder that is dropped on it. */

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import math
-import os
 import shlex
 
 import pytest
@@ -327,10 +326,8 @@ def test_cycles_and_cpu_time_are_never_mixed(sanitized):
     assert pair["cost_column"] == "cpu_ns_per_iter" and "--cost" in result.notes[-1]
 
 
-def test_the_published_pairs_and_anchors(sanitized):
-    if "MEMPROF_CORPUS" not in os.environ:
-        pytest.skip("MEMPROF_CORPUS does not name the folder of recordings")
-    features = shlex.quote(os.environ["MEMPROF_CORPUS"] + "/windows/llvm-test-suite-features.csv")
+def test_the_published_pairs_and_anchors(sanitized, corpus):
+    features = shlex.quote(f"{corpus}/windows/llvm-test-suite-features.csv")
     result = sanitized.run(f"memprof dataset pairs {features} -o p.csv\n"
                            f"memprof dataset anchors {features} -o a.csv\n" +
                            show("p.csv", "a.csv"))

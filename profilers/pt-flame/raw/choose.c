@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Intel PT where it can be had, and else samples. */
+#include "core/base/words.h"
 #include "core/recording/replay.h"
 #include "core/run/run.h"
 #include "events/perf_open.h"
@@ -84,12 +85,14 @@ static const char *find_obstacle(const struct pt_job *job)
 
 int pt_choose_input(struct pt_job *job, const struct pt_input **input)
 {
+	static const char *const methods[] = { "auto", "pt", "sampled" };
 	const struct replay *replay = job->node->run->replay;
+	int method = words_choose("--method", job->options.method ?: "auto", methods,
+				  ARRAY_SIZE(methods));
 	const char *obstacle;
 
-	if (!is_method(job, "auto") && !is_method(job, "pt") && !is_method(job, "sampled"))
-		return mp_usage_error("--method takes auto, pt or sampled, not '%s'",
-				      job->options.method);
+	if (method < 0)
+		return method;
 	if (!mp_is_replay(job->node) && job->options.kernel && !perf_features()->kernel)
 		return mp_error(EACCES,
 				"--kernel takes root, or sysctl kernel.perf_event_paranoid=1");

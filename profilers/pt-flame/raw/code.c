@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include <fcntl.h>
 #include <gelf.h>
 #include <sys/mman.h>
 
 #include "core/base/file.h"
+#include "core/base/words.h"
 #include "core/symbols/mapped_file.h"
 #include "core/symbols/naming.h"
 #include "profilers/pt-flame/raw/code.h"
@@ -205,7 +205,7 @@ void traced_code_note_missing(struct traced_code *code)
 		if (strcmp(*name, previous) == 0)
 			continue;
 		if (count++ < limit)
-			buf_printf(&names, "%s%s", names.size ? ", " : "", *name);
+			words_add(&names, *name);
 		previous = *name;
 	}
 	if (count > limit)

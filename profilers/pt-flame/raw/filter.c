@@ -6,7 +6,6 @@
 #include "core/base/error.h"
 #include "core/symbols/image.h"
 #include "events/kallsyms.h"
-#include "core/symbols/mapped_file.h"
 #include "core/symbols/naming.h"
 #include "profilers/pt-flame/raw/filter.h"
 

@@ -11,7 +11,6 @@
 #include "core/base/destination.h"
 #include "core/base/file.h"
 #include "core/run/run.h"
-#include "events/perf_open.h"
 #include "events/pmu.h"
 #include "profilers/pt-flame/raw/decoder.h"
 #include "profilers/pt-flame/raw/filter.h"

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* --input with a perf.data that has Intel PT. */
-#include <sys/stat.h>
-
 #include "core/recording/replay.h"
 #include "core/run/run.h"
 #include "profilers/pt-flame/raw/decoder.h"

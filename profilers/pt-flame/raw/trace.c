@@ -2,7 +2,6 @@
 #include <sys/stat.h>
 
 #include "core/base/error.h"
-#include "core/recording/facts.h"
 #include "profilers/pt-flame/raw/trace.h"
 
 #define PSB "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82"

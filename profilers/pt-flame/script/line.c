@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "core/base/buf.h"
 #include "profilers/pt-flame/script/line.h"
 
 /* Of the seconds: more would overflow as nanoseconds. */

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "core/base/error.h"
+#include "core/base/file.h"
 #include "core/capture/descriptors.h"
 #include "core/run/signals.h"
 #include "profilers/pt-flame/engine.h"
@@ -218,7 +219,6 @@ static int drop_cut_line(struct buf *text, size_t start)
 
 static int decode(struct piece_source *source, struct piece *piece, void **state)
 {
-	static const char byte_order_mark[] = "\xef\xbb\xbf";
 	struct script *script = (struct script *)source;
 	struct file *file = &script->files.items[piece->lane];
 	struct worker *worker = *state = *state ?: worker_new(script->job);
@@ -244,8 +244,7 @@ static int decode(struct piece_source *source, struct piece *piece, void **state
 		return -ENOMEM;
 	if (!piece->offset) {
 		memcpy(file->magic, text->data + start, sizeof(file->magic));
-		if (starts_with(text->data + start, byte_order_mark))
-			start += strlen(byte_order_mark);
+		start += byte_order_mark_size(text->data + start);
 	}
 	err = scanner_scan(
 		&worker->scanner,
