@@ -27,7 +27,8 @@ void histogram_merge(struct histogram *sum, const struct histogram *part);
 /* The least value that @percent of them do not exceed, within 0.8%. It must not be empty. */
 u64 histogram_percentile(const struct histogram *histogram, unsigned int percent);
 
-/* Exact counts from each power of two to the next; the first includes 0. Returns how many are used.
+/*
+ * Exact counts from each power of two to the next; the first includes 0. Returns how many are used.
  */
 size_t histogram_powers(const struct histogram *histogram, u64 counts[HISTOGRAM_POWERS]);
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Statistics of a series. A NAN in it was not measured and is left out. What is undefined is NAN.
+/*
+ * Statistics of a series. A NAN in it was not measured and is left out. What is undefined is NAN.
  */
 #ifndef MEMPROF_CORE_STATISTICS_H
 #define MEMPROF_CORE_STATISTICS_H

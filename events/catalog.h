@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* From the name of a kernel event to what perf_event_open() needs, and the fields of its records.
+/*
+ * From the name of a kernel event to what perf_event_open() needs, and the fields of its records.
  */
 #ifndef MEMPROF_EVENTS_CATALOG_H
 #define MEMPROF_EVENTS_CATALOG_H
@@ -31,8 +32,10 @@ struct catalog *catalog_new(struct tracepoints *tracepoints);
 /* Removes the probes that it made. Their events must have been closed. */
 void catalog_free(struct catalog *catalog);
 
-/* Whether @part, the first of a selector, holds a PMU's terms, or a rate as in
- * cycles/period=100000/. */
+/*
+ * Whether @part, the first of a selector, holds a PMU's terms, or a rate as in
+ * cycles/period=100000/.
+ */
 bool catalog_takes_terms(const char *name, const char *part);
 
 /* Appends the events that @name, which may be a glob, stands for: at least one, or an error. */

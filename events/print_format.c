@@ -263,7 +263,8 @@ static noinline void run_step(const struct print_format *format, const struct st
 		buf_pad(out, start, step->left_aligned ? -step->width : step->width);
 }
 
-/* Copies of a fixed size need no call and no branch, so this reads and writes more than it keeps.
+/*
+ * Copies of a fixed size need no call and no branch, so this reads and writes more than it keeps.
  */
 static void run_plain_hex(const struct step *step, const struct mp_record *record, struct buf *out)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Event selectors, the argument of -e: a list of name[/part/part/.../]. This is their syntax alone.
+/*
+ * Event selectors, the argument of -e: a list of name[/part/part/.../]. This is their syntax alone.
  */
 #ifndef MEMPROF_EVENTS_SELECTOR_H
 #define MEMPROF_EVENTS_SELECTOR_H

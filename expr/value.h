@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Types and values, and what each operator does to numbers: for the folder and the evaluator alike.
+/*
+ * Types and values, and what each operator does to numbers: for the folder and the evaluator alike.
  */
 #ifndef MEMPROF_EXPR_VALUE_H
 #define MEMPROF_EXPR_VALUE_H

@@ -14,8 +14,10 @@ void error_clear(void);
 /* Puts "@context: " before the message of @err, and returns @err. */
 int error_context(int err, const char *context);
 
-/* Adds whole lines, already safe for a terminal, to be printed under the message that was just
- * left. */
+/*
+ * Adds whole lines, already safe for a terminal, to be printed under the message that was just
+ * left.
+ */
 void error_illustrate(const char *lines);
 
 /* Prints the message for @err, and returns the exit status that it calls for. */

@@ -5,7 +5,8 @@
 
 #include "core/base/util.h"
 
-/* Creates the folder. Returns a descriptor, which holds the lock, or an error that names @command.
+/*
+ * Creates the folder. Returns a descriptor, which holds the lock, or an error that names @command.
  */
 int lock_folder(const char *path, const char *command);
 

@@ -61,7 +61,8 @@ int plugins_load_named(char **argv)
 void plugins_put_path(struct buf *out, const char *name)
 {
 	char program[PATH_MAX] = "";
-	/* Unlike realpath(), this still finds the folder once an upgrade has replaced the program.
+	/*
+	 * Unlike realpath(), this still finds the folder once an upgrade has replaced the program.
 	 */
 	bool is_known = readlink("/proc/self/exe", program, sizeof(program) - 1) > 0;
 	const char *folder = is_known ? dirname(program) : "/usr/bin";

@@ -5,7 +5,8 @@
 
 #include "core/base/buf.h"
 
-/* Appends the path of a file in lib/memprof/, which lies beside the program or beside its folder.
+/*
+ * Appends the path of a file in lib/memprof/, which lies beside the program or beside its folder.
  */
 void plugins_put_path(struct buf *out, const char *name);
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Writes to a file from a thread of its own. A file system can stall for longer than a ring lasts.
+/*
+ * Writes to a file from a thread of its own. A file system can stall for longer than a ring lasts.
  */
 #ifndef MEMPROF_CORE_OUTPUT_SPOOL_H
 #define MEMPROF_CORE_OUTPUT_SPOOL_H

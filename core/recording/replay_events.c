@@ -81,8 +81,10 @@ int replay_find(struct replay *replay, const char *name, const char *alias,
 	recorded_vec chosen = {};
 	int err = 0;
 
-	/* An event that was recorded under an alias answers to its tracepoint's name only if need
-	 * be. */
+	/*
+	 * An event that was recorded under an alias answers to its tracepoint's name only if need
+	 * be.
+	 */
 	vec_for_each(at, &replay->recording->events) {
 		if (strcmp((*at)->event.name, alias ?: name) == 0 &&
 		    recorded_event_matches(*at, name))

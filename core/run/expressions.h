@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Expressions within a run: its tasks, its kernel's symbols and its output are what they can reach.
+/*
+ * Expressions within a run: its tasks, its kernel's symbols and its output are what they can reach.
  */
 #ifndef MEMPROF_CORE_RUN_EXPRESSIONS_H
 #define MEMPROF_CORE_RUN_EXPRESSIONS_H

@@ -20,7 +20,8 @@ struct past_region {
 	u64 until_ns;
 };
 
-/* All zeros is an empty one. The kernel reports no munmap, so a region stays until it is replaced.
+/*
+ * All zeros is an empty one. The kernel reports no munmap, so a region stays until it is replaced.
  */
 struct address_space {
 	VEC(struct region) regions; /* sorted, and disjoint */

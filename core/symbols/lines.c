@@ -12,7 +12,8 @@ struct die_range {
 
 typedef VEC(struct die_range) range_index;
 
-/* libdw finds a unit through .debug_aranges, which clang leaves out, and scans it at each lookup.
+/*
+ * libdw finds a unit through .debug_aranges, which clang leaves out, and scans it at each lookup.
  */
 struct lines {
 	range_index units;

@@ -47,7 +47,8 @@ static bool is_mapped_file(int fd, const struct mapping *mapping,
 		return true;
 	if (statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MTIME | STATX_BTIME, &status))
 		return false;
-	/* Overlay file systems report another device here than in maps, so only the inode counts.
+	/*
+	 * Overlay file systems report another device here than in maps, so only the inode counts.
 	 */
 	return status.stx_ino == mapping->inode && !is_later(status.stx_mtime, origin->wall_ns) &&
 	       !is_later(status.stx_btime, origin->wall_ns);

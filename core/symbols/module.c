@@ -216,7 +216,8 @@ struct module *modules_for_mapping(struct modules *modules, const struct mapping
 	module->origin = *origin;
 	note_user(module, origin->tid);
 	module->is_lost = false;
-	/* What was running before the run is likely to stay, and there may be thousands of files.
+	/*
+	 * What was running before the run is likely to stay, and there may be thousands of files.
 	 */
 	if (origin->tid && (origin->wall_ns || modules->open.nr < max_open(modules)))
 		module_image(module);

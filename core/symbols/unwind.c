@@ -101,7 +101,8 @@ static bool step_by_rule(struct walk *walk, const struct rule *rule, struct unwi
 	if (!rule_step(rule, state, &slot))
 		return false;
 	if (had_fp && (slot == fp + 8 || (rule->has_record && rule->frame.ops))) {
-		/* Only in the kernel's copy is the address that a return probe replaced put back.
+		/*
+		 * Only in the kernel's copy is the address that a return probe replaced put back.
 		 */
 		if (has_next)
 			state->value[DWARF_PC] = *walk->chain++;

@@ -36,7 +36,8 @@ struct task {
 struct tasks {
 	struct map threads, processes;
 	struct task *last_found;
-	/* A thread still causes events after its exit record, so the latest are kept for a while.
+	/*
+	 * A thread still causes events after its exit record, so the latest are kept for a while.
 	 */
 	struct task *oldest_exited, *newest_exited;
 	size_t nr_exited, nr_regions_left;

@@ -9,7 +9,8 @@ u64 wall_time_ns(u64 time_ns)
 	if (!is_fixed) {
 		u64 before = now_ns(), wall = clock_ns(CLOCK_REALTIME), after = now_ns();
 
-		/* The clocks can be set or suspended apart; the jitter of reading them is ignored.
+		/*
+		 * The clocks can be set or suspended apart; the jitter of reading them is ignored.
 		 */
 		if (offset_ns + NS_PER_MS < wall - after || offset_ns > wall - before + NS_PER_MS)
 			offset_ns = wall - after;

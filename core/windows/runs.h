@@ -33,8 +33,10 @@ struct run_window {
 
 struct recorded_run {
 	const char *folder;
-	/* The folder's path below the root, or the root's name; with "#2" for a folder's second
-	 * run. */
+	/*
+	 * The folder's path below the root, or the root's name; with "#2" for a folder's second
+	 * run.
+	 */
 	const char *label;
 	const char *id, *target_comm, *start_ts_iso; /* "" where they are unknown */
 	const char *target_program;		     /* "" unless memprof started it */
@@ -48,7 +50,8 @@ struct recorded_run {
 	VEC(struct run_row) rows;	/* by window, and then by process */
 	VEC(struct run_window) windows; /* by id */
 
-	/* A bit for each metric: some row has it; some row's counter ran only a part of the time.
+	/*
+	 * A bit for each metric: some row has it; some row's counter ran only a part of the time.
 	 */
 	u64 measured, estimated;
 	u64 disabled; /* their probe was off, for which ebpf-mem-profiler writes 0 */

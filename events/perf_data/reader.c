@@ -43,7 +43,8 @@ struct perf_reader {
 	/* The word with the id: from the start of a sample, and from the end of another record. */
 	unsigned int id_word, trailer_id_word;
 
-	/* A final error; or damage after the records, which is reported once they have been read.
+	/*
+	 * A final error; or damage after the records, which is reported once they have been read.
 	 */
 	int err, later_err;
 	char *message;
@@ -259,7 +260,8 @@ static bool is_container(u32 type)
 	       type == RECORD_TRACING_DATA || type == RECORD_AUXTRACE;
 }
 
-/* Of a record that perf made. Returns 1 if the reader has used it up, and 0 if it is the caller's.
+/*
+ * Of a record that perf made. Returns 1 if the reader has used it up, and 0 if it is the caller's.
  */
 static noinline int absorb(struct perf_reader *reader, const struct perf_event_header *header)
 {

@@ -65,7 +65,8 @@ void perf_write_mapping(struct buf *out, const struct origin *origin, int pid, i
 			const struct mapping *mapping);
 void perf_write_lost(struct buf *out, const struct origin *origin, u64 count);
 
-/* The running kernel's build id, and as far as this user may see them, its and its modules' code.
+/*
+ * The running kernel's build id, and as far as this user may see them, its and its modules' code.
  */
 void perf_write_kernel(struct buf *out, const struct origin *origin);
 

@@ -18,11 +18,13 @@ int instructions_check_start(const struct binary *binary, struct code_range func
 int instructions_find_returns(const struct binary *binary, struct code_range function,
 			      address_vec *returns, u64 *tail_call);
 
-/* A Go function starts again after its stack has grown. This is the first address that runs once.
+/*
+ * A Go function starts again after its stack has grown. This is the first address that runs once.
  */
 u64 instructions_after_stack_check(const struct binary *binary, struct code_range function);
 
-/* Whether the frame at @address is as a call leaves it, by the unwind tables; or they are silent.
+/*
+ * Whether the frame at @address is as a call leaves it, by the unwind tables; or they are silent.
  */
 bool instructions_frame_is_bare(const struct binary *binary, u64 address);
 

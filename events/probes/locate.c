@@ -47,7 +47,8 @@ static bool try_library(struct hit *hit, const char *path)
 	return hit->fd >= 0;
 }
 
-/* c, libc, libc.so and libc.so.6 are all names for libc.so.6, and the first two for libc-2.31.so.
+/*
+ * c, libc, libc.so and libc.so.6 are all names for libc.so.6, and the first two for libc-2.31.so.
  */
 static bool is_library_called(const char *path, const char *name)
 {

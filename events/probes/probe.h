@@ -32,7 +32,8 @@ int probe_add_address(struct probe_request *request, const char *name, bool on_r
 		      const struct binary *binary, u64 address, u64 semaphore,
 		      const struct arguments *arguments);
 
-/* Within a glob, notes that a match is left out because of @err and returns 0; else returns @err.
+/*
+ * Within a glob, notes that a match is left out because of @err and returns 0; else returns @err.
  */
 int probe_skip(struct probe_request *request, int err);
 

@@ -30,12 +30,15 @@ enum mp_profiler_flags {
 	MP_OUTPUT_FOLDER = 1 << 2,
 	/* Has no target and takes no common options: setup() is the whole command. */
 	MP_STANDALONE = 1 << 3,
-	/* Emits its input unchanged, and does nothing else with it, so --filter can run in the
-	 * kernel. */
+	/*
+	 * Emits its input unchanged, and does nothing else with it, so --filter can run in the
+	 * kernel.
+	 */
 	MP_FORWARDS = 1 << 4,
 	/* Reads the present machine, so that --input cannot drive it. */
 	MP_LIVE_ONLY = 1 << 5,
-	/* Emits a record for each sample, whose payload begins with the sample's struct mp_sample.
+	/*
+	 * Emits a record for each sample, whose payload begins with the sample's struct mp_sample.
 	 */
 	MP_EXTENDS_SAMPLES = 1 << 6,
 	/* With MP_STANDALONE: accepts "-- PROGRAM", which it runs itself. */

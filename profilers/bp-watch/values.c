@@ -161,7 +161,8 @@ struct values values_of_trap(const struct trap *trap, const struct watchpoint *w
 				 trap->flags & TRAP_HAS_VALUE ? sources[trap->source] : NULL,
 				 trap->flags & TRAP_HAS_OLD };
 
-	/* Another thread wrote between this access and its trap, so the order is not known either.
+	/*
+	 * Another thread wrote between this access and its trap, so the order is not known either.
 	 */
 	if (access->known == all_bytes(watchpoint) && watchpoint->size &&
 	    (!values.from || values.value != access->bytes) && !(trap->flags & TRAP_STOPS))

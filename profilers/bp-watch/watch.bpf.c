@@ -14,7 +14,8 @@
 
 enum {
 	STOP_SIGNAL = 19,
-	/* Behind the context is a struct bpf_perf_event_data_kern, whose third word is the event.
+	/*
+	 * Behind the context is a struct bpf_perf_event_data_kern, whose third word is the event.
 	 */
 	EVENT_OFFSET = 16,
 };

@@ -129,7 +129,8 @@ int manifests_read(struct manifests *manifests, const struct dataset *dataset, c
 		path.size = 0;
 		buf_printf(&path, "%s/%s_%s.jsonl", dataset->input, prefix, take(*variant));
 		err = jsonl_read(buf_string(&path), take_entry, &reader);
-		/* A backup, or a manifest whose prefix is longer, would pass for one more variant.
+		/*
+		 * A backup, or a manifest whose prefix is longer, would pass for one more variant.
 		 */
 		if (!err && !dataset->variants.nr && reader.nr_foreign &&
 		    reader.nr_foreign == manifests->entries.nr - nr_before) {

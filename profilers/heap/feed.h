@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* memprof's end of one process's ring. The target can write anything there, so nothing is trusted.
+/*
+ * memprof's end of one process's ring. The target can write anything there, so nothing is trusted.
  */
 #ifndef MEMPROF_PROFILERS_HEAP_FEED_H
 #define MEMPROF_PROFILERS_HEAP_FEED_H

@@ -11,8 +11,10 @@
 #define TICK_NS (10 * NS_PER_MS)
 #define FLUSH_NS (200 * NS_PER_MS)
 #define MIN_RSS_PERIOD_NS (50 * NS_PER_MS)
-/* Looking at the resident set holds up the target's mmap(), and takes at most this part of the
- * time. */
+/*
+ * Looking at the resident set holds up the target's mmap(), and takes at most this part of the
+ * time.
+ */
 #define RSS_TIME_SHARE 40
 #define DEFAULT_LIFETIME "1ms"
 #define MAX_SAMPLE_BYTES (1 << 30)

@@ -144,7 +144,8 @@ int heap_probes_record(struct probes *probes, const struct mp_record *record)
 	open = map_ensure(&probes->calls, record->tid, sizeof(*open));
 	if (!open)
 		return -ENOMEM;
-	/* Where one such function calls another, the inner call counts, for the outer one's block.
+	/*
+	 * Where one such function calls another, the inner call counts, for the outer one's block.
 	 */
 	if (input->values[VALUE_SIZE]) {
 		if (open->is_open && !call.old)

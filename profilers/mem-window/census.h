@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Without BPF, /proc says who is alive and, if not even perf events are allowed, counts the faults.
+/*
+ * Without BPF, /proc says who is alive and, if not even perf events are allowed, counts the faults.
  */
 #ifndef MEMPROF_MEM_WINDOW_CENSUS_H
 #define MEMPROF_MEM_WINDOW_CENSUS_H

@@ -310,7 +310,8 @@ int kernel_attach(struct kernel *kernel, int (*ready)(struct mp_node *node))
 
 	if (err)
 		return mp_error(-err, "cannot attach the BPF program: %m");
-	/* A thread that is born behind the walk, to one that is still ahead of it, needs another.
+	/*
+	 * A thread that is born behind the walk, to one that is still ahead of it, needs another.
 	 */
 	for (int round = 0;
 	     !err && round < MAX_ADOPTION_ROUNDS && (!round || kernel->iterated.size); round++)

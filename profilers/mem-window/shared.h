@@ -66,7 +66,8 @@ enum memory_kind {
 /* How faults are seen. */
 enum fault_method {
 	FAULTS_OFF,
-	/* The kernel's own totals for each thread, which cost nothing. They include MAP_POPULATE.
+	/*
+	 * The kernel's own totals for each thread, which cost nothing. They include MAP_POPULATE.
 	 */
 	FAULTS_FROM_TOTALS,
 	/* A tracepoint on entry to the handler (x86). The totals then tell how the fault went. */

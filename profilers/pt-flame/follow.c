@@ -82,7 +82,8 @@ static int tail_call(struct thread *thread, const struct function *function, u32
 	return err ?: thread_push(thread, function, flags | FRAME_TAIL);
 }
 
-/* Goes on in the frame that @find picks, on this stack or a parked one. Returns 1 if there is one.
+/*
+ * Goes on in the frame that @find picks, on this stack or a parked one. Returns 1 if there is one.
  */
 static int go_back(struct thread *thread, size_t height, const struct arrival *to,
 		   typeof(find_site) find, bool may_switch)
@@ -196,7 +197,8 @@ static int follow_call(struct thread *thread, const struct branch *branch)
 	return thread_push(thread, branch->to->whole, FRAME_CALLED);
 }
 
-/* The thread is not where it was left: --itrace=cr shows no jumps, and code falls through labels.
+/*
+ * The thread is not where it was left: --itrace=cr shows no jumps, and code falls through labels.
  */
 static noinline int catch_up(struct thread *thread, const struct branch *branch)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The records through which the scheduler is followed, as far as this user or recording has them.
+/*
+ * The records through which the scheduler is followed, as far as this user or recording has them.
  */
 #ifndef MEMPROF_PROFILERS_TASK_STATE_SCHEDULER_H
 #define MEMPROF_PROFILERS_TASK_STATE_SCHEDULER_H

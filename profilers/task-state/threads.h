@@ -28,7 +28,8 @@ struct thread {
 	bool is_partial; /* the state began before since_ns */
 	bool has_exited;
 
-	/* Where it left the CPU. A copy, since kept stacks would pile up as processes come and go.
+	/*
+	 * Where it left the CPU. A copy, since kept stacks would pile up as processes come and go.
 	 */
 	struct mp_stack stack;
 	VEC(struct stack_entry) entries;

@@ -74,7 +74,8 @@ static int measure(struct overhead *overhead, enum group group, size_t round)
 	if ((group > DEFAULTS && round >= MAX_OTHER_ROUNDS) ||
 	    (group == EVENTS && check_has_backend(check, "procfs")))
 		return 0;
-	/* Before each, so that all start alike. The built-in workload makes too few calls to care.
+	/*
+	 * Before each, so that all start alike. The built-in workload makes too few calls to care.
 	 */
 	if (!check->is_built_in && check_has_backend(check, "bpf"))
 		usleep(SETTLE_US);

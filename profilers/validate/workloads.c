@@ -255,7 +255,8 @@ static int far(const struct job *job)
 	return load_at_random(job, 0);
 }
 
-/* Like a program that allocates as it computes: each step maps, fills, works on and frees a block.
+/*
+ * Like a program that allocates as it computes: each step maps, fills, works on and frees a block.
  */
 static int mix(const struct job *job, u64 step_ns)
 {

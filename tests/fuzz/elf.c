@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The input is a file that a target has mapped. Its names, lines, unwind rules and types are read.
+/*
+ * The input is a file that a target has mapped. Its names, lines, unwind rules and types are read.
  */
 #include <fcntl.h>
 

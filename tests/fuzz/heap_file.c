@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The input is read as a heap recording, and again as the records that one has in compressed form.
+/*
+ * The input is read as a heap recording, and again as the records that one has in compressed form.
  */
 #include <limits.h>
 #include <zstd.h>

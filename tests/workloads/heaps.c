@@ -41,7 +41,8 @@ static VISIBLE void mallocs(long count, char **arguments)
 	}
 }
 
-/* Sizes that are powers of two, so that their sum tells which were seen: 1,023 bytes in 10 blocks.
+/*
+ * Sizes that are powers of two, so that their sum tells which were seen: 1,023 bytes in 10 blocks.
  */
 static VISIBLE void leak_one_of_each(void)
 {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Computes for 100 ms and sleeps for 300 ms. If a busy machine prolongs the one, so is the other.
+/*
+ * Computes for 100 ms and sleeps for 300 ms. If a busy machine prolongs the one, so is the other.
  */
 #include "core/base/util.h"
 

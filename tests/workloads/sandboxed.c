@@ -51,7 +51,8 @@ static int forbid(const char *name)
 				       syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter));
 }
 
-/* With the caller's own part of the stack read-only, since syscall() has no business writing there.
+/*
+ * With the caller's own part of the stack read-only, since syscall() has no business writing there.
  */
 static long call_below_read_only_page(long number)
 {

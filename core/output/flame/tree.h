@@ -70,7 +70,8 @@ int tree_sort(struct tree *tree);
 /* The first node after all that is under @node, or NULL. */
 const struct tree_node *tree_skip(const struct tree *tree, const struct tree_node *node);
 
-/* The node after @node in a sorted tree, callers first. NULL begins and ends; node 0 is left out.
+/*
+ * The node after @node in a sorted tree, callers first. NULL begins and ends; node 0 is left out.
  */
 static inline const struct tree_node *tree_next(const struct tree *tree,
 						const struct tree_node *node)

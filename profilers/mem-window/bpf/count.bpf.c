@@ -33,7 +33,8 @@ static __always_inline void emit(struct task_struct *task, struct thread *thread
 	if (!thread->report.tid)
 		describe(task, thread);
 	event->time_ns = bpf_ktime_get_ns();
-	/* For a fault within a system call, the caller is more useful than the kernel's copy loop.
+	/*
+	 * For a fault within a system call, the caller is more useful than the kernel's copy loop.
 	 */
 	event->ip = user_ip(task);
 	event->pid = thread->report.pid;
@@ -116,7 +117,8 @@ int on_kernel_trap(const __u64 *arguments)
 	return on_trap(arguments);
 }
 
-/* After a trap that failed, the kernel's own faults for MAP_POPULATE must not pass for its success.
+/*
+ * After a trap that failed, the kernel's own faults for MAP_POPULATE must not pass for its success.
  */
 SEC("tp_btf/signal_deliver")
 int on_signal(const __u64 *arguments)

@@ -8,7 +8,8 @@
 #include "core/symbols/naming.h"
 #include "profilers/pt-flame/raw/code.h"
 
-/* The decoder maps its files, which /proc/kcore does not allow, so the kernel is copied in parts.
+/*
+ * The decoder maps its files, which /proc/kcore does not allow, so the kernel is copied in parts.
  */
 #define KERNEL_PART_SIZE (UINT64_C(2) << 20)
 

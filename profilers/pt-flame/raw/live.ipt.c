@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A live trace. Decoding is far slower than tracing, so it is saved first, and decoded at the end.
+/*
+ * A live trace. Decoding is far slower than tracing, so it is saved first, and decoded at the end.
  */
 #include <cpuid.h>
 #include <fcntl.h>

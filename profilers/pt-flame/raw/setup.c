@@ -22,7 +22,8 @@ static u64 read_capability(const char *sysfs, const char *name)
 	return strtoull(read_text(&text, sysfs, name), NULL, 16);
 }
 
-/* Of those with a bit in @valid, the longest that is no longer than wanted, or else the shortest.
+/*
+ * Of those with a bit in @valid, the longest that is no longer than wanted, or else the shortest.
  */
 static int pick_period(u64 valid)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The events of a live trace, from what sysfs says of the CPU, and how a recording describes them.
+/*
+ * The events of a live trace, from what sysfs says of the CPU, and how a recording describes them.
  */
 #ifndef MEMPROF_PROFILERS_PT_FLAME_RAW_SETUP_H
 #define MEMPROF_PROFILERS_PT_FLAME_RAW_SETUP_H
