@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <elfutils/libdwelf.h>
 #include <elfutils/libdwfl.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
@@ -288,12 +289,27 @@ static bool has_whole_strings(Dwarf *dwarf)
 			section_ends_in_nul(elf, ".debug_line_str"));
 }
 
+/* libdw takes any file that has the path: one of another build, or one that only root may read. */
+static bool is_shared_file_sound(Dwarf *dwarf)
+{
+	Dwarf *shared = dwarf_getalt(dwarf);
+	const void *wanted, *found;
+	const char *path;
+	ssize_t size;
+
+	if (!shared)
+		return true;
+	size = dwelf_dwarf_gnu_debugaltlink(dwarf, &path, &wanted);
+	return size > 0 && dwelf_elf_gnu_build_id(dwarf_getelf(shared), &found) == size &&
+	       memcmp(wanted, found, size) == 0 && has_whole_strings(shared);
+}
+
 Dwarf *image_dwarf(struct image *image, u64 *bias)
 {
 	if (!image->dwarf && image_is_intact(image)) {
 		Dwarf *dwarf = dwfl_module_getdwarf(image->module, &image->dwarf_bias);
 
-		if (has_whole_strings(dwarf) && has_whole_strings(dwarf_getalt(dwarf)))
+		if (has_whole_strings(dwarf) && is_shared_file_sound(dwarf))
 			image->dwarf = dwarf;
 	}
 	*bias = image->dwarf_bias;

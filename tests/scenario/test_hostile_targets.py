@@ -118,6 +118,17 @@ def test_a_trap_in_place_of_debug_information(sanitized, place):
     assert ["first" in functions(record) for record in result.records()] == [True, False] * 3
 
 
+@pytest.mark.parametrize("build_id, is_used", [("abcdefgh", True), ("abcdefgX", False)])
+def test_a_dwz_link_counts_only_with_its_build_id(host, build_id, is_used):
+    result = host.run(build("") + f"""
+        cc a.o b.o -Wl,--build-id=0x{build_id.encode().hex()} -o shared
+        printf '%s/shared\\0abcdefgh' $PWD >link
+        objcopy --add-section .gnu_debugaltlink=link program
+        {TRACE} -- sh -c './program >&2'""")
+    names = functions(result.records()[0])
+    assert "first" in names and ("inner" in names) == is_used
+
+
 def test_a_trap_in_place_of_a_probed_library(sanitized):
     result = sanitized.run("".join(
         f"{trap}; memprof list 'uprobe:*@\"./lib.so\"'; echo $?; rm $trap\n"
