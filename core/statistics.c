@@ -110,6 +110,16 @@ double student_t_975(double degrees_of_freedom)
 	return sqrt(n) * tan(angle);
 }
 
+double student_chance_above(double t, double n)
+{
+	const int panels = 2000;
+	double start = atan(t / sqrt(n)), step = (M_PI_2 - start) / panels, sum = 0;
+
+	for (int i = 0; i < panels; i++)
+		sum += pow(cos(start + (i + 0.5) * step), n - 1);
+	return sum * step * exp(lgamma((n + 1) / 2) - lgamma(n / 2)) / sqrt(M_PI);
+}
+
 static struct interval interval_around(double estimate, double variance, double degrees_of_freedom)
 {
 	double margin = variance == 0 ? 0 : student_t_975(degrees_of_freedom) * sqrt(variance);

@@ -35,6 +35,9 @@ struct interval {
 /* The t below which 97.5% of Student's distribution lies. */
 double student_t_975(double degrees_of_freedom);
 
+/* The share of that distribution, with @n degrees of freedom, which lies above @t. */
+double student_chance_above(double t, double n);
+
 struct interval mean_interval(const struct moments *sample);
 
 /* The mean of @after less that of @before, by Welch's method. */

@@ -18,9 +18,9 @@ static int compare_rows(const void *first, const void *second)
 {
 	const struct run_row *a = first, *b = second;
 
-	return COMPARE(a->window_id, b->window_id) ?:
-		       COMPARE(a->pid, b->pid)	   ?:
-						     COMPARE(a->line, b->line);
+	if (a->window_id != b->window_id)
+		return COMPARE(a->window_id, b->window_id);
+	return COMPARE(a->pid, b->pid) ?: COMPARE(a->line, b->line);
 }
 
 static bool rows_are_sorted(const struct recorded_run *run)

@@ -43,9 +43,10 @@ int blame_ask(struct blame *blame, const struct recorded_run *run, enum metric m
 	if (!metric_has_events(metric) || blame_index(blame, run, metric, window_id) >= 0)
 		return 0;
 	err = vec_push(&blame->rankings, ranking);
-	return err   ?:
-		       map_put(&blame->index, ranking_key(run, metric, window_id),
-			       (void *)blame->rankings.nr);
+	if (err)
+		return err;
+	return map_put(&blame->index, ranking_key(run, metric, window_id),
+		       (void *)blame->rankings.nr);
 }
 
 const struct blame_ranking *blame_get(const struct blame *blame, const struct recorded_run *run,

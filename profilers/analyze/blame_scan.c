@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/bisect.h"
 #include "core/base/hash.h"
 #include "profilers/analyze/blame_event.h"
 #include "profilers/analyze/blame_scan.h"
@@ -91,17 +92,9 @@ static int take_mapping(void *context, const struct jsonl_line *line)
 static const struct run_window *window_at(const struct recorded_run *run, u64 time_ns)
 {
 	const struct run_window *windows = run->windows.items;
-	size_t low = 0, high = run->windows.nr;
+	size_t next = bisect(i, run->windows.nr, windows[i].start_ns <= time_ns);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (windows[middle].start_ns <= time_ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low && time_ns < windows[low - 1].end_ns ? &windows[low - 1] : NULL;
+	return next && time_ns < windows[next - 1].end_ns ? &windows[next - 1] : NULL;
 }
 
 static int add_to_tally(struct scan *scan, const struct recorded_run *run, u64 window_id,
@@ -269,8 +262,8 @@ static int read_folder(struct scan *scan)
 	auto_buf struct buf events = {}, mappings = {};
 	int err = 0;
 
-	buf_printf(&events, "%s/events.jsonl", scan->first->run->folder);
-	buf_printf(&mappings, "%s/mappings.jsonl", scan->first->run->folder);
+	buf_printf(&events, "%s/" RUN_EVENTS_FILE, scan->first->run->folder);
+	buf_printf(&mappings, "%s/" RUN_MAPPINGS_FILE, scan->first->run->folder);
 	if (access(buf_string(&events), F_OK))
 		return 0;
 	scan->has_events = true;

@@ -5,6 +5,7 @@
  */
 #include <sys/stat.h>
 
+#include "core/base/bisect.h"
 #include "core/symbols/address_space.h"
 #include "core/symbols/naming.h"
 #include "profilers/analyze/blame_event.h"
@@ -164,17 +165,7 @@ void code_map_sort(struct code_map *map)
 
 static size_t steps_before(const struct history *history, const struct step *moment)
 {
-	size_t low = 0, high = history->steps.nr;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (compare_steps(&history->steps.items[middle], moment) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return bisect(i, history->steps.nr, compare_steps(&history->steps.items[i], moment) < 0);
 }
 
 static bool decides(const struct step *step, u64 ip)

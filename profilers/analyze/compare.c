@@ -81,8 +81,8 @@ static int add_members(struct comparison *comparison, member_vec *members,
 	int err = 0;
 
 	vec_for_each(run, &list->runs) {
-		err = err   ?:
-			      vec_push(members, (struct member){ run, program_of(run), side,
+		if (!err)
+			err = vec_push(members, (struct member){ run, program_of(run), side,
 								 seconds_of(run) });
 		*has_several |= strcmp(program_of(run), program_of(list->runs.items)) != 0;
 		nr_cut += run->is_ours && !run->has_ended;

@@ -7,17 +7,6 @@
 #define FALSE_ALARMS 0.025
 #define BYTES_PER_PAGE 4096
 
-/* With t = sqrt(n) tan(angle), Student's density is in proportion to cos(angle)^(n - 1). */
-static double chance_above(double t, double n)
-{
-	const int panels = 2000;
-	double start = atan(t / sqrt(n)), step = (M_PI_2 - start) / panels, sum = 0;
-
-	for (int i = 0; i < panels; i++)
-		sum += pow(cos(start + (i + 0.5) * step), n - 1);
-	return sum * step * exp(lgamma((n + 1) / 2) - lgamma(n / 2)) / sqrt(M_PI);
-}
-
 static double excess_of(const struct comparison *comparison, const struct change *change)
 {
 	return change->difference.estimate - change->old.mean * comparison->fail_above / 100;
@@ -44,9 +33,10 @@ static bool is_beyond_noise(const struct comparison *comparison, const struct ch
 		return change->difference.estimate > counting_noise(change);
 	if (!(change->percent.low > comparison->fail_above))
 		return false;
-	return error == 0 || chance_above(excess_of(comparison, change) / error,
-					  (double)(fewer > 1 ? 2 * (fewer - 1) : more - 1)) <
-				     FALSE_ALARMS / (double)nr_noisy;
+	return error == 0 ||
+	       student_chance_above(excess_of(comparison, change) / error,
+				    (double)(fewer > 1 ? 2 * (fewer - 1) : more - 1)) <
+		       FALSE_ALARMS / (double)nr_noisy;
 }
 
 bool change_exceeds_limit(const struct comparison *comparison, const struct change *change)

@@ -82,9 +82,10 @@ static int save(struct gallery *gallery, const struct figure *figure, struct dra
 		err = render(gallery, figure,
 			     strcmp(options->figures, "png") ? FIGURE_PDF : FIGURE_PNG, &file,
 			     drawing);
-	return err   ?:
-		       sink_save(&file, "%s/figures/%s.%s", options->output, drawing->name,
-				 options->figures);
+	if (err)
+		return err;
+	return sink_save(&file, "%s/figures/%s.%s", options->output, drawing->name,
+			 options->figures);
 }
 
 int sketch_draw(struct sketch *sketch, struct gallery *gallery, const char *name_format, ...)

@@ -299,7 +299,7 @@ static void hint_at_events(struct teller *teller, struct moment moment)
 {
 	auto_buf struct buf path = {};
 
-	buf_printf(&path, "%s/events.jsonl", moment.run->run->folder);
+	buf_printf(&path, "%s/" RUN_EVENTS_FILE, moment.run->run->folder);
 	if (moment.run->run->is_ours && access(buf_string(&path), F_OK) != 0)
 		buf_puts(&teller->line, "To have the code named, record with --emit-events.");
 	else if (teller->blames_libc)

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <dirent.h>
-#include <fcntl.h>
 
 #include <memprof/error.h>
 
 #include "core/base/destination.h"
 #include "core/base/file.h"
+#include "core/base/words.h"
 #include "profilers/analyze/folder.h"
 
 #define MARK "analysis"
@@ -13,46 +13,38 @@
 /* The names of the results, in which M stands for a metric. No input has such a name. */
 struct names {
 	const char *subfolder;
-	const char *stems, *endings; /* with a space on either side of each */
+	const char *stems, *endings; /* with a space between them */
 };
 
 static const struct names results[] = {
 	{ "",
-	  " run_hotspot_summary run_hotspot_summary_M dataset_hotspots_M dataset_attribution_M"
+	  "run_hotspot_summary run_hotspot_summary_M dataset_hotspots_M dataset_attribution_M"
 	  " entity_hotspots_M metrics_overview run_metric_relation_summary dataset_metric_pairs"
-	  " metric_pair_overview window_function_hotspot comparison ",
-	  " csv jsonl " },
+	  " metric_pair_overview window_function_hotspot comparison",
+	  "csv jsonl" },
 	{ "",
-	  " hotspot_M timeseries_M window_hotspots_M window_attribution_M function_hotspot_M"
-	  " co_spike_windows metric_lagged_corr metric_pair_summary baseline_input ",
-	  " csv " },
+	  "hotspot_M timeseries_M window_hotspots_M window_attribution_M function_hotspot_M"
+	  " co_spike_windows metric_lagged_corr metric_pair_summary baseline_input",
+	  "csv" },
 	{ "",
-	  " hotspot_summary window_hotspots window_attribution metric_relations function_hotspot ",
-	  " jsonl " },
-	{ "", " report attribution_report metric_relation_report ", " md " },
-	{ "", " report ", " html " },
+	  "hotspot_summary window_hotspots window_attribution metric_relations function_hotspot",
+	  "jsonl" },
+	{ "", "report attribution_report metric_relation_report", "md" },
+	{ "", "report", "html" },
 	{ "/figures",
-	  " timeseries window_hotspots_M hotspot_M_bar function_hotspot_M_bar window_attribution_M"
+	  "timeseries window_hotspots_M hotspot_M_bar function_hotspot_M_bar window_attribution_M"
 	  " entity_hotspots_M dataset_hotspots_M metrics_overview metric_correlation"
 	  " metric_pair_overview metric_pair_co_spike_overview metric_normalized_timeseries"
-	  " metric_lagged_corr co_spike_heatmap ",
-	  " pdf svg png " },
+	  " metric_lagged_corr co_spike_heatmap",
+	  "pdf svg png" },
 };
-
-static bool is_among(const char *words, const char *word)
-{
-	char padded[NAME_MAX + 8];
-
-	snprintf(padded, sizeof(padded), " %s ", word);
-	return !strchr(word, ' ') && strstr(words, padded);
-}
 
 static bool is_result(const struct names *names, const char *file)
 {
 	const char *dot = strrchr(file, '.');
 	char stem[NAME_MAX + 1];
 
-	if (!dot || strchr(file, 'M') || !is_among(names->endings, dot + 1))
+	if (!dot || strchr(file, 'M') || !has_word(names->endings, dot + 1))
 		return false;
 	snprintf(stem, sizeof(stem), "%.*s", (int)(dot - file), file);
 	for (enum metric metric = 0; metric < NR_METRICS; metric++) {
@@ -63,10 +55,10 @@ static bool is_result(const struct names *names, const char *file)
 			continue;
 		snprintf(pattern, sizeof(pattern), "%.*sM%s", (int)(at - stem), stem,
 			 at + strlen(metric_name(metric)));
-		if (is_among(names->stems, pattern))
+		if (has_word(names->stems, pattern))
 			return true;
 	}
-	return is_among(names->stems, stem);
+	return has_word(names->stems, stem);
 }
 
 static void close_folder(DIR **folder)

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "core/base/bisect.h"
 #include "core/statistics.h"
 #include "profilers/analyze/hot.h"
 #include "profilers/analyze/shares.h"
@@ -62,17 +63,7 @@ static void score_by_iqr(struct series *series, size_t nr, const double *sorted,
 
 static size_t count_below(const double *sorted, size_t nr, double value)
 {
-	size_t low = 0, high = nr;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (sorted[middle] < value)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return bisect(i, nr, sorted[i] < value);
 }
 
 static void score_by_rank(struct series *series, size_t nr, const double *sorted, double percent)

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "core/output/sink.h"
 #include "profilers/analyze/hot.h"
 #include "profilers/analyze/relations.h"
 #include "profilers/analyze/shares.h"
@@ -17,18 +16,7 @@ struct subject {
 /* These files have the rows of one metric after those of another. */
 static int append_jsonl(const struct table *table, const struct subject *subject, const char *name)
 {
-	guarded(sink_fini) struct sink sink;
-	auto_buf struct buf path = {};
-	int err;
-
-	sink_init(&sink);
-	buf_printf(&path, "%s/%s.jsonl", subject->options->output, name);
-	err = table->failed || path.failed ? -ENOMEM :
-					     sink_open(&sink, buf_string(&path), SINK_APPEND);
-	if (err)
-		return err;
-	table_put_jsonl(&sink.buf, table);
-	return sink_close(&sink);
+	return table_append(table, "%s/%s.jsonl", subject->options->output, name);
 }
 
 static int save_csv(const struct table *table, const struct subject *subject, const char *stem)

@@ -159,8 +159,8 @@ static int measure(struct collection *collection, struct attempt *attempt)
 	int err = make_arguments(&argv, collection->dataset, attempt);
 
 	buf_printf(&log, "%s/" LOG_FILE, attempt->scratch.data);
-	err = err   ?:
-		      child_run(&child,
+	if (!err)
+		err = child_run(&child,
 				&(struct child_plan){ (const char *const *)argv.items,
 						      .is_memprof = true,
 						      .errors = buf_string(&log) },

@@ -142,8 +142,8 @@ int dataset_freeze(struct dataset *dataset)
 
 	variants = summary_object(summary, "variants");
 	vec_for_each(variant, &manifests.variants)
-		err = err   ?:
-			      freeze_variant(dataset, &manifests, *variant,
+		if (!err)
+			err = freeze_variant(dataset, &manifests, *variant,
 					     summary_object(variants, *variant));
 	summary_count(summary, "shared_program_count", nr_shared);
 	buf_printf(&start, "%s/%s_", dataset->input, dataset->output_prefix);

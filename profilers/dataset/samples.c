@@ -199,8 +199,8 @@ static int read_row(struct samples *samples, const struct dataset *dataset,
 	sample->run_id = intern_string(&samples->texts, csv_text(file, row, "run_id"));
 	sample->output_dir = intern_string(&samples->texts, csv_text(file, row, "output_dir"));
 	vec_for_each(column, columns)
-		err = err   ?:
-			      csv_file_real(file, row, *column,
+		if (!err)
+			err = csv_file_real(file, row, *column,
 					    &sample->values.items[sample->values.nr++]);
 	return err;
 }

@@ -128,8 +128,8 @@ static int prepare_snapshots(struct pt_flame *pt)
 	struct snapshots *snapshots = &pt->snapshots;
 	int err = duration_parse("--stacks-after", pt->stacks_after ?: "2ms", &snapshots->after_ns);
 
-	err = err   ?:
-		      duration_parse("--stacks-every", pt->stacks_every ?: "1ms",
+	if (!err)
+		err = duration_parse("--stacks-every", pt->stacks_every ?: "1ms",
 				     &snapshots->every_ns);
 	if (err)
 		return err;

@@ -6,7 +6,6 @@ import os
 import random
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 
@@ -117,12 +116,9 @@ def assert_same_table(ours, theirs):
     ("one-run-top_pct", "/run_000 --hotspot-method top_pct"),
     ("all-runs", " --metric llc_load_misses,minor_faults"),
     ("relations", "")])
-def test_the_tables_are_those_of_ebpf_mem_profiler(desk, expected, arguments):
-    if "MEMPROF_CORPUS" not in os.environ:
-        pytest.skip("MEMPROF_CORPUS does not name the folder of recordings")
-    corpus = Path(os.environ["MEMPROF_CORPUS"]).resolve() / "windows"
-    desk.run(f"{corpus}/runs{arguments} -o out --figures none")
-    paths = list((corpus / "expected" / expected).iterdir())
+def test_the_tables_are_those_of_ebpf_mem_profiler(desk, expected, arguments, corpus):
+    desk.run(f"{corpus}/windows/runs{arguments} -o out --figures none")
+    paths = list((corpus / "windows" / "expected" / expected).iterdir())
     assert paths
     for path in paths:
         assert_same_table(desk.table(path.name), read_table(path))
