@@ -40,6 +40,7 @@ struct thread {
 	uint64_t random;
 	uint32_t tid, session_number;
 	bool is_inside; /* what the allocator asks for itself is not the program's */
+	bool is_forking;
 };
 
 #pragma GCC visibility push(hidden)

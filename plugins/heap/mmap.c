@@ -11,7 +11,11 @@ static bool enter_from(uintptr_t caller)
 {
 	if (!next.is_found)
 		find_next();
-	return !is_in_allocator(caller) && enter();
+	/*
+	 * fork() holds the allocator's locks. A signal handler must not then wait for memprof,
+	 * which may be waiting for a realloc() that needs one of them.
+	 */
+	return !is_in_allocator(caller) && !thread.is_forking && enter();
 }
 
 static size_t whole_pages(size_t size)

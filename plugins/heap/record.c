@@ -111,9 +111,20 @@ EXPORT int dlclose(void *handle)
 	return result;
 }
 
+static void begin_fork(void)
+{
+	thread.is_forking = true;
+}
+
+static void end_fork(void)
+{
+	thread.is_forking = false;
+}
+
 /* A child connects at once, since it may be about to shut itself in. */
 static void open_early(void)
 {
+	end_fork();
 	if (enter())
 		leave();
 }
@@ -140,7 +151,7 @@ static __attribute__((constructor)) void begin(void)
 			channel_mark_shadowed();
 		leave();
 	}
-	pthread_atfork(NULL, NULL, open_early);
+	pthread_atfork(begin_fork, end_fork, open_early);
 }
 
 /* The last moment at which its resident pages can be looked at. Later calls are still recorded. */

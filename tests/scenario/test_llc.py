@@ -235,7 +235,7 @@ def test_an_ordinary_user_attaches_and_sees_intervals(host):
 
 @pytest.mark.parametrize("options, message", [
     ("--by objet", "did you mean 'object'?"),
-    ("--method exact", "choose precise, counter or timer"),
+    ("--method exact", "takes precise, counter or timer"),
     ("--sharing --by line", "leave out --by"),
     ("--method timer -e page-faults", "leave out --method"),
     ("-e page-faults,cpu-clock", "measure different things"),
