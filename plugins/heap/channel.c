@@ -241,6 +241,7 @@ void channel_mark_shadowed(void)
 
 void channel_enter_sandbox(enum heap_sandbox sandbox)
 {
+	static _Atomic uint32_t never_woken;
 	int saved_errno = errno;
 
 	if (sandbox == SANDBOX_NO_RECORDING) {
@@ -249,8 +250,7 @@ void channel_enter_sandbox(enum heap_sandbox sandbox)
 		/* The filter may be for all threads, so those within a call get time to leave it.
 		 */
 		if (!__libc_single_threaded)
-			futex(&(_Atomic uint32_t){ 0 }, FUTEX_WAIT, 0,
-			      &(struct timespec){ 0, NAP_NS });
+			futex(&never_woken, FUTEX_WAIT, 0, &(struct timespec){ 0, NAP_NS });
 	}
 	ring->sandbox = sandbox;
 	errno = saved_errno;

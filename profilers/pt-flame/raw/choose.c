@@ -93,7 +93,7 @@ int pt_choose_input(struct pt_job *job, const struct pt_input **input)
 
 	if (method < 0)
 		return method;
-	if (!mp_is_replay(job->node) && job->options.kernel && !perf_features()->kernel)
+	if (!replay && job->options.kernel && !perf_features()->kernel)
 		return mp_error(EACCES,
 				"--kernel takes root, or sysctl kernel.perf_event_paranoid=1");
 	*input = &sampled_input;
@@ -104,7 +104,7 @@ int pt_choose_input(struct pt_job *job, const struct pt_input **input)
 		mp_note("the graph is estimated from sampled stacks and off-CPU time, with no call counts");
 		return 0;
 	}
-	if (mp_is_replay(job->node))
+	if (replay)
 		return choose_recorded(job, input);
 	obstacle = find_obstacle(job);
 	if (!obstacle)
