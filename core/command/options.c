@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <ctype.h>
-#include <math.h>
 
 #include "core/base/error.h"
 #include "core/base/suggest.h"
 #include "core/command/options.h"
+#include "core/output/duration.h"
 
 /* An option as it was typed. */
 struct typed_option {
@@ -78,15 +78,29 @@ static int set_uint(const struct typed_option *typed, const char *text)
 
 static int set_seconds(const struct typed_option *typed, const char *text)
 {
-	double min = (double)typed->option->min / 1e9, max = (double)typed->option->max / 1e9;
-	char *end;
-	double seconds = strtod(text, &end);
+	const struct mp_option *option = typed->option;
+	u64 ns;
 
-	if (end == text || *end || !(seconds >= min && seconds <= max))
+	if (!duration_scan(text, NS_PER_SEC, &ns) || ns < option->min || ns > option->max)
 		return mp_usage_error(
-			"%s takes seconds, a number such as 2 or 0.5 from %.10g to %.10g, not '%s'",
-			typed->name, min, max, text);
-	*(u64 *)typed->value = llround(seconds * 1e9);
+			"%s takes seconds from %.10g to %.10g, such as 0.5, or a time in " DURATION_UNITS
+			", not '%s'",
+			typed->name, (double)option->min / 1e9, (double)option->max / 1e9, text);
+	*(u64 *)typed->value = ns;
+	return 0;
+}
+
+static int set_milliseconds(const struct typed_option *typed, const char *text)
+{
+	const struct mp_option *option = typed->option;
+	u64 ns;
+
+	if (!duration_scan(text, NS_PER_MS, &ns) || ns % NS_PER_MS ||
+	    ns / NS_PER_MS < option->min || ns / NS_PER_MS > option->max)
+		return mp_usage_error("%s takes whole milliseconds from %" PRIu64 " to %" PRIu64
+				      ", such as 500, or a time such as 0.5s or 2min, not '%s'",
+				      typed->name, option->min, option->max, text);
+	*(u64 *)typed->value = ns / NS_PER_MS;
 	return 0;
 }
 
@@ -123,6 +137,8 @@ static int set_option(const struct typed_option *typed, const char *attached, ch
 		return set_uint(typed, text);
 	case MP_OPTION_SECONDS:
 		return set_seconds(typed, text);
+	case MP_OPTION_MILLISECONDS:
+		return set_milliseconds(typed, text);
 	case MP_OPTION_LIST:
 		return append(typed->value, text);
 	default:
@@ -209,6 +225,7 @@ bool option_is_given(const struct mp_option *option, const void *values)
 		return ((const struct mp_strings *)value)->nr;
 	case MP_OPTION_UINT:
 	case MP_OPTION_SECONDS:
+	case MP_OPTION_MILLISECONDS:
 		return *(const u64 *)value;
 	default:
 		return *(const char *const *)value;

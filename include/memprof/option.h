@@ -12,10 +12,11 @@
 enum mp_option_type {
 	MP_OPTION_FLAG,	    /* bool */
 	MP_OPTION_UINT,	    /* uint64_t, from min to max */
-	MP_OPTION_SECONDS,  /* uint64_t of nanoseconds, from min to max; typed as decimal seconds */
+	MP_OPTION_SECONDS,  /* uint64_t of nanoseconds, from min to max; typed as 0.5 or 500ms */
 	MP_OPTION_STRING,   /* const char * */
 	MP_OPTION_LIST,	    /* struct mp_strings: the option may be repeated */
 	MP_OPTION_OPTIONAL, /* const char *: what follows "=", or "" */
+	MP_OPTION_MILLISECONDS, /* uint64_t of those, from min to max; typed as 500 or 0.5s */
 };
 
 /* The core owns the array and the strings. */

@@ -245,7 +245,7 @@ def test_chains_and_twins(sanitized):
     ("top -e faults -k addr --only-comm", "give faults a comm="),
     ("top -e faults//key=_comm/,minor-faults", "is a string, but that of minor-faults is a whole"),
     ("multi-trace -e faults,minor-faults", "each with its own -e"),
-    ("multi-trace -e faults -e faults --than 5m", "--than takes a time in ns, us, ms or s"),
+    ("multi-trace -e faults -e faults --than 5m", "--than takes a time in ns, us, ms, s, min or h"),
 ])
 def test_mistakes_are_explained(sanitized, command, message):
     assert message in sanitized.run(f"memprof {command} -- true", status=2).err
