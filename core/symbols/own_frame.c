@@ -17,3 +17,8 @@ const struct mp_frame *own_frame(const struct mp_frame *innermost)
 		innermost++;
 	return innermost;
 }
+
+bool is_c_library(const char *module)
+{
+	return module && starts_with(basename(module), "libc.so");
+}

@@ -11,4 +11,7 @@
  */
 const struct mp_frame *own_frame(const struct mp_frame *innermost);
 
+/* Of a module's path, which may be NULL. */
+bool is_c_library(const char *module);
+
 #endif

@@ -11,6 +11,8 @@
 
 #if defined(__x86_64__)
 
+#define IS_X86 true
+
 enum {
 	DWARF_FP = 6,
 	DWARF_SP = 7,
@@ -40,6 +42,8 @@ static inline int dwarf_register_of(unsigned int perf_number)
 }
 
 #elif defined(__aarch64__)
+
+#define IS_X86 false
 
 enum {
 	DWARF_FP = 29,

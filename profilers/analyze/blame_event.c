@@ -119,6 +119,7 @@ int blame_event_read(struct blame_event *event, const struct jsonl_line *line,
 	err = err ?: jsonl_need_count(line, "ts_ns", &event->time_ns);
 	err = err ?: jsonl_need_count(line, "pid", &event->pid);
 	err = err ?: jsonl_need_count(line, "ip", &event->ip);
+	err = err ?: jsonl_get_count(line, "link", &event->link);
 	err = err ?: jsonl_get_string(line, "comm", &event->comm);
 	event->nr_parts = 0;
 	if (err || !type || type > ARRAY_SIZE(kinds))

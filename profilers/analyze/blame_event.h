@@ -8,6 +8,7 @@
 
 struct blame_event {
 	u64 time_ns, pid, ip;
+	u64 link;	  /* or MP_MISSING */
 	const char *comm; /* lives as long as the line */
 	size_t nr_parts;  /* 0 for a type of a later format */
 	struct event_part {

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/bisect.h"
 #include "core/base/hash.h"
+#include "core/symbols/link.h"
+#include "core/symbols/own_frame.h"
 #include "profilers/analyze/blame_event.h"
 #include "profilers/analyze/blame_scan.h"
 #include "profilers/analyze/code_binary.h"
@@ -137,6 +139,19 @@ static bool is_in_module(const struct site *site, const char *name)
 	return strcmp(site->module->name, name) == 0;
 }
 
+/* What memset() or mmap() does, its caller asked for. NULL only if memory has run out. */
+static struct site *site_to_blame(struct run_scan *run, const struct blame_event *event)
+{
+	struct site *site = code_map_find(&run->code, event->pid, event->time_ns, event->ip);
+	struct site *call;
+
+	if (!site || event->link == MP_MISSING || !is_c_library(site->module->name) ||
+	    !link_is_return(site))
+		return site;
+	call = code_map_find(&run->code, event->pid, event->time_ns, event->link - 1);
+	return call && is_in_module(call, UNKNOWN_MODULE) ? site : call;
+}
+
 static int take_event(void *context, const struct jsonl_line *line)
 {
 	struct scan *scan = context;
@@ -152,7 +167,7 @@ static int take_event(void *context, const struct jsonl_line *line)
 	err = blame_event_read(&event, line, run->run);
 	if (err || !event.nr_parts || (blame->pid != MP_MISSING && event.pid != blame->pid))
 		return err;
-	site = code_map_find(&run->code, event.pid, event.time_ns, event.ip);
+	site = site_to_blame(run, &event);
 	if (!site)
 		return -ENOMEM;
 	run->nr_events++;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/output/units.h"
+#include "core/symbols/own_frame.h"
 #include "profilers/analyze/blame.h"
 #include "profilers/analyze/findings.h"
 #include "profilers/analyze/report_shared.h"
@@ -163,13 +164,13 @@ static void tell_code(struct teller *teller, struct moment moment)
 	const struct blame_ranking *ranking =
 		blame_get(teller->analysis->blame, moment.run->run, moment.metric,
 			  is_hot(moment) ? window_of(moment)->id : BLAME_WHOLE_RUN);
-	const char *module = ranking ? ranking->functions.items->module : NULL;
+	bool is_in_libc = ranking && is_c_library(ranking->functions.items->module);
 
-	/* That mmap() makes the calls of mmap is no news. */
-	if (!ranking || (is_of_calls(moment.metric) && !is_named(teller->analysis, moment.metric)))
+	/* That the C library makes the system calls is no news. */
+	if (!ranking || (is_in_libc && is_of_calls(moment.metric) &&
+			 !is_named(teller->analysis, moment.metric)))
 		return;
-	teller->blames_libc |= module && starts_with(basename(module), "libc.so") &&
-			       ends_with(metric_name(moment.metric), "_faults");
+	teller->blames_libc |= is_in_libc && ends_with(metric_name(moment.metric), "_faults");
 	finding_put_code(&teller->line, ranking);
 	end_line(teller);
 }

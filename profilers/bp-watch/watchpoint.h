@@ -6,12 +6,6 @@
 #include "profilers/bp-watch/hit.h"
 #include "profilers/bp-watch/resolve.h"
 
-#ifdef __x86_64__
-#define IS_X86 true
-#else
-#define IS_X86 false
-#endif
-
 enum {
 	MAX_WATCHPOINTS = 32, /* arm64 has up to 16 registers for data, and 16 for code */
 	MAX_PIECES = 4,

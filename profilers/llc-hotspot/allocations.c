@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <search.h>
 
+#include "core/symbols/own_frame.h"
 #include "profilers/llc-hotspot/allocations.h"
 #include "profilers/llc-hotspot/hit.h"
 
@@ -101,8 +102,7 @@ static bool is_wrapper(const struct mp_frame *frame)
 		if (starts_with(function, *prefix))
 			return true;
 	}
-	return ends_with(function, "alloc") ||
-	       (frame->module && starts_with(basename(frame->module), "libc.so")) ||
+	return ends_with(function, "alloc") || is_c_library(frame->module) ||
 	       (frame->file &&
 		(starts_with(frame->file, "/usr/include/") || starts_with(frame->file, "/rustc/")));
 }

@@ -12,7 +12,8 @@
 #include "profilers/mem-window/files.h"
 
 enum {
-	FORMAT_VERSION = 1
+	LOWEST_CODE_ADDRESS = 4096,
+	CODE_ADDRESS_BITS = 48,
 };
 
 /* In the order of flushing: a row is not written before its events. */
@@ -157,7 +158,7 @@ int files_begin(struct files *files, const struct run_description *run, u64 star
 	json_string(out, "collection_backend", run->backend);
 	put_host(out);
 	json_uint(out, "start_ns", start_ns);
-	json_uint(out, "format_version", FORMAT_VERSION);
+	json_uint(out, "format_version", RUN_FORMAT_VERSION);
 	json_string(out, "memprof_version", MEMPROF_VERSION);
 	return end_line(files, METADATA) ?: files_flush(files);
 }
@@ -221,6 +222,9 @@ int files_put_event(struct files *files, const struct memory_event *event,
 	json_string(out, "event_name", names[event->type]);
 	json_uint(out, "addr", event->addr);
 	json_uint(out, "ip", event->ip);
+	/* What cannot be an address of code is the program's data, which does not belong here. */
+	if (event->link >= LOWEST_CODE_ADDRESS && event->link >> CODE_ADDRESS_BITS == 0)
+		json_uint(out, "link", event->link);
 	if (event->type == EVENT_BRK)
 		json_int(out, "delta_bytes", event->bytes);
 	else if (event->type >= EVENT_MMAP)

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "core/symbols/link.h"
 #include "profilers/mem-window/hardware.h"
 #include "profilers/mem-window/samples.h"
 
@@ -22,6 +23,9 @@ static int open_kind(const struct samples *samples, struct perf_event_attr attr,
 {
 	attr.sample_period = period;
 	attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_ADDR;
+	/* A PMU's interrupt comes late, when the stack may be another function's. */
+	if (samples->event_files && attr.type == PERF_TYPE_SOFTWARE)
+		link_configure(&attr);
 	return mp_probe_event(samples->node, &attr) ?:
 		       mp_open_event(samples->node, &attr, &kinds[type]);
 }
@@ -138,5 +142,6 @@ int samples_take(const struct samples *samples, const struct mp_record *record)
 	if (!samples->event_files)
 		return 0;
 	copy_string(event.comm, record->comm ?: "");
+	event.link = link_of_sample(record);
 	return files_put_event(samples->event_files, &event, record);
 }

@@ -138,6 +138,7 @@ enum trait {
 /* One occurrence, for --emit-events. */
 struct memory_event {
 	__u64 time_ns, addr, ip;
+	__u64 link;  /* the return address, if the function at @ip has no frame; 0 if unknown */
 	__s64 bytes; /* the length of a call, or how far brk moved */
 	__u32 pid, tid;
 	__u32 prot;

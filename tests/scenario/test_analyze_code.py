@@ -11,10 +11,12 @@ import pytest
 from machines import BUILD, TESTS, json_lines
 
 SOURCE = TESTS / "workloads" / "burst.c"
-BURST_LINE = next(number for number, line in enumerate(SOURCE.read_text().split("\n"), 1)
-                  if "/* the burst */" in line)
+BURST_LINE, CLEARING_LINE = (
+    number for number, line in enumerate(SOURCE.read_text().split("\n"), 1)
+    if line.endswith(("/* the burst */", "/* the clearing */")))
 RECORD = "memprof mem-window -o run --emit-events -m 512"
 ANALYZE = "memprof analyze run --metric minor_faults --figures none -o out"
+AS_USER = "chmod 777 .; echo 2 >/proc/sys/kernel/perf_event_paranoid; workload as 1000"
 PIE_BIAS = 0x55d0c0de5000
 SECOND = 10**9
 # Above 2^53, so that a double would lose it.
@@ -65,12 +67,26 @@ def test_code_is_followed_through_fork_and_exec_in_any_order_of_events(sanitized
 
 
 def test_a_fault_in_the_c_library_is_told_with_its_module_and_over_all_processes(sanitized):
-    result = sanitized.run(f"{RECORD} -- sh -c 'for i in 1 2 3; do burst clear 900; done' "
+    result = sanitized.run(f"{RECORD} -- sh -c 'for i in 1 2 3; do burst allocate 900; done' "
                            f">/dev/null; {ANALYZE}\n"
                            "part whole; cat out/function_hotspot.jsonl")
     rows = result.records("whole")[:3]
     assert all("/libc.so" in row["dso"] and row["share"] < 0.34 for row in rows)
-    assert re.search(r"\b[5-9]\d% in \S*(memset\S* \(libc\.so|libc\.so\S*\+0x)", result.part())
+    assert re.search(r"\b[5-9]\d% in \S*(malloc\S* \(libc\.so|libc\.so\S*\+0x)", result.part())
+
+
+@pytest.mark.parametrize("name, user", [("sanitized", ""), ("amd64", ""), ("amd64", AS_USER),
+                                        ("arm64", ""), ("arm64", AS_USER)])
+def test_what_memset_and_munmap_do_is_blamed_on_their_caller(request, name, user):
+    result = request.getfixturevalue(name).run(f"""
+        {user} {RECORD} -- burst clear 900 >/dev/null
+        {ANALYZE} --metric munmap_bytes >/dev/null; cat out/function_hotspot.jsonl""")
+    top = {row["event_type"]: row for row in reversed(result.records())}
+    faults = top["minor_faults"]
+    assert (faults["symbol"], faults["source_line"]) == ("clear", CLEARING_LINE)
+    assert 900 <= faults["line_count"] < 910
+    if not user:
+        assert top["munmap_bytes"]["source_line"] == CLEARING_LINE + 1
 
 
 @pytest.mark.parametrize("flags, cause", [("", "not the build that ran"),

@@ -34,7 +34,19 @@ static void at_once(long pages, char **arguments)
 
 static void clear(long pages, char **arguments)
 {
-	memset(map_pages(pages, MAP_PRIVATE | MAP_ANONYMOUS, -1), 1, pages * PAGE);
+	char *base = map_pages(pages, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+
+	memset(base, 1, pages * PAGE); /* the clearing */
+	munmap(base, pages * PAGE);
+	/* So that neither is a tail call. */
+	asm volatile("" : : "r"(base) : "memory");
+}
+
+/* malloc() has a frame, and touches a new page for each block's header. */
+static void allocate(long pages, char **arguments)
+{
+	for (long page = 0; page < pages; page++)
+		asm volatile("" : : "r"(malloc(PAGE)));
 }
 
 /* The child has a burst, and then becomes the program in the arguments. */
@@ -51,7 +63,8 @@ static void child(long pages, char **arguments)
 int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
-		{ "once", once }, { "now", at_once }, { "clear", clear }, { "child", child }, {},
+		{ "once", once },	  { "now", at_once }, { "clear", clear },
+		{ "allocate", allocate }, { "child", child }, {},
 	};
 
 	return run_mode(modes, argc, argv);

@@ -69,6 +69,15 @@ static __always_inline __u64 user_ip(struct task_struct *task)
 	return user_registers(task)->ip;
 }
 
+static __always_inline __u64 user_link(struct task_struct *task)
+{
+	__u64 word;
+
+	/* A read that fails gives zeros. */
+	bpf_probe_read_user(&word, sizeof(word), (void *)user_registers(task)->sp);
+	return word;
+}
+
 /* The error code is gone by the time a fault has been handled, so the trap saved it. */
 static __always_inline __u32 access_traits(struct bpf_perf_event_data *fault,
 					   const struct thread *thread)
@@ -96,6 +105,11 @@ static __always_inline bool is_32_bit(struct task_struct *task)
 static __always_inline __u64 user_ip(struct task_struct *task)
 {
 	return user_registers(task)->pc;
+}
+
+static __always_inline __u64 user_link(struct task_struct *task)
+{
+	return user_registers(task)->regs[30];
 }
 
 /* By the encoding classes of the A64 instruction set. */

@@ -37,6 +37,7 @@ static __always_inline void emit(struct task_struct *task, struct thread *thread
 	 * For a fault within a system call, the caller is more useful than the kernel's copy loop.
 	 */
 	event->ip = user_ip(task);
+	event->link = user_link(task);
 	event->pid = thread->report.pid;
 	event->tid = thread->report.tid;
 	bpf_get_current_comm(event->comm, sizeof(event->comm));

@@ -101,7 +101,7 @@ struct bpf_iter__task {
 /* The kernel's own, which differs from the struct pt_regs of its public headers. */
 struct pt_regs___kernel {
 #ifdef __TARGET_ARCH_x86
-	unsigned long di, si, dx, r10, ax, orig_ax, ip, cs;
+	unsigned long di, si, dx, r10, ax, orig_ax, ip, cs, sp;
 #else
 	__u64 regs[31], pc, pstate, orig_x0;
 	__s32 syscallno;
