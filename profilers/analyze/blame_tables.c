@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "profilers/analyze/blame.h"
 
-#define MORE_COLUMNS "comm,share,line_count,events,is_estimate,run_label,run_id"
+#define MORE_COLUMNS "comm,share,line_count,events,estimated,run_label,run_id"
 
 void culprit_put_place(struct buf *out, const struct culprit *culprit)
 {
@@ -33,7 +33,7 @@ void blame_ranking_table(struct table *table, const struct blame_ranking *rankin
 {
 	table_add_columns(table, "Function,Module,Line");
 	table_add_column(table, "%s%s", metric_name(ranking->metric),
-			 ranking->is_estimate ? " (estimate)" : "");
+			 ranking->is_estimate ? " (estimated)" : "");
 	table_add_columns(table, "Share (%)");
 	vec_for_each(culprit, &ranking->functions) {
 		auto_buf struct buf line = {};

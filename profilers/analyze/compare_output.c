@@ -181,7 +181,7 @@ int comparison_save(const struct comparison *comparison, const char *folder)
 
 	table_add_columns(&table, "program,metric,basis,old_runs,old_mean,old_sd,new_runs,new_mean,"
 				  "new_sd,change,change_low,change_high,percent,percent_low,"
-				  "percent_high,verdict,is_estimate,fails");
+				  "percent_high,verdict,estimated,fails");
 	vec_for_each(change, &comparison->changes) {
 		table_add(&table, cell_text(*change->program ? change->program : NULL),
 			  cell_text(metric_name(change->metric)), cell_text(change->basis));

@@ -64,7 +64,7 @@ static int save_runs(const struct analysis *analysis, enum metric metric)
 		return -ENOMEM;
 	table_add_columns(&table, RUN_COLUMNS
 			  "status,skip_reason,window_count,hot_window_count,hot_window_ratio,"
-			  "metric,metric_total,max_window_value,max_hot_score,is_estimate");
+			  "metric,metric_total,max_window_value,max_hot_score,estimated");
 	for (size_t i = 0; i < analysis->runs.nr; i++)
 		add_run_summary(&table, runs[i], metric);
 	if (analysis->metrics.nr == 1)

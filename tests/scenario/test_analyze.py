@@ -320,7 +320,7 @@ def test_what_limits_the_results_is_said(desk):
     assert "record with --emit-events" in result.out
     for words in ("fewer than 6 windows", "records were lost", "estimates", "some windows"):
         assert words in result.err
-    assert desk.columns("run_hotspot_summary.csv", "is_estimate") == ["True"]
+    assert desk.columns("run_hotspot_summary.csv", "estimated") == ["True"]
     assert "| llc_load_misses (estimated) | 9,300 |" in desk.files("out")["report.md"].decode()
     assert desk.columns("window_hotspots.jsonl", "value score")[1:4] == [
         "100 -0.5", "None None", "9000 1.5"]

@@ -46,7 +46,7 @@ def test_a_burst_is_traced_to_its_window_process_and_function(sanitized):
 
     whole = {record["symbol"]: record for record in result.records("whole")}
     assert (whole["fill_table"]["line_count"], whole["touch_pages"]["line_count"]) == (3000, 300)
-    assert not whole["fill_table"]["is_estimate"]
+    assert not whole["fill_table"]["estimated"]
     assert result.part("csv").startswith("func,count,dso,source_file,source_line,fraction,")
 
 
@@ -144,7 +144,7 @@ def test_binary_names_a_run_without_mappings(sanitized, tmp_path, flags, bias):
     assert {(row["pid"], row["symbol"]): row["count"] for row in rows} == {
         (7, "fill_table"): 200 * len(hot), (7, "touch_pages"): 100 * len(cold),
         (7, "0x7f1234567890"): 100, (8, hex(bias + hot[0])): 100}
-    assert all(row["is_estimate"] for row in rows)
+    assert all(row["estimated"] for row in rows)
 
     result, rows = analyze(sanitized, tmp_path, events, "--pid 8")
     assert [row["pid"] for row in rows] == [8] and "--binary" in result.err
