@@ -42,6 +42,13 @@ def test_threads_are_summed_and_nothing_is_made_up(page):
     assert page.click("#diagnostics-tab").rows(".malformed")[0][0] == "run/window_metrics.jsonl:22"
 
 
+def test_a_run_of_a_later_format_is_refused(page):
+    folder = page.write("run/window_metrics.jsonl", window(0, 7, "main", minor_faults=1)).parent
+    page.write("run/run_metadata.jsonl", '{"run_id": "r", "format_version": 2}\n')
+    assert "format version 2; it needs a newer memprof" in page.show(folder).text("#warnings")
+    assert not page.texts(".process")
+
+
 def test_a_real_run(page, anyone):
     os.chmod(page.folder, 0o777)
     rows = anyone.run(f"memprof mem-window -i 100 --format json -o {page.folder}/run -- "

@@ -12,6 +12,7 @@ import { readLines } from "./text.js";
  *     problems: import("../model.js").Problem[], start: number, end: number}} WindowRun
  */
 
+const FORMAT_VERSION = 1;
 const COLORS = ["blue", "orange", "green", "violet", "teal", "red"];
 const CHARTS = [
 	{ title: "Resident", isLevel: true, metrics: ["rss_bytes", "rss_anon_bytes", "rss_file_bytes",
@@ -163,10 +164,13 @@ export async function importWindows(inputs, advance, warn) {
 		if (!touched.size && problems.length)
 			warn(`${problems[0].place}: ${problems[0].text}`);
 	}
-	const captures = [...runs].filter(([, run]) => run.processes.size)
-		.map(([id, run]) => captureOf(id, run));
-
-	if (!captures.length)
+	if (![...runs.values()].some(run => run.processes.size))
 		warn("No window was found. They are in mem-window's window_metrics.jsonl, one on a line.");
-	return captures;
+	return [...runs].flatMap(([id, run]) => {
+		const version = run.about.format_version;
+
+		if (version > FORMAT_VERSION)
+			warn(`Run ${id} has format version ${version}; it needs a newer memprof.`);
+		return version > FORMAT_VERSION || !run.processes.size ? [] : [captureOf(id, run)];
+	});
 }
