@@ -21,7 +21,7 @@ struct collection {
 	struct manifests earlier;
 	struct sink out;
 	int lock;
-	size_t nr_complete, nr_skipped, nr_bad;
+	size_t nr_complete, nr_skipped, nr_outdated, nr_bad;
 	bool has_shown_notes;
 };
 
@@ -287,6 +287,10 @@ static int take_job(struct collection *collection, const struct job *job)
 
 	if (!dataset->overwrite && earlier && entry_is_complete(earlier)) {
 		collection->nr_skipped++;
+		if (earlier->command && strcmp(earlier->command, job->command) &&
+		    !collection->nr_outdated++)
+			mp_note("the run of %s %s is kept, though it had another command, as others may have; --overwrite with --only replaces it",
+				job->program, job->variant);
 		return 0;
 	}
 	if (!dataset->dry_run)

@@ -69,6 +69,7 @@ static int take_entry(void *context, const struct jsonl_line *line)
 
 	err = err ?: jsonl_get_string(line, "output_dir", &path);
 	err = err ?: jsonl_get_string(line, "variant", &variant);
+	err = err ?: jsonl_get_string(line, "run_cmd", &entry.command);
 	err = err ?: ending_read(line, &entry.ending);
 	err = err ?: jsonl_get_count(line, "completion_count", &entry.completed);
 	if (err)
@@ -82,6 +83,7 @@ static int take_entry(void *context, const struct jsonl_line *line)
 	while (given.size > 1 && given.data[given.size - 1] == '/')
 		given.size--;
 	entry.program = intern_string(&manifests->texts, entry.program);
+	entry.command = intern_string(&manifests->texts, entry.command);
 	entry.folder = intern_string(&manifests->texts, locate(reader, buf_string(&given), &found));
 	entry.json = intern_string(
 		&manifests->texts,

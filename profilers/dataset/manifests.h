@@ -9,6 +9,7 @@
 
 struct entry {
 	const char *program, *variant;
+	const char *command; /* or NULL */
 	const char *folder; /* where output_dir is now */
 	const char *json;   /* the whole line */
 	const char *stamp;  /* the date and time in the folder's name, or "" */

@@ -109,6 +109,15 @@ def test_only_whole_and_good_iterations_count(sanitized):
         "fails": ["failed"], "crashes": ["failed"], "hangs": ["timed_out"]}
 
 
+def test_a_run_of_another_command_is_kept_with_a_note(host):
+    collect = "memprof dataset collect data --programs list.csv --duration 0.01\n"
+    first = write("list.csv", "program,variant,command\na,O0,/bin/true\nb,O0,/bin/true\n")
+    result = host.run(f"{first} {collect} {collect} sed -i '3s/$/ now/' list.csv; {collect}")
+    assert result.out.count("Skipped 2") == 2
+    note, = (note for note in result.notes if "another command" in note)
+    assert "the run of b O0 is kept" in note
+
+
 @pytest.mark.parametrize("signal", ["INT", "KILL"])
 def test_resumes_and_leaves_nothing_running(host, signal):
     result = host.run(write("list.csv", """program,variant,command
