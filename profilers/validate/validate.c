@@ -190,6 +190,31 @@ static int conclude(struct mp_node *node)
 	return err;
 }
 
+static bool will_run(const struct mp_node *node, const struct kind *kind)
+{
+	const struct validate *validate = mp_state(node);
+
+	return !mp_operands(node)->nr || validate->is_chosen[kind - kinds];
+}
+
+/* An option that no chosen check reads would seem to have had its effect. */
+static int check_options(const struct mp_node *node)
+{
+	const struct validate *validate = mp_state(node);
+	bool sweeps = false, repeats = false;
+
+	array_for_each(kind, kinds) {
+		sweeps |= will_run(node, kind) && kind->run == check_sensitivity;
+		repeats |= will_run(node, kind) && kind->rounds;
+	}
+	if (!sweeps && (validate->windows || validate->sample_rates))
+		return mp_usage_error(
+			"--windows and --sample-rates are for the check 'sensitivity'; add it, or leave them out");
+	if (!repeats && validate->rounds)
+		return mp_usage_error("microbench runs once; leave --repeat out");
+	return 0;
+}
+
 static int run_checks(struct mp_node *node)
 {
 	const struct mp_strings *names = mp_operands(node);
@@ -200,6 +225,7 @@ static int run_checks(struct mp_node *node)
 
 	for (size_t i = 0; !err && i < names->nr; i++)
 		err = choose_check(validate, names->items[i]);
+	err = err ?: check_options(node);
 	if (err)
 		return err;
 	validate->folder = validate->folder ?: DEFAULT_FOLDER;
@@ -208,7 +234,7 @@ static int run_checks(struct mp_node *node)
 	lock = lock_folder(validate->folder, "validate");
 	err = lock < 0 ? lock : learn_abilities(&validate->abilities, validate->folder);
 	array_for_each(kind, kinds) {
-		if (!err && (!names->nr || validate->is_chosen[kind - kinds]))
+		if (!err && will_run(node, kind))
 			err = run_check(node, kind);
 	}
 	return err ?: conclude(node);

@@ -178,6 +178,8 @@ def test_an_interrupt_leaves_no_program_behind(host):
     ("microbench -- true", 2, "its own workloads"),
     ("stability -p $$ -- true", 2, "only one of"),
     ("--duration 1", 2, "--duration needs"),
+    ("stability overhead --windows 1", 2, "are for the check 'sensitivity'"),
+    ("microbench --repeat 5", 2, "runs once"),
     ("--windows 1,,2", 2, "--windows takes"),
     ("--sample-rates 0", 2, "--sample-rates takes"),
     ("stability -- sh -c 'echo no such input >&2; exit 3'", 1, "no such input"),
