@@ -69,7 +69,7 @@ static bool is_software(const struct perf_event_attr *attr, u64 config)
 	return attr->type == PERF_TYPE_SOFTWARE && attr->config == config;
 }
 
-static bool is_clock(const struct perf_event_attr *attr)
+bool sampled_is_clock(const struct perf_event_attr *attr)
 {
 	return is_software(attr, PERF_COUNT_SW_CPU_CLOCK) ||
 	       is_software(attr, PERF_COUNT_SW_TASK_CLOCK);
@@ -119,7 +119,7 @@ long sampled_max_hz(void)
 static int choose_rate(struct perf_event_attr *attr)
 {
 	u64 limit = sampled_max_hz();
-	bool is_rare = (attr->type == PERF_TYPE_SOFTWARE && !is_clock(attr)) ||
+	bool is_rare = (attr->type == PERF_TYPE_SOFTWARE && !sampled_is_clock(attr)) ||
 		       attr->type == PERF_TYPE_BREAKPOINT;
 
 	if (!attr->sample_period) {
@@ -174,7 +174,7 @@ static void describe(struct sampled_event *made)
 			made->fields[event->nr_fields++] = *field;
 	}
 	/* To keep to a frequency, the kernel varies the period of all but a clock. */
-	if (made->attr.freq && !is_clock(&made->attr))
+	if (made->attr.freq && !sampled_is_clock(&made->attr))
 		event->weight = mp_event_field(event, "period");
 }
 

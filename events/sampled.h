@@ -11,6 +11,9 @@
 /* The kernel's limit, which it lowers when samples take too long. */
 long sampled_max_hz(void);
 
+/* cpu-clock or task-clock, whose periods are nanoseconds. */
+bool sampled_is_clock(const struct perf_event_attr *attr);
+
 struct sampled_event;
 
 struct sampled_events {

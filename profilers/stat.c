@@ -6,8 +6,10 @@
 #include "core/capture/counting.h"
 #include "core/run/input.h"
 #include "core/output/cells.h"
+#include "core/output/duration.h"
 #include "core/output/units.h"
 #include "core/run/run.h"
+#include "events/sampled.h"
 
 /* Among more events than this, those that did not occur are not printed. */
 enum {
@@ -18,6 +20,7 @@ struct tally {
 	const struct mp_event *event;
 	bool is_counted; /* by the kernel, and not from its records */
 	bool is_sampled, may_be_sampled;
+	bool is_clock;
 	/* Each since the event was opened. */
 	struct reading at_start, at_interval_start, now;
 };
@@ -87,10 +90,12 @@ static int stat_setup(struct mp_node *node)
 	node->reads_no_counters = true;
 	vec_for_each(event, &node->inputs) {
 		struct tally *tally = &state->tallies[state->nr_tallies++];
+		const struct perf_event_attr *attr = mp_input_attr(node, *event);
 
 		tally->event = *event;
 		tally->is_counted = counting_begin(node, *event);
 		tally->is_sampled = consumer_input_is_sampled(node, *event);
+		tally->is_clock = attr && sampled_is_clock(attr);
 		tally->may_be_sampled = may_be_pushed_sample(node, *event);
 		node->reads_no_counters &= !tally->is_counted;
 		err = err ?: map_put(&state->by_event, (uintptr_t)*event, tally);
@@ -153,19 +158,24 @@ static struct row row_of(const struct mp_node *node, const struct tally *tally,
 
 static void put_row(struct buf *cells, const struct tally *tally, const struct row *row)
 {
+	bool is_time = tally->is_clock && (tally->is_counted || tally->is_sampled);
+
 	buf_printf(cells, "%s\t", row->name);
 	if (row->count == MP_MISSING) {
 		buf_puts(cells, "n/a\tn/a\tit got no hardware counter\n");
 		return;
 	}
 	buf_puts(cells, row->estimated ? "~" : "");
-	units_put_exact(cells, row->count);
+	(is_time ? duration_put : units_put_exact)(cells, row->count);
 	buf_puts(cells, row->estimated ? "\t~" : "\t");
-	if (row->per_second > 0 && row->per_second < 9.95)
+	if (isnan(row->per_second))
+		buf_puts(cells, "n/a");
+	else if (is_time)
+		duration_put(cells, llround(row->per_second));
+	else if (row->per_second > 0 && row->per_second < 9.95)
 		buf_printf(cells, "%.2g", row->per_second);
 	else
-		units_put_count(cells, isnan(row->per_second) ? MP_MISSING :
-								(u64)llround(row->per_second));
+		units_put_count(cells, llround(row->per_second));
 	buf_putc(cells, '\t');
 	if (tally->is_sampled)
 		buf_puts(cells, "estimated from samples");

@@ -3,6 +3,7 @@
 #include "core/base/error.h"
 #include "events/perf_data/format.h"
 #include "events/perf_data/recording_parts.h"
+#include "events/sampled.h"
 
 struct mp_tracepoint *recording_tracepoint(const struct recording *recording,
 					   const struct recorded_event *event)
@@ -48,8 +49,6 @@ static int name_by_number(struct recording *recording, struct recorded_event *ev
 static void use_sample_fields(struct recorded_event *recorded)
 {
 	const struct perf_event_attr *attr = &recorded->attr;
-	bool is_clock =
-		attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
 	struct mp_event *event = &recorded->event;
 
 	event->fields = recorded->sampled;
@@ -58,7 +57,7 @@ static void use_sample_fields(struct recorded_event *recorded)
 		    attr->sample_type & PERF_SAMPLE_ADDR)
 			recorded->sampled[event->nr_fields++] = *field;
 	}
-	if (attr->freq && !is_clock)
+	if (attr->freq && !sampled_is_clock(attr))
 		event->weight = mp_event_field(event, "period");
 	recorded->layout.ignores_raw = true;
 }

@@ -48,7 +48,7 @@ void plan_add_name(struct plan *plan, const char *name)
 enum method method_of(const struct perf_event_attr *attr)
 {
 	if (attr->type == PERF_TYPE_SOFTWARE)
-		return attr->config <= PERF_COUNT_SW_TASK_CLOCK ? METHOD_TIMER : METHOD_COUNTER;
+		return sampled_is_clock(attr) ? METHOD_TIMER : METHOD_COUNTER;
 	if (pmu_event_is_generic(attr) || !(attr->sample_type & PERF_SAMPLE_WEIGHT_TYPE))
 		return METHOD_COUNTER;
 	return attr->sample_type & PERF_SAMPLE_DATA_SRC ? METHOD_PRECISE : METHOD_COUNTER;

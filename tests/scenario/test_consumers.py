@@ -46,6 +46,11 @@ def test_stat_counts_each_interval_and_the_total(sanitized):
     assert [row[:2] for row in table(result.part("text"))[1:]] == [[STEP, "210"], ["high", "90"]]
 
 
+def test_stat_shows_a_clock_as_a_time(sanitized):
+    result = sanitized.run("memprof stat -e task-clock -i 0.5min -- known pages 20000")
+    assert re.search(r"task-clock +[\d.]+m?s +[\d.]+[mu]?s\n", result.out)
+
+
 def test_stat_loses_nothing_that_the_kernel_can_count_and_shows_other_loss(host):
     result = host.run(f"""
         hold steps gap 100000
