@@ -2,18 +2,18 @@
 #include "core/symbols/own_frame.h"
 #include "core/base/util.h"
 
-static bool is_inlined_from_library(const struct mp_frame *frame)
+static bool is_inlined_noise(const struct mp_frame *frame)
 {
-	const char *file = frame->file ?: "";
+	const char *file = frame->file;
 
 	return (frame->flags & MP_FRAME_INLINED) &&
-	       (starts_with(file, "/rustc/") ||
+	       (!file || !frame->function || starts_with(file, "/rustc/") ||
 		(starts_with(file, "/usr/") && strstr(file, "/include/")));
 }
 
 const struct mp_frame *own_frame(const struct mp_frame *innermost)
 {
-	while (is_inlined_from_library(innermost))
+	while (is_inlined_noise(innermost))
 		innermost++;
 	return innermost;
 }

@@ -6,8 +6,9 @@
 #include <memprof/stack.h>
 
 /*
- * The first from @innermost on that was not inlined from a standard library: the line to blame for
- * v[i] is not that of the library's operator. The frames must end in one that is not inlined.
+ * The first from @innermost on that was not inlined from a standard library, or from nowhere known:
+ * the line to blame for v[i] is not that of the library's operator. The frames must end in one that
+ * is not inlined.
  */
 const struct mp_frame *own_frame(const struct mp_frame *innermost);
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/base/hash.h"
 #include "core/symbols/naming.h"
+#include "core/symbols/own_frame.h"
 #include "profilers/analyze/blame_event.h"
 #include "profilers/analyze/blame_scan.h"
 #include "profilers/analyze/code_map.h"
@@ -99,22 +100,14 @@ static void note_unusable_file(struct blame *blame, struct module *module)
 			module->name);
 }
 
-static bool is_the_systems(const char *path)
-{
-	return starts_with(path, "/usr/include/") || starts_with(path, "/usr/lib/") ||
-	       starts_with(path, "/usr/lib64/") || starts_with(path, "/rustc/");
-}
-
-/* The system's inlined code, such as a vector's operator[], means less than its caller. */
+/* Of a system library, its user knows the functions, and not what was inlined into them. */
 static const struct mp_frame *telling_frame(const struct site *site)
 {
-	const struct mp_frame *frame = site->frames;
+	const char *module = site->module->name;
 
-	while ((frame->flags & MP_FRAME_INLINED) &&
-	       (!frame->file || !frame->function || is_the_systems(frame->file) ||
-		is_the_systems(frame->module)))
-		frame++;
-	return frame;
+	return starts_with(module, "/usr/lib/") || starts_with(module, "/usr/lib64/") ?
+		       &site->frames[site->nr_frames - 1] :
+		       own_frame(site->frames);
 }
 
 static void put_nameless(struct buf *out, const struct mp_frame *frame)
