@@ -23,6 +23,14 @@ def json_lines(text):
     return [json.loads(line) for line in text.split("\n") if line]
 
 
+def eventually(attempt):
+    deadline = time.monotonic() + 60
+    while not (result := attempt()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
+
+
 @dataclass
 class Result:
     status: int

@@ -10,9 +10,9 @@
 struct entry {
 	const char *program, *variant;
 	const char *command; /* or NULL */
-	const char *folder; /* where output_dir is now */
-	const char *json;   /* the whole line */
-	const char *stamp;  /* the date and time in the folder's name, or "" */
+	const char *folder;  /* where output_dir is now */
+	const char *json;    /* the whole line */
+	const char *stamp;   /* the date and time in the folder's name, or "" */
 	size_t order;
 	u64 completed; /* or MP_MISSING */
 	enum ending ending;

@@ -14,7 +14,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 
 from flames import pprof
-from machines import BUILD, TESTS
+from machines import BUILD, TESTS, eventually
 
 PACKAGING = TESTS.parent / "core" / "packaging"
 UNIT = (PACKAGING / "memprof.service").read_text()
@@ -25,14 +25,6 @@ PAGE = 4096
 def get(url, **headers):
     with build_opener(ProxyHandler({})).open(Request(url, headers=headers), timeout=30) as reply:
         return reply.read().decode()
-
-
-def eventually(attempt):
-    deadline = time.monotonic() + 60
-    while not (result := attempt()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return result
 
 
 class Page:

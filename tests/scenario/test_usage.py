@@ -71,6 +71,14 @@ def test_a_wrong_event_gets_one_line_and_leaves_nothing(sanitized, options, stat
     check_mistake(sanitized, f"trace {options} -- touch ran", status, phrase)
 
 
+@pytest.mark.parametrize("times", ["-i 120 --duration 0.3", "-i 0.12s --duration 300ms",
+                                   "-i 120000us --duration 0.005min"])
+def test_a_time_may_have_a_unit(anyone, times):
+    result = anyone.run(f"memprof mem-window {times} -o run -- sleep 60 >/dev/null\n"
+                        "cat run/run_metadata.jsonl")
+    assert result.records()[0]["window_sec"] == 0.12
+
+
 def test_a_mistake_spares_an_earlier_result(host):
     result = host.run("echo precious >out; memprof trace -e no:such -o out -- true; cat out")
     assert result.out == "precious\n"

@@ -15,20 +15,13 @@ import pytest
 
 from flames import read_folded, read_svg
 from live import PROFILERS, SECONDS
+from machines import eventually
 
 WAYS = ["INT", "TERM", "KILL", "target"]
 # The short form has one way for each profiler, and waits until it is measuring.
 CASES = [(name, way, round) for number, name in enumerate(PROFILERS)
          for way in (WAYS if SECONDS else [WAYS[(number + 2) % len(WAYS)]])
          for round in range(max(1, SECONDS // 100))]
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return result
 
 
 def proc(pid, name):
