@@ -83,7 +83,7 @@ static int set_seconds(const struct typed_option *typed, const char *text)
 
 	if (!duration_scan(text, NS_PER_SEC, &ns) || ns < option->min || ns > option->max)
 		return mp_usage_error(
-			"%s takes seconds from %.10g to %.10g, such as 0.5, or a time in " DURATION_UNITS
+			"%s takes seconds from %.10g to %.10g, such as 2 or 0.5, or a time in " DURATION_UNITS
 			", not '%s'",
 			typed->name, (double)option->min / 1e9, (double)option->max / 1e9, text);
 	*(u64 *)typed->value = ns;

@@ -190,7 +190,7 @@ static int conclude(struct mp_node *node)
 	return err;
 }
 
-static bool will_run(const struct mp_node *node, const struct kind *kind)
+static bool will_run(struct mp_node *node, const struct kind *kind)
 {
 	const struct validate *validate = mp_state(node);
 
@@ -198,7 +198,7 @@ static bool will_run(const struct mp_node *node, const struct kind *kind)
 }
 
 /* An option that no chosen check reads would seem to have had its effect. */
-static int check_options(const struct mp_node *node)
+static int check_options(struct mp_node *node)
 {
 	const struct validate *validate = mp_state(node);
 	bool sweeps = false, repeats = false;
