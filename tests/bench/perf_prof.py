@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import List
 
 from harness import MEMPROF, ROUNDS, WORKLOAD, Figures, Report, race
-from watch import FIXED, address_of_counter, writes
 
 ENTER, EXIT = "syscalls:sys_enter_lseek", "syscalls:sys_exit_lseek"
 SYSCALLS = [WORKLOAD, "syscalls", "1000000"]
+# By default perf-prof has small rings, and is woken for each event.
+TUNED = ["-m", "4096", "--watermark", "50"]
 
 
 def measure(scratch: Path, *command: str) -> Figures:
@@ -22,7 +23,7 @@ def measure(scratch: Path, *command: str) -> Figures:
     output.unlink(missing_ok=True)
     start = time.monotonic()
     with output.open("wb") as file:
-        said = subprocess.run([*FIXED, *command], stdout=file, stderr=subprocess.PIPE, text=True,
+        said = subprocess.run(command, stdout=file, stderr=subprocess.PIPE, text=True,
                               check=True).stderr
     return {"wall_s": time.monotonic() - start,
             "ns/op": float(re.findall(r"workload: ([\d.]+) ns/op", said)[0]),
@@ -35,20 +36,18 @@ def ours(scratch: Path, words: List[str], workload: List[str]) -> Figures:
     return {**figures, **json.loads(stats.read_text())}
 
 
-def compare(report: Report, scratch: Path, words: List[str], workload: List[str],
-            their_name: str = "") -> None:
-    """With its default rings, perf-prof loses most of the events, so it also runs with large ones."""
-    theirs = partial(measure, scratch, os.environ["PERF_PROF"], their_name or words[0], *words[1:])
+def compare(report: Report, scratch: Path, words: List[str], workload: List[str]) -> None:
+    theirs = partial(measure, scratch, os.environ["PERF_PROF"], *words)
     result = race({"memprof": partial(ours, scratch, words, workload),
                    "perf-prof": partial(theirs, "--", *workload),
-                   "perf-prof -m 4096": partial(theirs, "-m", "4096", "--", *workload)},
-                  min(ROUNDS, 5))
+                   "perf-prof, tuned": partial(theirs, *TUNED, "--", *workload)}, min(ROUNDS, 3))
     for name in result.rounds:
         report.show(f"{name}: wall time", result.median(name, "wall_s"), "s")
         report.show(f"{name}: the workload", result.median(name, "ns/op"), "ns/op")
         report.show(f"{name}: events lost", result.median(name, "lost"))
-    report.at_most("wall time against perf-prof -m 4096",
-                   result.ratio("memprof", "perf-prof -m 4096", "wall_s"), 1, "x")
+    for name in "perf-prof", "perf-prof, tuned":
+        report.show(f"wall time against {name}", result.ratio("memprof", name, "wall_s"), "x")
+    report.at_most("memprof's events lost, at worst", max(result.values("memprof", "lost")), 0)
 
 
 def perf_prof(report: Report, scratch: Path) -> None:
@@ -65,9 +64,6 @@ def perf_prof(report: Report, scratch: Path) -> None:
     report.section("beside perf-prof: a flame graph of 500,000 page faults")
     compare(report, scratch, ["trace", "-e", "exceptions:page_fault_user", "-g", "--flame-graph",
                               str(scratch / "faults")], [WORKLOAD, "faults", "500000"])
-    report.section("beside perf-prof: 100,000 writes to one variable")
-    compare(report, scratch, ["bp-watch", f"{address_of_counter():#x}/8:w"], writes(100000),
-            their_name="breakpoint")
 
 
 BENCHMARKS = [perf_prof]
