@@ -16,7 +16,8 @@ BURST_LINE, CLEARING_LINE = (
     if line.endswith(("/* the burst */", "/* the clearing */")))
 RECORD = "memprof mem-window -o run --emit-events -m 512"
 ANALYZE = "memprof analyze run --metric minor_faults --figures none -o out"
-AS_USER = "chmod 777 .; echo 2 >/proc/sys/kernel/perf_event_paranoid; workload as 1000"
+AS_USER = """chmod 777 .; echo 2 >/proc/sys/kernel/perf_event_paranoid
+    trap 'echo 3 >/proc/sys/kernel/perf_event_paranoid' EXIT; workload as 1000"""
 PIE_BIAS = 0x55d0c0de5000
 SECOND = 10**9
 # Above 2^53, so that a double would lose it.
@@ -76,7 +77,8 @@ def test_a_fault_in_the_c_library_is_told_with_its_module_and_over_all_processes
 
 
 @pytest.mark.parametrize("name, user", [("sanitized", ""), ("amd64", ""), ("amd64", AS_USER),
-                                        ("arm64", ""), ("arm64", AS_USER)])
+                                        ("arm64", ""), ("arm64", AS_USER)],
+                         ids=["host", "amd64", "amd64 user", "arm64", "arm64 user"])
 def test_what_memset_and_munmap_do_is_blamed_on_their_caller(request, name, user):
     result = request.getfixturevalue(name).run(f"""
         {user} {RECORD} -- burst clear 900 >/dev/null
