@@ -280,6 +280,8 @@ int on_exec(const __u64 *arguments)
 	thread->mm = thread->report.tid = 0;
 	if (config.calls)
 		remember_break(task);
+	if (config.classify)
+		survey_new_program(thread);
 	return 0;
 }
 

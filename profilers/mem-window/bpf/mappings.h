@@ -18,6 +18,7 @@
 
 enum {
 	ADDRESS_SPACE_SLOTS = 1024,
+	MAX_SEGMENTS = 8,
 	PLAIN = TRAIT_MAPPING_KNOWN
 };
 
@@ -67,14 +68,25 @@ static __always_inline bool answers(const struct cached_mapping *mapping, __u64 
 	       mapping->stamp == stamp_for(mapping->traits, foreign);
 }
 
+/* Like neighbours share an entry, or the segments of a few libraries would take them all. */
 static __always_inline void keep_mapping(struct thread *thread, struct cached_mapping *mapping,
 					 struct creations foreign)
 {
-	__u32 index = thread->nr_mappings < CACHED_MAPPINGS ? thread->nr_mappings++ :
-							      thread->next_victim++;
+	struct cached_mapping *last = &thread->mappings[thread->last_kept % CACHED_MAPPINGS];
 
 	mapping->stamp = stamp_for(mapping->traits, foreign);
-	thread->mappings[index % CACHED_MAPPINGS] = thread->recent = *mapping;
+	if (thread->last_kept < thread->nr_mappings && last->traits == mapping->traits &&
+	    last->stamp == mapping->stamp && last->start <= mapping->end &&
+	    mapping->start <= last->end) {
+		last->start = last->start < mapping->start ? last->start : mapping->start;
+		last->end = last->end > mapping->end ? last->end : mapping->end;
+		thread->recent = *last;
+		return;
+	}
+	thread->last_kept = thread->nr_mappings < CACHED_MAPPINGS ?
+				    thread->nr_mappings++ :
+				    thread->next_victim++ % CACHED_MAPPINGS;
+	thread->mappings[thread->last_kept % CACHED_MAPPINGS] = thread->recent = *mapping;
 }
 
 static long read_mapping(struct task_struct *task, struct vm_area_struct *vma,
@@ -123,6 +135,7 @@ static __always_inline __u32 mmap_traits(__u64 flags)
 struct hole {
 	struct thread *thread;
 	__u64 start, end;
+	__u32 traits; /* of what fills it */
 };
 
 /* From the last to the first, so that the one that fills a gap has been seen. */
@@ -133,7 +146,7 @@ static long cut_mapping(__u32 done, struct hole *hole)
 	struct cached_mapping *mapping = &thread->mappings[index % CACHED_MAPPINGS];
 
 	if (index >= thread->nr_mappings || mapping->start >= hole->end ||
-	    mapping->end <= hole->start)
+	    mapping->end <= hole->start || mapping->traits == hole->traits)
 		return 0;
 	if (mapping->start < hole->start)
 		mapping->end = hole->start;
@@ -161,6 +174,34 @@ static __always_inline struct cached_mapping new_mapping(struct task_struct *tas
 	return made;
 }
 
+struct survey {
+	struct thread *thread;
+	__u64 address; /* 0 once this walk has come to a gap */
+};
+
+/* Walks down and then up from each anchor. One loop costs the verifier far less than six. */
+static long survey_next(__u32 done, struct survey *survey)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u32 walk = done / MAX_SEGMENTS;
+	struct cached_mapping found = {};
+
+	if (done % MAX_SEGMENTS == 0)
+		survey->address = walk < 2 ? task->mm->start_stack :
+				  walk < 4 ? user_ip(task) :
+					     task->mm->start_code;
+	if (survey->address && !bpf_find_vma(task, survey->address, read_mapping, &found, 0))
+		keep_mapping(survey->thread, &found, foreign_creations(task, survey->thread));
+	survey->address = walk % 2 || !found.start ? found.end : found.start - 1;
+	return 0;
+}
+
+/* No call makes the mappings of a new program, its loader and its stack. A lookup is cheap now. */
+static __always_inline void survey_new_program(struct thread *thread)
+{
+	bpf_loop(6 * MAX_SEGMENTS, survey_next, &(struct survey){ thread }, 0);
+}
+
 /* Every thread must call this after a call that succeeded, whether it is followed or not. */
 static __always_inline void update_mappings(struct task_struct *task,
 					    const struct finished_call *done)
@@ -184,7 +225,8 @@ static __always_inline void update_mappings(struct task_struct *task,
 
 	thread->own.plain += made.traits == PLAIN;
 	thread->own.other += made.traits != PLAIN;
-	bpf_loop(CACHED_MAPPINGS, cut_mapping, &(struct hole){ thread, made.start, made.end }, 0);
+	bpf_loop(CACHED_MAPPINGS, cut_mapping,
+		 &(struct hole){ thread, made.start, made.end, made.traits }, 0);
 	keep_mapping(thread, &made, foreign_creations(task, thread));
 }
 

@@ -36,7 +36,7 @@ struct thread {
 	bool adopted; /* it descends from a process that had the name */
 	bool in_cgroup;
 	__u8 error_code; /* of the trap that is being handled (x86) */
-	__u16 nr_mappings, next_victim, slot;
+	__u16 nr_mappings, next_victim, last_kept, slot;
 	__u64 cgroups;	   /* the css_set that @in_cgroup was worked out for */
 	__u64 faults_seen; /* the kernel's own count, at the last one */
 	__u64 mm;	   /* the address space of @mappings */
