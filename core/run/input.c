@@ -38,7 +38,7 @@ void input_free(void *input)
 	free(input);
 }
 
-int input_deliver(const struct input *input, const struct mp_record *record)
+static noinline int deliver_with_actions(const struct input *input, const struct mp_record *record)
 {
 	struct mp_node *node = input->node;
 	u64 emitted = node->emitted;
@@ -47,13 +47,20 @@ int input_deliver(const struct input *input, const struct mp_record *record)
 	if (unlikely(node->done))
 		return 0;
 	err = node_call(node, record, record);
-	if (unlikely(input->exec) && !err)
+	if (input->exec && !err)
 		expr_evaluate(input->exec, record);
 	/* What trace's --filter drops is not sent either. */
-	if (unlikely(input->pusher) && !err &&
+	if (input->pusher && !err &&
 	    (node->emitted > emitted || !(node->profiler->flags & MP_FORWARDS)))
 		err = pusher_send(input->pusher, node, record);
 	return err;
+}
+
+int input_deliver(const struct input *input, const struct mp_record *record)
+{
+	if (unlikely(input->exec || input->pusher))
+		return deliver_with_actions(input, record);
+	return node_receive(input->node, record);
 }
 
 const char *mp_input_attribute(const struct mp_node *node, const struct mp_event *event,
