@@ -20,5 +20,9 @@ const struct mp_frame *own_frame(const struct mp_frame *innermost)
 
 bool is_c_library(const char *module)
 {
-	return module && starts_with(basename(module), "libc.so");
+	const char *name = basename(module ?: "");
+
+	/* glibc's file had its version in its name until 2.34, and musl is its own loader. */
+	return starts_with(name, "libc.so") || starts_with(name, "libc-2.") ||
+	       starts_with(name, "ld-musl-");
 }

@@ -149,7 +149,9 @@ static struct site *site_to_blame(struct run_scan *run, const struct blame_event
 	    !link_is_return(site))
 		return site;
 	call = code_map_find(&run->code, event->pid, event->time_ns, event->link - 1);
-	return call && is_in_module(call, UNKNOWN_MODULE) ? site : call;
+	if (call && (is_in_module(call, UNKNOWN_MODULE) || is_c_library(call->module->name)))
+		return site;
+	return call;
 }
 
 static int take_event(void *context, const struct jsonl_line *line)

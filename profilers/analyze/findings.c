@@ -154,9 +154,16 @@ static void tell_entity(struct teller *teller, struct moment moment)
 	end_line(teller);
 }
 
-static bool is_of_calls(enum metric metric)
+/* That mmap() makes the calls of mmap is no news. */
+static bool blames_the_wrapper(const struct blame_ranking *ranking)
 {
-	return metric_is_bytes(metric) || ends_with(metric_name(metric), "_calls");
+	const struct culprit *top = ranking->functions.items;
+	const char *name = metric_name(ranking->metric);
+
+	if (!metric_is_bytes(ranking->metric) && !ends_with(name, "_calls"))
+		return false;
+	return is_c_library(top->module) ||
+	       memmem(top->function, strlen(top->function), name, strcspn(name, "_"));
 }
 
 static void tell_code(struct teller *teller, struct moment moment)
@@ -166,9 +173,7 @@ static void tell_code(struct teller *teller, struct moment moment)
 			  is_hot(moment) ? window_of(moment)->id : BLAME_WHOLE_RUN);
 	bool is_in_libc = ranking && is_c_library(ranking->functions.items->module);
 
-	/* That the C library makes the system calls is no news. */
-	if (!ranking || (is_in_libc && is_of_calls(moment.metric) &&
-			 !is_named(teller->analysis, moment.metric)))
+	if (!ranking || (blames_the_wrapper(ranking) && !is_named(teller->analysis, moment.metric)))
 		return;
 	teller->blames_libc |= is_in_libc && ends_with(metric_name(moment.metric), "_faults");
 	finding_put_code(&teller->line, ranking);

@@ -11,11 +11,6 @@
 #include "core/windows/runs.h"
 #include "profilers/mem-window/files.h"
 
-enum {
-	LOWEST_CODE_ADDRESS = 4096,
-	CODE_ADDRESS_BITS = 48,
-};
-
 /* In the order of flushing: a row is not written before its events. */
 enum file {
 	METADATA,
@@ -222,8 +217,7 @@ int files_put_event(struct files *files, const struct memory_event *event,
 	json_string(out, "event_name", names[event->type]);
 	json_uint(out, "addr", event->addr);
 	json_uint(out, "ip", event->ip);
-	/* What cannot be an address of code is the program's data, which does not belong here. */
-	if (event->link >= LOWEST_CODE_ADDRESS && event->link >> CODE_ADDRESS_BITS == 0)
+	if (event->link)
 		json_uint(out, "link", event->link);
 	if (event->type == EVENT_BRK)
 		json_int(out, "delta_bytes", event->bytes);

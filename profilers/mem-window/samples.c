@@ -102,6 +102,15 @@ static u32 fault_traits(const struct samples *samples, const struct mp_record *r
 	return traits;
 }
 
+/* A word that is no address is the program's data, which does not belong in a file. */
+static u64 address_of_link(const struct samples *samples, const struct mp_record *sample)
+{
+	struct mp_record at_link = *sample;
+
+	at_link.addr = link_of_sample(sample);
+	return node_find_region(samples->node, &at_link) ? at_link.addr : 0;
+}
+
 int samples_take(const struct samples *samples, const struct mp_record *record)
 {
 	struct memory_event event = {
@@ -142,6 +151,6 @@ int samples_take(const struct samples *samples, const struct mp_record *record)
 	if (!samples->event_files)
 		return 0;
 	copy_string(event.comm, record->comm ?: "");
-	event.link = link_of_sample(record);
+	event.link = address_of_link(samples, record);
 	return files_put_event(samples->event_files, &event, record);
 }

@@ -2,9 +2,12 @@
 
 import csv
 import json
+import platform
 import re
+import shlex
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -89,6 +92,44 @@ def test_what_memset_and_munmap_do_is_blamed_on_their_caller(request, name, user
     assert 900 <= faults["line_count"] < 910
     if not user:
         assert top["munmap_bytes"]["source_line"] == CLEARING_LINE + 1
+
+
+LIBRARY = """
+void touch(char *page)
+{
+    asm volatile("push %1; movb $1, (%0); pop %1" : : "r"(page), "r"(0x544552433353) : "memory");
+}"""
+CALLER = """
+#include <pthread.h>
+#include <string.h>
+char pages[400][4096];
+void touch(char *page);
+static void *clear(void *start) { return memset(start, 1, 200 * 4096); }
+int main(void)
+{
+    pthread_t thread;
+    for (int i = 200; i < 400; i++)
+        touch(pages[i]);
+    return pthread_create(&thread, 0, clear, pages) || pthread_join(thread, 0);
+}"""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="its library is in x86's assembly")
+@pytest.mark.parametrize("user", ["", "workload as 65534"], ids=["with BPF", "without"])
+def test_no_data_is_saved_as_a_link_and_no_thread_start_is_blamed(sanitized, user):
+    if user and int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+        pytest.skip("an ordinary user has no perf events here")
+    result = sanitized.run(f"""
+        chmod 777 .
+        echo {shlex.quote(LIBRARY)} | cc -O2 -shared -fPIC -xc - -o libtouch.so
+        echo {shlex.quote(CALLER)} | cc -O2 -xc - -L. -ltouch -Wl,-rpath,$PWD -o app
+        {user} {RECORD} -- ./app >/dev/null; cat run/events.jsonl
+        part blamed; {ANALYZE} >/dev/null; cat out/function_hotspot.jsonl""")
+    links = {event.get("link") for event in result.records()}
+    assert len(links) > 1 and 0x544552433353 not in links
+    touched, cleared = sorted(result.records("blamed")[:2], key=lambda row: "libc" in row["dso"])
+    assert touched["symbol"] == "touch" and touched["count"] >= 199
+    assert re.search(r"memset|^libc\.so\S*\+0x", cleared["symbol"])
 
 
 @pytest.mark.parametrize("flags, cause", [("", "not the build that ran"),

@@ -8,6 +8,9 @@ enum {
 	MAX_ERRNO = 4095
 };
 
+/* Further than any two libraries lie apart. */
+#define LIBRARY_REACH (1ULL << 38)
+
 char program_license[] SEC("license") = "GPL";
 
 /* The last reports of threads that exit, and the occurrences of --emit-events. */
@@ -27,6 +30,20 @@ static __always_inline long submit(void *ring, void *data, __u32 size)
 				  filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
+/*
+ * Only a library's functions need their caller, which is in the program or another library. Any
+ * other word is the program's data, which does not belong in a file.
+ */
+static __always_inline __u64 library_link(struct task_struct *task, __u64 ip)
+{
+	__u64 start = task->mm->start_code, size = task->mm->end_code - start, link;
+
+	if (ip - start < size || ip < LIBRARY_REACH || is_32_bit(task))
+		return 0;
+	link = user_link(task);
+	return link - start < size || link - (ip - LIBRARY_REACH) < 2 * LIBRARY_REACH ? link : 0;
+}
+
 static __always_inline void emit(struct task_struct *task, struct thread *thread,
 				 struct memory_event *event)
 {
@@ -37,7 +54,7 @@ static __always_inline void emit(struct task_struct *task, struct thread *thread
 	 * For a fault within a system call, the caller is more useful than the kernel's copy loop.
 	 */
 	event->ip = user_ip(task);
-	event->link = user_link(task);
+	event->link = library_link(task, event->ip);
 	event->pid = thread->report.pid;
 	event->tid = thread->report.tid;
 	bpf_get_current_comm(event->comm, sizeof(event->comm));

@@ -22,7 +22,7 @@ struct pid {
 };
 
 struct mm_struct {
-	unsigned long start_code, start_stack, start_brk, brk, hiwater_rss;
+	unsigned long start_code, end_code, start_stack, start_brk, brk, hiwater_rss;
 };
 
 /* Before Linux 6.2. */
