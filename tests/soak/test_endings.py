@@ -33,10 +33,10 @@ def proc(pid, name):
 def running(folder, program=""):
     """The processes that run a program of the test's own folder."""
     found = []
-    for link in Path("/proc").glob("[0-9]*/exe"):
+    for pid in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError):
-            if os.readlink(link).startswith(f"{folder}/{program}"):
-                found.append(int(link.parent.name))
+            if os.readlink(f"/proc/{pid}/exe").startswith(f"{folder}/{program}"):
+                found.append(int(pid))
     return found
 
 
