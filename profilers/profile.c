@@ -178,7 +178,8 @@ static int profile_record(struct mp_node *node, const struct mp_record *sample)
 	record.event = &profile->event;
 	record.data = &tick;
 	record.size = sizeof(tick);
-	taken = name_tick(node, sample, &tick) ?: mp_emit(node, &record);
+	err = node->parent && node->parent->reads_no_names ? 0 : name_tick(node, sample, &tick);
+	taken = err ?: mp_emit(node, &record);
 	if (taken <= 0 || !mp_prints_text(node))
 		return MIN(taken, 0);
 	err = mp_wants_stacks(node) && !node->graph ? node_write(node, &record) : 0;

@@ -32,6 +32,7 @@ struct mp_node {
 	struct map parent_inputs;	   /* what each of its outputs is to its parent */
 
 	struct stack_options stacks;
+	bool reads_no_names; /* of code, in its children's fields */
 	bool chooses_stacks; /* some of its inputs have the attribute "stack" */
 	struct graph *graph;
 	const char *graph_title;

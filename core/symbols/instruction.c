@@ -26,7 +26,7 @@ struct jump {
 };
 
 struct function_code {
-	struct disassembler *disassembler;
+	struct instructions *cache;
 	u64 start, size;
 	struct map *decoded; /* its module's */
 	u8 *marks;	     /* an enum mark for each byte */
@@ -122,7 +122,7 @@ static Elf_Data *read_code(Elf *elf, const struct symbol *range)
 static bool decode_at(const struct function_code *function, u64 position, struct instruction *out)
 {
 	return disassemble(
-		function->disassembler,
+		function->cache->disassembler,
 		(struct mp_bytes){ function->bytes + position, function->size - position },
 		function->start + position, out);
 }
@@ -165,8 +165,8 @@ static struct function_code *find_function(struct instructions *cache, struct mo
 				      sizeof(*function) + 2 * data->d_size);
 	if (!function)
 		return NULL;
-	*function = (struct function_code){ cache->disassembler, range.start, data->d_size,
-					    &code->decoded, function->bytes + data->d_size };
+	*function = (struct function_code){ cache, range.start, data->d_size, &code->decoded,
+					    function->bytes + data->d_size };
 	memcpy(function->bytes, data->d_buf, data->d_size);
 	mark_boundaries(function);
 	return function;
@@ -184,6 +184,8 @@ static const struct instruction *instruction_in(const struct function_code *func
 		decode_at(function, position, instruction);
 		instruction->function = function;
 		instruction->is_jump_target = function->marks[position] & IS_JUMPED_TO;
+		/* Without room in the list, it merely stays. */
+		(void)vec_push(&function->cache->recent, instruction);
 	}
 	return instruction;
 }
@@ -259,6 +261,25 @@ const struct instruction *instruction_jumper(const struct instruction *instructi
 	return NULL;
 }
 
+void instruction_keep(const struct instruction *instruction)
+{
+	if (instruction)
+		((struct instruction *)instruction)->is_kept = true;
+}
+
+void instructions_forget(struct instructions *cache)
+{
+	struct module_code *code;
+
+	map_for_each(code, &cache->modules)
+		map_fini(&code->by_offset, NULL);
+	vec_for_each(recent, &cache->recent) {
+		if (!(*recent)->is_kept)
+			free(map_remove((*recent)->function->decoded, (*recent)->address));
+	}
+	cache->recent.nr = 0;
+}
+
 static void free_function(void *value)
 {
 	struct function_code *function = value;
@@ -281,5 +302,6 @@ static void free_module_code(void *value)
 void instructions_fini(struct instructions *cache)
 {
 	map_fini(&cache->modules, free_module_code);
+	vec_fini(&cache->recent);
 	disassembler_free(take(cache->disassembler));
 }

@@ -74,6 +74,7 @@ struct instruction {
 	bool is_atomic;
 	bool is_repeated; /* by "rep": an interrupt or a trap may come while it is under way */
 	bool is_opaque;	  /* only its size is known */
+	bool is_kept;
 	u8 nr_accesses;
 	struct memory_access accesses[2]; /* the destination first */
 	struct moved_value value;
@@ -86,9 +87,14 @@ struct instruction {
 struct instructions {
 	struct map modules;
 	struct disassembler *disassembler;
+	VEC(struct instruction *) recent; /* decoded since instructions_forget() */
 };
 
 void instructions_fini(struct instructions *cache);
+
+/* Frees all that were not given to instruction_keep(), which takes NULL too. */
+void instructions_forget(struct instructions *cache);
+void instruction_keep(const struct instruction *instruction);
 
 /*
  * The instruction that starts at a site, such as mp_stack_at(...)->entries->site, which may be

@@ -74,11 +74,16 @@ static struct known_site *know_site(struct hits *hits, const struct site *site, 
 		return known;
 	known = map_ensure(&hits->known_sites, key, sizeof(*known));
 	sampled = known ? instruction_at(&hits->instructions, site) : NULL;
-	if (sampled)
-		*known = (struct known_site){ instruction_function_start(sampled),
-					      .blame = blame_find(sampled, is_exact),
-					      .mirrored_slot =
-						      is_exact ? NULL : slot_mirrored_at(sampled) };
+	if (!sampled)
+		return known;
+	*known =
+		(struct known_site){ instruction_function_start(sampled),
+				     .blame = blame_find(sampled, is_exact),
+				     .mirrored_slot = is_exact ? NULL : slot_mirrored_at(sampled) };
+	/* Most of what that decoded is never needed again, and a long run meets ever more code. */
+	instruction_keep(known->blame.instruction);
+	instruction_keep(known->mirrored_slot);
+	instructions_forget(&hits->instructions);
 	return known;
 }
 

@@ -60,6 +60,7 @@ static int setup(struct pt_job *job)
 	if (job->options.frequency)
 		buf_printf(&selector, " -F %" PRIu64, job->options.frequency);
 	buf_printf(&selector, "/,task-state/%s/", buf_string(&stacks));
+	node->reads_no_names = true;
 	err = err ?: mp_open_selector(node, buf_string(&selector));
 	if (err)
 		return err;
