@@ -287,7 +287,7 @@ static int take_job(struct collection *collection, const struct job *job)
 
 	if (!dataset->overwrite && earlier && entry_is_complete(earlier)) {
 		collection->nr_skipped++;
-		if (earlier->command && strcmp(earlier->command, job->command) &&
+		if (earlier->command && strcmp(earlier->command, job->command) != 0 &&
 		    !collection->nr_outdated++)
 			mp_note("the run of %s %s is kept, though it had another command, as others may have; --overwrite with --only replaces it",
 				job->program, job->variant);
