@@ -73,6 +73,7 @@ static __always_inline void keep_mapping(struct thread *thread, struct cached_ma
 					 struct creations foreign)
 {
 	struct cached_mapping *last = &thread->mappings[thread->last_kept % CACHED_MAPPINGS];
+	__u64 index;
 
 	mapping->stamp = stamp_for(mapping->traits, foreign);
 	if (thread->last_kept < thread->nr_mappings && last->traits == mapping->traits &&
@@ -83,10 +84,13 @@ static __always_inline void keep_mapping(struct thread *thread, struct cached_ma
 		thread->recent = *last;
 		return;
 	}
-	thread->last_kept = thread->nr_mappings < CACHED_MAPPINGS ?
-				    thread->nr_mappings++ :
-				    thread->next_victim++ % CACHED_MAPPINGS;
-	thread->mappings[thread->last_kept % CACHED_MAPPINGS] = thread->recent = *mapping;
+	index = thread->nr_mappings < CACHED_MAPPINGS ? thread->nr_mappings++ :
+							thread->next_victim++;
+	/* Or clang drops the bound where it knows it, and the verifier of Linux 6.1 does not. */
+	barrier_var(index);
+	index %= CACHED_MAPPINGS;
+	thread->last_kept = index;
+	thread->mappings[index] = thread->recent = *mapping;
 }
 
 static long read_mapping(struct task_struct *task, struct vm_area_struct *vma,
