@@ -12,7 +12,7 @@
 #define RING_BYTES (8 << 20)
 #define MIN_RING_BYTES (512 << 10)
 #define ALL_RINGS_BYTES (256 << 20)
-/* The same time, for samples that carry some of the stack. */
+/* For samples that carry some of the stack. It holds 4,000 with the 8 KiB for DWARF. */
 #define STACK_RING_BYTES (32 << 20)
 /* For task events alone. */
 #define SIDE_RING_BYTES (128 << 10)

@@ -8,9 +8,11 @@
 #include "core/capture/ring.h"
 #include "events/perf_open.h"
 
-/* The producer is another CPU, so every line is a miss unless it is asked for early. */
 enum {
-	PREFETCH_BYTES = 1024
+	/* The producer is another CPU, so every line is a miss unless it is asked for early. */
+	PREFETCH_BYTES = 1024,
+	/* A long drain gives room back as it goes, or the ring would overflow meanwhile. */
+	RELEASES_PER_RING = 64
 };
 
 int ring_open(struct ring *ring, int cpu, size_t pages, unsigned int watermark_percent,
@@ -82,7 +84,7 @@ static int visit_record(const struct ring *ring, const struct perf_event_header 
 int ring_drain(struct ring *ring, ring_visit_fn *visit, void *context)
 {
 	u64 head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
-	u64 tail = ring->control->data_tail;
+	u64 tail = ring->control->data_tail, released = tail;
 	int err = 0;
 
 	while (!err && tail != head) {
@@ -95,6 +97,10 @@ int ring_drain(struct ring *ring, ring_visit_fn *visit, void *context)
 		__builtin_prefetch(header_at(ring, tail + PREFETCH_BYTES + 64));
 		tail += header->size;
 		err = visit_record(ring, header, visit, context);
+		if (unlikely(tail - released >= ring->size / RELEASES_PER_RING)) {
+			released = tail;
+			__atomic_store_n(&ring->control->data_tail, tail, __ATOMIC_RELEASE);
+		}
 	}
 	__atomic_store_n(&ring->control->data_tail, tail, __ATOMIC_RELEASE);
 	return err;

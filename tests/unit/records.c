@@ -68,6 +68,26 @@ TEST(large_records_survive_the_wrap)
 	assert_int_equal(fake->seen, 2000);
 }
 
+static int check_room(void *context, const struct perf_event_header *header)
+{
+	struct fake_ring *fake = context;
+	u64 read_bytes = fake->seen++ * header->size;
+
+	/* The kernel may have what was read, and never the record in hand. */
+	assert_in_range(read_bytes - fake->control.data_tail, 0, RING_SIZE / 16);
+	return 0;
+}
+
+TEST(a_full_ring_has_room_again_before_it_is_drained)
+{
+	auto_free struct fake_ring *fake = new_ring();
+
+	for (; fake->control.data_head < RING_SIZE; fake->control.data_head += 64)
+		write_record(fake, fake->control.data_head, 64);
+	assert_int_equal(ring_drain(&fake->ring, check_room, fake), 0);
+	assert_int_equal(fake->seen, RING_SIZE / 64);
+}
+
 TEST(a_damaged_ring_is_an_error)
 {
 	auto_free struct fake_ring *fake = new_ring();
@@ -278,6 +298,7 @@ TEST(a_new_mapping_replaces_what_it_covers)
 }
 
 RUN_TESTS(T(large_records_survive_the_wrap), T(a_damaged_ring_is_an_error),
+	  T(a_full_ring_has_room_again_before_it_is_drained),
 	  T(a_dump_has_the_newest_whole_records_once),
 	  T(lanes_with_inversions_merge_in_bounded_memory),
 	  T(a_late_record_is_counted_and_keeps_its_time), T(a_sample_decodes),
