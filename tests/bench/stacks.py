@@ -54,6 +54,7 @@ def dwarf(report: Report, scratch: Path) -> None:
     report.section("a flame graph of 50,000 page faults, with --user-callchain=dwarf")
     report.at_most("not under main and touch_pages, at worst",
                    count - min(result.values("memprof", "found")), 0)
+    report.show("lost to a full ring, at worst", max(result.values("memprof", "lost")), "")
     report.show("perf script, for each fault",
                 result.median("perf", "reading_s") * 1e9 / count, "ns")
     report.show("own CPU in a run of 1,000: rings and symbols", few_ns / 1e9, "s")
