@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include <pthread.h>
-#include <signal.h>
-
 #include "core/base/file.h"
+#include "core/base/thread.h"
 #include "core/base/vec.h"
 #include "core/output/spool.h"
 
@@ -59,20 +57,13 @@ static void *write_queued(void *context)
 struct spool *spool_new(int fd)
 {
 	auto_free struct spool *spool = malloc(sizeof(*spool));
-	sigset_t all, before;
-	int failed;
 
 	if (!spool)
 		return NULL;
 	*spool = (struct spool){ .fd = fd,
 				 .lock = PTHREAD_MUTEX_INITIALIZER,
 				 .changed = PTHREAD_COND_INITIALIZER };
-	/* Signals are the loop's. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	failed = pthread_create(&spool->thread, NULL, write_queued, spool);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return failed ? NULL : take(spool);
+	return thread_start(&spool->thread, write_queued, spool) ? NULL : take(spool);
 }
 
 int spool_write(struct spool *spool, struct buf *buf)

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <fcntl.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
 #include <memprof/error.h>
 
+#include "core/base/thread.h"
 #include "profilers/heap/bell.h"
 
 int shared_memory_new(size_t size, int *fd, void **out)
@@ -44,7 +44,6 @@ static void *listen_to_bell(void *context)
 
 int bell_open(struct bell *bell)
 {
-	sigset_t all, before;
 	int errnum, err;
 
 	*bell = (struct bell){ .memory_fd = -1,
@@ -54,11 +53,8 @@ int bell_open(struct bell *bell)
 	err = shared_memory_new(sizeof(*bell->shared), &bell->memory_fd, (void **)&bell->shared);
 	if (err)
 		return err;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
 	bell->is_running = true;
-	errnum = pthread_create(&bell->thread, NULL, listen_to_bell, bell);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	errnum = thread_start(&bell->thread, listen_to_bell, bell);
 	bell->is_running = !errnum;
 	while (!errnum && !bell->shared->listener)
 		futex(&bell->shared->listener, FUTEX_WAIT, 0, NULL);
