@@ -17,6 +17,12 @@
 /* For task events alone. */
 #define SIDE_RING_BYTES (128 << 10)
 
+/*
+ * Of a ring that has a reserve, at a time. The stream then reuses memory that it has touched, which
+ * is several times faster than copying a whole backlog into new memory.
+ */
+#define PORTION_BYTES (4 << 20)
+
 static size_t default_ring_pages(const struct capture *capture, size_t nr_cpus)
 {
 	size_t bytes = RING_BYTES;
@@ -30,6 +36,15 @@ static size_t default_ring_pages(const struct capture *capture, size_t nr_cpus)
 	while (bytes > MIN_RING_BYTES && bytes * nr_cpus > ALL_RINGS_BYTES)
 		bytes /= 2;
 	return bytes / getpagesize();
+}
+
+static bool has_dwarf_samples(const struct capture *capture)
+{
+	vec_for_each(source, &capture->sources.list) {
+		if ((*source)->has_stack && (*source)->stack.user && (*source)->stack.is_dwarf)
+			return true;
+	}
+	return false;
 }
 
 static void close_rings(struct capture *capture)
@@ -155,6 +170,9 @@ int capture_open(struct capture *capture, struct stream *stream, const struct se
 	/* Rings first, so that the count of descriptors that the attach asks for is complete. */
 	err = err ?: open_rings(capture, stream->target, settings);
 	err = err ?: sources_attach(&capture->sources, stream->target);
+	/* After the attach: with threads, each growth of the descriptor table waits for RCU. */
+	if (!err && has_dwarf_samples(capture))
+		err = standby_new(&capture->standby, capture->rings.items, capture->rings.nr);
 	if (err)
 		return err;
 	return stream_open(stream, capture->rings.nr + other_lanes, capture->sources.overlap);
@@ -192,6 +210,8 @@ struct reader {
 	struct stream *stream;
 	size_t lane;
 	struct binding *binding; /* of the previous record */
+	u64 *read_ns;
+	size_t portion_bytes; /* so far */
 };
 
 static int queue_record(void *context, const struct perf_event_header *record)
@@ -206,22 +226,48 @@ static int queue_record(void *context, const struct perf_event_header *record)
 	return stream_push(reader->stream, reader->lane, reader->binding, record);
 }
 
-static int read_rings(struct capture *capture, struct stream *stream, bool backward)
+static void *find_room(void *context, size_t size)
 {
-	struct reader reader = { capture, stream };
+	const struct reader *reader = context;
+
+	return order_room(&reader->stream->order, size);
+}
+
+/* Returns 1 once the portion is complete. */
+static int queue_portion(void *context, const struct perf_event_header *record)
+{
+	struct reader *reader = context;
+	int err = queue_record(reader, record);
+
+	reader->portion_bytes += record->size;
+	if (err || !reader->read_ns || reader->portion_bytes < PORTION_BYTES)
+		return err;
+	*reader->read_ns =
+		MIN(*reader->read_ns, decode_time(&reader->binding->source->layout, record));
+	return 1;
+}
+
+static int read_rings(struct capture *capture, struct stream *stream, bool backward, u64 *read_ns)
+{
+	struct reader reader = { capture, stream, .read_ns = read_ns };
 	int err = 0;
 
 	vec_for_each(ring, &capture->rings) {
 		reader.lane = ring - capture->rings.items;
-		if (!err && ring->backward == backward)
+		reader.portion_bytes = 0;
+		if (err < 0 || ring->backward != backward)
+			continue;
+		if (ring->reserve)
+			err = reserve_drain(ring->reserve, find_room, queue_portion, &reader);
+		else
 			err = (backward ? ring_dump : ring_drain)(ring, queue_record, &reader);
 	}
-	return err;
+	return MIN(err, 0);
 }
 
-int capture_drain(struct capture *capture, struct stream *stream)
+int capture_drain(struct capture *capture, struct stream *stream, u64 *read_ns)
 {
-	return read_rings(capture, stream, false);
+	return read_rings(capture, stream, false, read_ns);
 }
 
 static void pause_backward_rings(struct capture *capture, bool paused)
@@ -239,7 +285,7 @@ int capture_dump(struct capture *capture, struct stream *stream)
 	pause_backward_rings(capture, true);
 	/* An RCU grace period, after which no record is half written over the oldest ones. */
 	syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);
-	err = read_rings(capture, stream, true);
+	err = read_rings(capture, stream, true, NULL);
 	pause_backward_rings(capture, false);
 	return err;
 }
@@ -261,5 +307,6 @@ void capture_count_lost(struct capture *capture, struct stream *stream)
 void capture_fini(struct capture *capture)
 {
 	sources_fini(&capture->sources);
+	standby_free(take(capture->standby));
 	close_rings(capture);
 }

@@ -3,14 +3,15 @@
 #ifndef MEMPROF_CORE_CAPTURE_CAPTURE_H
 #define MEMPROF_CORE_CAPTURE_CAPTURE_H
 
-#include "core/capture/ring.h"
 #include "core/capture/source.h"
+#include "core/capture/standby.h"
 #include "core/capture/stream.h"
 
 /* All zeros is one with no sources. */
 struct capture {
 	struct sources sources;
-	VEC(struct ring) rings; /* a ring's index is its lane in the stream */
+	VEC(struct ring) rings;	 /* a ring's index is its lane in the stream */
+	struct standby *standby; /* for samples so large that a ring is soon full, or NULL */
 	struct source *task_source;
 	size_t nr_ring_sources; /* the task source aside */
 	bool wakes_for_tasks;	/* their events have rings of their own, which are read at once */
@@ -30,8 +31,11 @@ int capture_start(struct capture *capture);
 /* Stops the sources of @node, or with NULL all of them. */
 void capture_stop(struct capture *capture, const struct mp_node *node);
 
-/* Moves what the forward rings hold into the stream. */
-int capture_drain(struct capture *capture, struct stream *stream);
+/*
+ * Moves what the forward rings hold into the stream. Given @read_ns, it may leave the newer records
+ * of a ring that has a reserve, and then lowers that time to the last one that it took.
+ */
+int capture_drain(struct capture *capture, struct stream *stream, u64 *read_ns);
 
 /* The same for the backward rings of --overwrite. */
 int capture_dump(struct capture *capture, struct stream *stream);

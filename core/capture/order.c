@@ -65,26 +65,34 @@ static struct order_chunk *add_chunk(struct order *order)
 	return chunk;
 }
 
+void *order_room(struct order *order, size_t size)
+{
+	struct order_chunk *chunk = order->newest;
+
+	if (unlikely(!chunk || size > CHUNK_SIZE - chunk->used))
+		chunk = add_chunk(order);
+	return chunk ? chunk->data + chunk->used : NULL;
+}
+
 int order_push(struct order *order, size_t lane_index, u64 time_ns,
 	       const struct perf_event_header *record, void *owner)
 {
 	struct order_lane *lane = &order->lanes[lane_index];
+	void *copy = order_room(order, record->size);
 	struct order_chunk *chunk = order->newest;
 	struct order_entry *entries;
 	size_t at;
 
-	if (unlikely(!chunk || record->size > CHUNK_SIZE - chunk->used))
-		chunk = add_chunk(order);
-	if (unlikely(!chunk || vec_reserve(&lane->entries, lane->entries.nr + 1)))
+	if (unlikely(!copy || vec_reserve(&lane->entries, lane->entries.nr + 1)))
 		return -ENOMEM;
 
 	order->nr_used = MAX(order->nr_used, lane_index + 1);
 	entries = lane->entries.items;
 	for (at = lane->entries.nr++; at > lane->next && entries[at - 1].time_ns > time_ns; at--)
 		entries[at] = entries[at - 1];
-	entries[at] = (struct order_entry){ time_ns,
-					    memcpy(chunk->data + chunk->used, record, record->size),
-					    owner };
+	entries[at] = (struct order_entry){ time_ns, copy, owner };
+	if (copy != record)
+		memcpy(copy, record, record->size);
 	chunk->used += roundup(record->size, sizeof(u64));
 	chunk->latest_ns = MAX(chunk->latest_ns, time_ns);
 	return 0;

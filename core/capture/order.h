@@ -38,6 +38,9 @@ typedef int order_deliver_fn(void *context, const struct order_entry *entry, siz
 int order_init(struct order *order, size_t nr_lanes);
 void order_fini(struct order *order);
 
+/* Where the next record will be kept, or NULL. One that is put there is not copied again. */
+void *order_room(struct order *order, size_t size);
+
 int order_push(struct order *order, size_t lane, u64 time_ns,
 	       const struct perf_event_header *record, void *owner);
 

@@ -10,9 +10,7 @@
 
 enum {
 	/* The producer is another CPU, so every line is a miss unless it is asked for early. */
-	PREFETCH_BYTES = 1024,
-	/* A long drain gives room back as it goes, or the ring would overflow meanwhile. */
-	RELEASES_PER_RING = 64
+	PREFETCH_BYTES = 1024
 };
 
 int ring_open(struct ring *ring, int cpu, size_t pages, unsigned int watermark_percent,
@@ -28,7 +26,7 @@ int ring_open(struct ring *ring, int cpu, size_t pages, unsigned int watermark_p
 	attr.write_backward = backward;
 	attr.watermark = 1;
 	/* A wakeup comes only once the mark is passed, which a full ring would never do. */
-	attr.wakeup_watermark =
+	attr.wakeup_watermark = ring->wakeup_bytes =
 		backward ? ring->size : MAX(ring->size * MIN(watermark_percent, 90) / 100, 1);
 	ring->fd = perf_open(&attr, 0, cpu, 0);
 	if (ring->fd < 0)
@@ -62,14 +60,26 @@ static bool is_whole(const struct perf_event_header *header, u64 available)
 	return header->size && header->size % sizeof(u64) == 0 && header->size <= available;
 }
 
+int ring_check(const struct ring *ring, const struct perf_event_header *header, u64 available)
+{
+	if (likely(is_whole(header, available)))
+		return 0;
+	return mp_error(EBADMSG, "the ring of CPU %d holds a damaged record", ring->cpu);
+}
+
+void ring_copy(const struct ring *ring, u64 position, void *copy, size_t size)
+{
+	size_t offset = position & (ring->size - 1), first = MIN(size, ring->size - offset);
+
+	memcpy(mempcpy(copy, ring->data + offset, first), ring->data, size - first);
+}
+
 static noinline int visit_wrapped(const struct ring *ring, const struct perf_event_header *header,
 				  ring_visit_fn *visit, void *context)
 {
-	size_t first = ring->data + ring->size - (const char *)header;
 	u64 joined[(UINT16_MAX + 1) / sizeof(u64)];
 
-	memcpy(joined, header, first);
-	memcpy((char *)joined + first, ring->data, header->size - first);
+	ring_copy(ring, (const char *)header - ring->data, joined, header->size);
 	return visit(context, (const void *)joined);
 }
 
@@ -83,16 +93,15 @@ static int visit_record(const struct ring *ring, const struct perf_event_header 
 
 int ring_drain(struct ring *ring, ring_visit_fn *visit, void *context)
 {
-	u64 head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
-	u64 tail = ring->control->data_tail, released = tail;
+	u64 head = ring_head(ring), tail = ring->control->data_tail, released = tail;
 	int err = 0;
 
 	while (!err && tail != head) {
 		const struct perf_event_header *header = header_at(ring, tail);
 
-		if (unlikely(!is_whole(header, head - tail)))
-			return mp_error(EBADMSG, "the ring of CPU %d holds a damaged record",
-					ring->cpu);
+		err = ring_check(ring, header, head - tail);
+		if (unlikely(err))
+			return err;
 		__builtin_prefetch(header_at(ring, tail + PREFETCH_BYTES));
 		__builtin_prefetch(header_at(ring, tail + PREFETCH_BYTES + 64));
 		tail += header->size;
@@ -113,7 +122,7 @@ void ring_pause(struct ring *ring, bool paused)
 
 int ring_dump(struct ring *ring, ring_visit_fn *visit, void *context)
 {
-	u64 head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+	u64 head = ring_head(ring);
 	/* The head counts down from zero, and the newest record lies at it. */
 	u64 size = MIN(ring->dumped_head - head, ring->size);
 	auto_ints int_vec offsets = {};

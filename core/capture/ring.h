@@ -7,14 +7,20 @@
 
 #include "core/base/util.h"
 
+enum {
+	/* A long drain gives room back as it goes, or the ring would overflow meanwhile. */
+	RELEASES_PER_RING = 64
+};
+
 struct ring {
 	int fd, cpu;
 	bool backward; /* the kernel overwrites the oldest records */
 	bool has_samples, has_task_events;
 	struct perf_event_mmap_page *control;
 	const char *data;
-	size_t size;
-	u64 dumped_head; /* of a backward ring: where the previous dump began */
+	size_t size, wakeup_bytes;
+	struct reserve *reserve; /* if it has one, it is read through that */
+	u64 dumped_head;	 /* of a backward ring: where the previous dump began */
 };
 
 /* The record is whole and aligned, and valid during the call. */
@@ -24,6 +30,17 @@ typedef int ring_visit_fn(void *context, const struct perf_event_header *record)
 int ring_open(struct ring *ring, int cpu, size_t pages, unsigned int watermark_percent,
 	      bool backward);
 void ring_close(struct ring *ring);
+
+/* The position up to which the kernel has written. */
+static inline u64 ring_head(const struct ring *ring)
+{
+	return __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+}
+
+void ring_copy(const struct ring *ring, u64 position, void *copy, size_t size);
+
+/* Fails unless @header begins a record that lies within the @available bytes. */
+int ring_check(const struct ring *ring, const struct perf_event_header *header, u64 available);
 
 /* Visits the records of a forward ring, oldest first, and frees their room. */
 int ring_drain(struct ring *ring, ring_visit_fn *visit, void *context);

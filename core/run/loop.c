@@ -34,6 +34,7 @@
 /* Epoll keys from here on are indices of run->watches. */
 enum {
 	KEY_BATCH,
+	KEY_STANDBY,
 	KEY_SIGNAL,
 	KEY_FIRST_WATCH
 };
@@ -44,12 +45,14 @@ struct loop {
 	int epoll_fd;
 	u64 slack_ns, deadline_ns;
 	u64 target_checked_ns, loss_counted_ns;
-	bool loss_noted, stopped;
+	u64 read_ns; /* the rings have been read up to it */
+	bool is_behind, loss_noted, stopped;
 };
 
 static int add_to_epoll(const struct loop *loop, int fd, u64 key)
 {
-	struct epoll_event event = { .events = EPOLLIN, .data.u64 = key };
+	struct epoll_event event = { .events = key == KEY_STANDBY ? EPOLLIN | EPOLLET : EPOLLIN,
+				     .data.u64 = key };
 
 	return epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, fd, &event) ?
 		       mp_error(errno, "cannot wait for input: %m") :
@@ -65,12 +68,36 @@ static int watch_inputs(const struct loop *loop)
 		if (!ring->backward)
 			err = err ?: add_to_epoll(loop, ring->fd, KEY_BATCH);
 	}
+	if (run->capture.standby)
+		err = err ?: add_to_epoll(loop, standby_fd(run->capture.standby), KEY_STANDBY);
 	vec_for_each(pusher, &run->pushers)
 		err = err ?: add_to_epoll(loop, pusher_fd(*pusher), KEY_BATCH);
 	vec_for_each(pull, &run->pulls)
 		err = err ?: add_to_epoll(loop, pull_fd(*pull), KEY_BATCH);
 	for (size_t i = 0; !err && i < run->watches.nr; i++)
 		err = add_to_epoll(loop, run->watches.items[i].fd, KEY_FIRST_WATCH + i);
+	return err;
+}
+
+/* What the standby threads save counts as backlog too. The rings are read up to @read_ns. */
+static void limit_standby(const struct run *run, u64 read_ns)
+{
+	size_t waiting_bytes = MIN(run->stream.order.waiting_bytes, MAX_BACKLOG_BYTES);
+
+	if (run->capture.standby)
+		standby_allow(run->capture.standby, MAX_BACKLOG_BYTES - waiting_bytes,
+			      run->writer.sink.is_terminal ? read_ns + MAX_BACKLOG_NS : UINT64_MAX);
+}
+
+static int drain_rings(struct loop *loop, u64 now)
+{
+	struct run *run = loop->run;
+	int err;
+
+	loop->read_ns = now;
+	err = capture_drain(&run->capture, &run->stream, &loop->read_ns);
+	loop->is_behind = loop->read_ns < now;
+	limit_standby(run, loop->read_ns);
 	return err;
 }
 
@@ -86,6 +113,7 @@ static int start(struct loop *loop)
 	else if (run->ordered && run->capture.rings.nr)
 		loop->slack_ns = ORDER_SLACK_NS;
 	recorder_note_time(run->stream.recorder, FACT_START, start_ns);
+	limit_standby(run, start_ns);
 	/* In this order, nothing falls between what a node reads from /proc and its records. */
 	err = capture_start(&run->capture);
 	err = err ?: timeline_start(run, start_ns);
@@ -113,7 +141,7 @@ static int wait_for_input(const struct loop *loop)
 	struct epoll_event events[64];
 	int count, err = 0;
 
-	wake_ns = MIN(wake_ns, timeline_next_ns(run, loop->slack_ns));
+	wake_ns = loop->is_behind ? now : MIN(wake_ns, timeline_next_ns(run, loop->slack_ns));
 	watch_pulls(loop);
 	count = epoll_wait(loop->epoll_fd, events, ARRAY_SIZE(events),
 			   (int)howmany(wake_ns - MIN(now, wake_ns), NS_PER_MS));
@@ -192,7 +220,7 @@ static int deliver_records(struct record_feed *feed, u64 horizon_ns)
 		if (!err && horizon_ns != UINT64_MAX && order->waiting_bytes < MAX_BACKLOG_BYTES &&
 		    (!run->writer.sink.is_terminal ||
 		     now_ns() - order->delivered_ns < MAX_BACKLOG_NS))
-			err = capture_drain(&run->capture, &run->stream);
+			err = drain_rings(loop, now_ns());
 		if (err)
 			return err;
 	}
@@ -235,10 +263,9 @@ static void watch_loss(struct loop *loop, u64 now)
 static int run_batch(struct loop *loop, u64 now)
 {
 	struct run *run = loop->run;
-	u64 horizon_ns = MIN(now - loop->slack_ns, loop->deadline_ns);
-	int err = timeline_measure(run, now);
+	int err = timeline_measure(run, now) ?: drain_rings(loop, now);
+	u64 horizon_ns = MIN(loop->read_ns - loop->slack_ns, loop->deadline_ns);
 
-	err = err ?: capture_drain(&run->capture, &run->stream);
 	err = err ?: pulls_read(run, now, &horizon_ns);
 	err = err ?: timeline_advance(run, &loop->feed, horizon_ns);
 	if (!err && signals_take_dump()) {
@@ -265,7 +292,7 @@ static int finish(struct loop *loop)
 	/* What the kernel dropped after the last record that -N wanted is no loss. */
 	if (!run->root->done || run->stream.loss_reported)
 		count_lost(loop, run->end_ns);
-	err = capture_drain(&run->capture, &run->stream);
+	err = capture_drain(&run->capture, &run->stream, NULL);
 	err = err ?: pulls_read(run, run->end_ns, &unused_ns);
 	err = err ?: dump_overwritten_rings(loop);
 	err = err ?: timeline_finish(run, &loop->feed);

@@ -1,6 +1,7 @@
 """Every caller appears, or the stack is marked as cut."""
 
 import csv
+import os
 import re
 
 import pytest
@@ -125,6 +126,36 @@ def test_no_fault_is_lost_with_either_kind_of_stack(host):
         assert result.records()[0]["lost"] == 0
         assert sum(int(line.split()[-1]) for line in result.part("f").splitlines()
                    if re.search(";main;.*;touch_pages;", line)) == count
+
+
+def faults_while_stalled(host, count):
+    """The run's statistics, and how many of the faults have their stack."""
+    cpu = min(os.sched_getaffinity(0))
+    result = host.run(f"""
+        memprof trace -e page-faults {DWARF} -C {cpu} --flame-graph f.folded --stats - \\
+            -- taskset -c {cpu} workload stall-parent {count}
+        part f; cat f.folded""")
+    return result.records()[0], sum(int(line.split()[-1]) for line in result.part("f").splitlines()
+                                    if re.search("main;.*;stall_parent;.*;touch_pages", line))
+
+
+def test_five_ringfuls_of_dwarf_samples_outlast_a_stall_of_the_reader(host):
+    stats, found = faults_while_stalled(host, 20000)
+    assert (stats["lost"], found) == (0, 20000)
+
+
+def test_a_longer_stall_takes_bounded_memory_and_its_loss_is_counted(host):
+    stats, found = faults_while_stalled(host, 100000)
+    assert 30000 < found < 40000 and 100000 <= found + stats["lost"] < 100020
+    assert stats["memprof_peak_rss_bytes"] < 400 << 20
+
+
+def test_no_standby_thread_runs_on_a_cpu_that_memprof_is_kept_off(amd64):
+    result = amd64.run(f"""
+        attach taskset -c 0,2 memprof trace -e {LSEEK} {DWARF} -o out
+        cat /proc/$profiler/task/*/status | sed -n 's/^Cpus_allowed_list:.//p'
+        interrupt""")
+    assert sorted(result.out.split()) == ["0", "0,2", "2"]
 
 
 PYTHON = """

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Rings, ordering and decoding, on synthetic records. */
+#include <sys/mman.h>
+
+#include "core/base/thread.h"
 #include "core/capture/order.h"
-#include "core/capture/ring.h"
+#include "core/capture/reserve.h"
 #include "core/symbols/address_space.h"
 #include "tests/unit/unit.h"
 
@@ -94,6 +97,117 @@ TEST(a_damaged_ring_is_an_error)
 
 	fake->control.data_head = 64;
 	assert_int_equal(ring_drain(&fake->ring, check_record, fake), -EBADMSG);
+}
+
+/* As the kernel: it writes only where the tail has passed. */
+static bool try_to_write(struct fake_ring *fake, u16 size)
+{
+	u64 head = fake->control.data_head;
+
+	if (head + size - __atomic_load_n(&fake->control.data_tail, __ATOMIC_ACQUIRE) > RING_SIZE)
+		return false;
+	write_record(fake, head, size);
+	__atomic_store_n(&fake->control.data_head, head + size, __ATOMIC_RELEASE);
+	return true;
+}
+
+static void *find_room(void *context, size_t size)
+{
+	static u64 room[RING_SIZE / sizeof(u64)];
+
+	return room;
+}
+
+TEST(a_reserve_extends_a_ring_as_far_as_its_pool_allows)
+{
+	auto_free struct fake_ring *fake = new_ring();
+	struct reserve_pool pool;
+	struct reserve reserve = { &fake->ring, &pool };
+
+	reserve_pool_init(&pool);
+	pool.max_bytes = 1 << 20;
+	for (u64 round = 1; round <= 3; round++) {
+		u64 start = fake->control.data_head;
+
+		while (try_to_write(fake, 1000))
+			reserve_save(&reserve, RING_SIZE / 2);
+		assert_in_range(fake->control.data_head - start, 2 * RING_SIZE, 4 * RING_SIZE);
+		assert_int_equal(pool.used_bytes, pool.max_bytes);
+		assert_int_equal(reserve_drain(&reserve, find_room, check_record, fake), 0);
+		assert_int_equal(fake->seen, fake->next);
+		assert_int_equal(fake->control.data_tail, fake->control.data_head);
+	}
+	reserve_pool_fini(&pool);
+}
+
+enum {
+	NR_RACED_RECORDS = 5000
+};
+
+static void *write_and_save(void *context)
+{
+	struct reserve *reserve = context;
+	struct fake_ring *fake = (struct fake_ring *)reserve->ring;
+	u64 seed = 5;
+
+	while (fake->next < NR_RACED_RECORDS) {
+		if (!try_to_write(fake, 16 + next_random(&seed) % 1000 * 8))
+			reserve_save(reserve, 0);
+	}
+	return NULL;
+}
+
+TEST(a_reader_beside_a_saver_sees_each_record_once)
+{
+	auto_free struct fake_ring *fake = new_ring();
+	struct reserve_pool pool;
+	struct reserve reserve = { &fake->ring, &pool };
+	pthread_t saver;
+
+	reserve_pool_init(&pool);
+	pool.max_bytes = 16 << 20;
+	assert_int_equal(thread_start(&saver, write_and_save, &reserve), 0);
+	while (fake->seen < NR_RACED_RECORDS)
+		assert_int_equal(reserve_drain(&reserve, find_room, check_record, fake), 0);
+	pthread_join(saver, NULL);
+	assert_int_equal(fake->first_seen, 0);
+	reserve_pool_fini(&pool);
+}
+
+static struct reserve *overtaken;
+static void *trapped_page;
+
+/* Runs in the middle of the reader's copy. */
+static void overtake(int signal_number)
+{
+	mprotect(trapped_page, getpagesize(), PROT_READ | PROT_WRITE);
+	reserve_save(overtaken, 0);
+	while (try_to_write((struct fake_ring *)overtaken->ring, RING_SIZE / 2))
+		;
+}
+
+TEST(a_record_that_is_overwritten_as_it_is_read_stays_whole)
+{
+	auto_free struct fake_ring *fake = new_ring();
+	struct reserve_pool pool;
+	struct reserve reserve = { &fake->ring, &pool };
+
+	reserve_pool_init(&pool);
+	pool.max_bytes = 1 << 20;
+	if (getpagesize() > RING_SIZE / 4) {
+		print_message("a page here is too large for the test's ring\n");
+		skip();
+	}
+	overtaken = &reserve;
+	trapped_page = (void *)roundup((uintptr_t)&fake->data[8], getpagesize());
+	assert_true(try_to_write(fake, RING_SIZE / 2));
+	signal(SIGSEGV, overtake);
+	assert_int_equal(mprotect(trapped_page, getpagesize(), PROT_NONE), 0);
+	for (int i = 0; i < 2; i++)
+		assert_int_equal(reserve_drain(&reserve, find_room, check_record, fake), 0);
+	assert_int_equal(fake->first_seen, 0);
+	assert_int_equal(fake->seen, 3);
+	reserve_pool_fini(&pool);
 }
 
 static void write_backward(struct fake_ring *fake, int count)
@@ -299,6 +413,9 @@ TEST(a_new_mapping_replaces_what_it_covers)
 
 RUN_TESTS(T(large_records_survive_the_wrap), T(a_damaged_ring_is_an_error),
 	  T(a_full_ring_has_room_again_before_it_is_drained),
+	  T(a_reserve_extends_a_ring_as_far_as_its_pool_allows),
+	  T(a_reader_beside_a_saver_sees_each_record_once),
+	  T(a_record_that_is_overwritten_as_it_is_read_stays_whole),
 	  T(a_dump_has_the_newest_whole_records_once),
 	  T(lanes_with_inversions_merge_in_bounded_memory),
 	  T(a_late_record_is_counted_and_keeps_its_time), T(a_sample_decodes),

@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/wait.h>
 
 #include "tests/workloads/common.h"
@@ -24,6 +25,18 @@ static VISIBLE void faults(long count, char **arguments)
 {
 	for (; count >= 1000; count -= 1000)
 		fault_pages(1000);
+}
+
+/* The same, while the parent's main thread stands still and its other threads may run. */
+static VISIBLE void stall_parent(long count, char **arguments)
+{
+	pid_t parent = getppid();
+
+	if (ptrace(PTRACE_SEIZE, parent, 0, 0) || ptrace(PTRACE_INTERRUPT, parent, 0, 0) ||
+	    waitpid(parent, NULL, __WALL) != parent)
+		err(1, "ptrace");
+	faults(count, arguments);
+	ptrace(PTRACE_DETACH, parent, 0, 0);
 }
 
 static void read_pages(volatile char *base, long pages, long stride)
@@ -265,6 +278,7 @@ int main(int argc, char **argv)
 	static const struct mode modes[] = {
 		{ "syscalls", syscalls },
 		{ "faults", faults },
+		{ "stall-parent", stall_parent },
 		{ "kind", kind },
 		{ "execute", execute },
 		{ "reuse", reuse },

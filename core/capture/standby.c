@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <poll.h>
+#include <semaphore.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+
+#include "core/base/error.h"
+#include "core/base/thread.h"
+#include "core/capture/standby.h"
+
+/* Each wakeup takes the target's CPU for some microseconds, so they must be far apart. */
+#define MIN_WAKEUP_BYTES (128 << 10)
+
+struct helper {
+	struct standby *standby;
+	struct reserve reserve;
+	pthread_t thread;
+};
+
+struct standby {
+	int wake_fd, stop_fd;
+	cpu_set_t allowed;
+	sem_t started;
+	struct reserve_pool pool;
+	_Atomic u64 until_ns;
+	size_t nr_helpers;
+	struct helper helpers[];
+};
+
+static void *stand_by(void *context)
+{
+	struct helper *helper = context;
+	struct standby *standby = helper->standby;
+	const struct ring *ring = helper->reserve.ring;
+	struct pollfd fds[] = { { ring->fd, POLLIN }, { standby->stop_fd, POLLIN } };
+
+	/* Of this thread alone. Without the privilege, it still gets as much time as the target. */
+	setpriority(PRIO_PROCESS, 0, PRIO_MIN);
+	sem_post(&standby->started);
+	while (poll(fds, ARRAY_SIZE(fds), -1) > 0 && fds[0].revents == POLLIN && !fds[1].revents) {
+		eventfd_write(standby->wake_fd, 1);
+		if (now_ns() < standby->until_ns)
+			reserve_save(&helper->reserve, ring->size / 2);
+	}
+	return NULL;
+}
+
+static bool suits(const struct standby *standby, const struct ring *ring)
+{
+	/* A CPU that memprof is kept off, by taskset or isolcpus, must not be disturbed. */
+	return ring->has_samples && CPU_ISSET(ring->cpu, &standby->allowed) &&
+	       ring->wakeup_bytes >= MIN_WAKEUP_BYTES && ring->wakeup_bytes <= ring->size / 4;
+}
+
+static void add_helper(struct standby *standby, struct ring *ring)
+{
+	struct helper *helper = &standby->helpers[standby->nr_helpers];
+	cpu_set_t only = {};
+
+	*helper = (struct helper){ standby, { ring, &standby->pool } };
+	/* At a limit on threads or memory the run goes on without, and counts what it loses. */
+	if (!standby->pool.pieces || thread_start(&helper->thread, stand_by, helper))
+		return;
+	standby->nr_helpers++;
+	ring->reserve = &helper->reserve;
+	/* It is never awaited while it is bound to a CPU, which a real-time task may not give up.
+	 */
+	while (sem_wait(&standby->started))
+		;
+	CPU_SET(ring->cpu, &only);
+	pthread_setaffinity_np(helper->thread, sizeof(only), &only);
+}
+
+int standby_new(struct standby **result, struct ring *rings, size_t nr_rings)
+{
+	struct standby *standby = calloc(1, sizeof(*standby) + nr_rings * sizeof(struct helper));
+
+	*result = standby;
+	if (!standby)
+		return -ENOMEM;
+	standby->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	standby->stop_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (standby->wake_fd < 0 || standby->stop_fd < 0)
+		return mp_error(errno, "cannot create an eventfd: %m");
+
+	reserve_pool_init(&standby->pool);
+	sem_init(&standby->started, 0, 0);
+	sched_getaffinity(0, sizeof(standby->allowed), &standby->allowed);
+	for (size_t i = 0; i < nr_rings; i++) {
+		if (suits(standby, &rings[i]))
+			add_helper(standby, &rings[i]);
+	}
+	return 0;
+}
+
+void standby_free(struct standby *standby)
+{
+	if (!standby)
+		return;
+	for (size_t i = 0; i < standby->nr_helpers; i++)
+		pthread_setaffinity_np(standby->helpers[i].thread, sizeof(standby->allowed),
+				       &standby->allowed);
+	eventfd_write(standby->stop_fd, 1);
+	for (size_t i = 0; i < standby->nr_helpers; i++)
+		pthread_join(standby->helpers[i].thread, NULL);
+	reserve_pool_fini(&standby->pool);
+	close_fd(&standby->wake_fd);
+	close_fd(&standby->stop_fd);
+	free(standby);
+}
+
+int standby_fd(const struct standby *standby)
+{
+	return standby->wake_fd;
+}
+
+void standby_allow(struct standby *standby, size_t bytes, u64 until_ns)
+{
+	standby->pool.max_bytes = bytes;
+	standby->until_ns = until_ns;
+}
