@@ -38,11 +38,12 @@ static size_t default_ring_pages(const struct capture *capture, size_t nr_cpus)
 	return bytes / getpagesize();
 }
 
-static bool has_dwarf_samples(const struct capture *capture)
+static bool needs_standby(const struct capture *capture, const struct target *target)
 {
 	vec_for_each(source, &capture->sources.list) {
 		if ((*source)->has_stack && (*source)->stack.user && (*source)->stack.is_dwarf)
-			return true;
+			/* Were its own allocations traced, a page saved would yield two more. */
+			return !target_may_include_memprof(target);
 	}
 	return false;
 }
@@ -171,7 +172,7 @@ int capture_open(struct capture *capture, struct stream *stream, const struct se
 	err = err ?: open_rings(capture, stream->target, settings);
 	err = err ?: sources_attach(&capture->sources, stream->target);
 	/* After the attach: with threads, each growth of the descriptor table waits for RCU. */
-	if (!err && has_dwarf_samples(capture))
+	if (!err && needs_standby(capture, stream->target))
 		err = standby_new(&capture->standby, capture->rings.items, capture->rings.nr);
 	if (err)
 		return err;

@@ -13,13 +13,16 @@ struct reserve_piece {
 	char data[RESERVE_PIECE_BYTES - 3 * sizeof(u64)];
 };
 
-/* All at once: malloc() and mmap() take locks that a reader may hold when it is stopped. */
+/* All at once: a reader may be stopped while it holds malloc()'s lock. */
 void reserve_pool_init(struct reserve_pool *pool)
 {
 	void *memory = mmap(NULL, POOL_BYTES, PROT_READ | PROT_WRITE,
 			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
 	*pool = (struct reserve_pool){ .pieces = memory == MAP_FAILED ? NULL : memory };
+	/* A huge page would hold eight pieces, and stay while any of them does. */
+	if (pool->pieces)
+		madvise(memory, POOL_BYTES, MADV_NOHUGEPAGE);
 }
 
 void reserve_pool_fini(struct reserve_pool *pool)
@@ -30,11 +33,13 @@ void reserve_pool_fini(struct reserve_pool *pool)
 
 static struct reserve_piece *piece_new(struct reserve_pool *pool)
 {
-	if ((pool->used_bytes += RESERVE_PIECE_BYTES) <= pool->max_bytes) {
+	size_t used_bytes = atomic_fetch_add(&pool->used_bytes, RESERVE_PIECE_BYTES);
+
+	if (used_bytes + RESERVE_PIECE_BYTES <= pool->max_bytes) {
 		for (size_t i = 0; i < RESERVE_NR_PIECES; i++) {
 			if (pool->is_taken[i] || atomic_exchange(&pool->is_taken[i], true))
 				continue;
-			/* Page faults are slower, and might themselves be traced into this ring. */
+			/* That is faster than a fault for each page. */
 			madvise(&pool->pieces[i], RESERVE_PIECE_BYTES, MADV_POPULATE_WRITE);
 			pool->pieces[i].next = NULL;
 			return &pool->pieces[i];
@@ -51,15 +56,10 @@ static void piece_free(struct reserve_pool *pool, struct reserve_piece *piece)
 	pool->used_bytes -= RESERVE_PIECE_BYTES;
 }
 
-static u64 tail_of(const struct ring *ring)
-{
-	return __atomic_load_n(&ring->control->data_tail, __ATOMIC_ACQUIRE);
-}
-
 /* Both threads move the tail, and neither may move it back. */
 static void release(struct ring *ring, u64 position)
 {
-	__u64 tail = tail_of(ring);
+	__u64 tail = ring_tail(ring);
 
 	while (tail < position &&
 	       !__atomic_compare_exchange_n(&ring->control->data_tail, &tail, position, true,
@@ -73,7 +73,7 @@ void reserve_save(struct reserve *reserve, size_t kept_bytes)
 	struct reserve_piece *piece;
 	u64 head = ring_head(ring), tail;
 
-	while ((tail = tail_of(ring)) + kept_bytes < head && (piece = piece_new(reserve->pool))) {
+	while ((tail = ring_tail(ring)) + kept_bytes < head && (piece = piece_new(reserve->pool))) {
 		piece->start = tail;
 		piece->end = MIN(head, tail + sizeof(piece->data));
 		/* The kernel may meanwhile overwrite a part, but only one that has been read. */

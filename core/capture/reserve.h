@@ -2,7 +2,7 @@
 /*
  * Memory that extends a forward ring while its reader is held up. One thread saves the ring's bytes
  * here and gives their room to the kernel; another reads the records, wherever they are. They share
- * no lock, since the reader may be the one that is stopped, at any instruction.
+ * no lock outside the kernel, since the reader may be stopped at any instruction.
  */
 #ifndef MEMPROF_CORE_CAPTURE_RESERVE_H
 #define MEMPROF_CORE_CAPTURE_RESERVE_H

@@ -37,6 +37,12 @@ static inline u64 ring_head(const struct ring *ring)
 	return __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
 }
 
+/* The position up to which it may overwrite. */
+static inline u64 ring_tail(const struct ring *ring)
+{
+	return __atomic_load_n(&ring->control->data_tail, __ATOMIC_ACQUIRE);
+}
+
 void ring_copy(const struct ring *ring, u64 position, void *copy, size_t size);
 
 /* Fails unless @header begins a record that lies within the @available bytes. */

@@ -10,6 +10,8 @@
 
 /* Each wakeup takes the target's CPU for some microseconds, so they must be far apart. */
 #define MIN_WAKEUP_BYTES (128 << 10)
+/* A full ring wakes no one, so one that could not be saved is looked at again this soon. */
+#define RETRY_MS 5
 
 struct helper {
 	struct standby *standby;
@@ -27,20 +29,31 @@ struct standby {
 	struct helper helpers[];
 };
 
+static bool await_samples(const struct standby *standby, const struct ring *ring, bool is_crowded)
+{
+	struct pollfd fds[] = { { ring->fd, POLLIN }, { standby->stop_fd, POLLIN } };
+
+	if (poll(fds, ARRAY_SIZE(fds), is_crowded ? RETRY_MS : -1) < 0)
+		return errno == EINTR;
+	if (fds[0].revents == POLLIN)
+		eventfd_write(standby->wake_fd, 1);
+	return !(fds[0].revents & ~POLLIN) && !fds[1].revents;
+}
+
 static void *stand_by(void *context)
 {
 	struct helper *helper = context;
 	struct standby *standby = helper->standby;
 	const struct ring *ring = helper->reserve.ring;
-	struct pollfd fds[] = { { ring->fd, POLLIN }, { standby->stop_fd, POLLIN } };
+	size_t kept_bytes = ring->size / 2;
 
-	/* Of this thread alone. Without the privilege, it still gets as much time as the target. */
-	setpriority(PRIO_PROCESS, 0, PRIO_MIN);
+	/* Of this thread alone, and not against the wish of a user who has made memprof nice. */
+	if (getpriority(PRIO_PROCESS, 0) <= 0)
+		setpriority(PRIO_PROCESS, 0, PRIO_MIN);
 	sem_post(&standby->started);
-	while (poll(fds, ARRAY_SIZE(fds), -1) > 0 && fds[0].revents == POLLIN && !fds[1].revents) {
-		eventfd_write(standby->wake_fd, 1);
+	while (await_samples(standby, ring, ring_head(ring) - ring_tail(ring) > kept_bytes)) {
 		if (now_ns() < standby->until_ns)
-			reserve_save(&helper->reserve, ring->size / 2);
+			reserve_save(&helper->reserve, kept_bytes);
 	}
 	return NULL;
 }
@@ -58,13 +71,14 @@ static void add_helper(struct standby *standby, struct ring *ring)
 	cpu_set_t only = {};
 
 	*helper = (struct helper){ standby, { ring, &standby->pool } };
+	if (!standby->pool.pieces)
+		reserve_pool_init(&standby->pool);
 	/* At a limit on threads or memory the run goes on without, and counts what it loses. */
 	if (!standby->pool.pieces || thread_start(&helper->thread, stand_by, helper))
 		return;
 	standby->nr_helpers++;
 	ring->reserve = &helper->reserve;
-	/* It is never awaited while it is bound to a CPU, which a real-time task may not give up.
-	 */
+	/* It is never awaited while it is bound to a CPU, which a real-time task may hold. */
 	while (sem_wait(&standby->started))
 		;
 	CPU_SET(ring->cpu, &only);
@@ -83,7 +97,6 @@ int standby_new(struct standby **result, struct ring *rings, size_t nr_rings)
 	if (standby->wake_fd < 0 || standby->stop_fd < 0)
 		return mp_error(errno, "cannot create an eventfd: %m");
 
-	reserve_pool_init(&standby->pool);
 	sem_init(&standby->started, 0, 0);
 	sched_getaffinity(0, sizeof(standby->allowed), &standby->allowed);
 	for (size_t i = 0; i < nr_rings; i++) {

@@ -128,6 +128,15 @@ static int init_recorded(struct target *target, const struct settings *settings,
 	return err;
 }
 
+bool target_may_include_memprof(const struct target *target)
+{
+	auto_ints int_vec pids = {};
+
+	/* With --inherit it is among the descendants of its shell. */
+	return !target_is_tasks(target) || target_list_processes(target, &pids) ||
+	       ints_contain(&pids, getpid());
+}
+
 bool target_names_process(const struct target *target, int pid)
 {
 	vec_for_each(task, &target->tasks) {

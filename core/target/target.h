@@ -53,6 +53,9 @@ static inline bool target_is_everything(const struct target *target)
 	return !target->tasks.nr && !target->cgroups.nr && !target->comm[0];
 }
 
+/* Whether what memprof itself does may be among its events. */
+bool target_may_include_memprof(const struct target *target);
+
 /* Whether -p or -t names the process, and whether a recorded sample is within -t and -C. */
 bool target_names_process(const struct target *target, int pid);
 bool target_has_sample(const struct target *target, const struct mp_record *sample);

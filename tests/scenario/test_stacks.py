@@ -150,12 +150,37 @@ def test_a_longer_stall_takes_bounded_memory_and_its_loss_is_counted(host):
     assert stats["memprof_peak_rss_bytes"] < 400 << 20
 
 
-def test_no_standby_thread_runs_on_a_cpu_that_memprof_is_kept_off(amd64):
+def test_the_backlogs_of_two_cpus_are_delivered_in_order(host):
+    cpus = sorted(os.sched_getaffinity(0))
+    if len(cpus) < 2:
+        pytest.skip("it takes two CPUs")
+    result = host.run(f"""
+        memprof trace -e page-faults {DWARF} -C {cpus[0]},{cpus[1]} --order --stats - \\
+            --flame-graph f.folded -- taskset -c {cpus[0]} workload stall-parent 8000 \\
+            taskset -c {cpus[1]} workload faults 8000
+        part f; cat f.folded""")
+    stats = result.records()[0]
+    assert (stats["lost"], stats["late"]) == (0, 0)
+    assert sum(int(line.split()[-1]) for line in result.part("f").splitlines()
+               if re.search("main;.*;touch_pages", line)) == 16000
+
+
+@pytest.mark.parametrize("prefix, target, threads", [
+    ("taskset -c 0,2", "-p $target", {"0,2 0", "0 -20", "2 -20"}),
+    ("taskset -c 0,2 nice -n 5", "-p $target", {"0,2 5", "0 5", "2 5"}),
+    ("taskset -c 0,2", "", {"0,2 0"}),
+    ("taskset -c 0,2", "-p $$ --inherit", {"0,2 0"}),
+])
+def test_standby_threads_keep_to_memprofs_cpus_and_niceness_and_are_never_traced(
+        amd64, prefix, target, threads):
     result = amd64.run(f"""
-        attach taskset -c 0,2 memprof trace -e {LSEEK} {DWARF} -o out
-        cat /proc/$profiler/task/*/status | sed -n 's/^Cpus_allowed_list:.//p'
-        interrupt""")
-    assert sorted(result.out.split()) == ["0", "0,2", "2"]
+        hold workload gated 1
+        attach {prefix} memprof trace -e {LSEEK} {DWARF} -o out {target}
+        for thread in /proc/$profiler/task/*; do
+            echo $(sed -n 's/^Cpus_allowed_list://p' $thread/status) $(cut -d' ' -f19 $thread/stat)
+        done
+        interrupt; kill $target""")
+    assert set(result.out.splitlines()) == threads
 
 
 PYTHON = """

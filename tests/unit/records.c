@@ -177,7 +177,8 @@ TEST(a_reader_beside_a_saver_sees_each_record_once)
 static struct reserve *overtaken;
 static void *trapped_page;
 
-/* Runs in the middle of the reader's copy. */
+/* Runs in the middle of the reader's copy, and nowhere else. */
+/* NOLINTBEGIN(bugprone-signal-handler) */
 static void overtake(int signal_number)
 {
 	mprotect(trapped_page, getpagesize(), PROT_READ | PROT_WRITE);
@@ -185,6 +186,7 @@ static void overtake(int signal_number)
 	while (try_to_write((struct fake_ring *)overtaken->ring, RING_SIZE / 2))
 		;
 }
+/* NOLINTEND(bugprone-signal-handler) */
 
 TEST(a_record_that_is_overwritten_as_it_is_read_stays_whole)
 {

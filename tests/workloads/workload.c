@@ -27,7 +27,12 @@ static VISIBLE void faults(long count, char **arguments)
 		fault_pages(1000);
 }
 
-/* The same, while the parent's main thread stands still and its other threads may run. */
+static void run_and_wait(long count, char **arguments);
+
+/*
+ * The same, while the parent's main thread stands still and its other threads may run. If a
+ * program is named, that runs next, and the parent then has a second to catch up.
+ */
 static VISIBLE void stall_parent(long count, char **arguments)
 {
 	pid_t parent = getppid();
@@ -36,7 +41,11 @@ static VISIBLE void stall_parent(long count, char **arguments)
 	    waitpid(parent, NULL, __WALL) != parent)
 		err(1, "ptrace");
 	faults(count, arguments);
+	if (*arguments)
+		run_and_wait(0, arguments);
 	ptrace(PTRACE_DETACH, parent, 0, 0);
+	if (*arguments)
+		sleep(1);
 }
 
 static void read_pages(volatile char *base, long pages, long stride)
