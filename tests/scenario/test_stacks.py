@@ -165,17 +165,18 @@ def test_the_backlogs_of_two_cpus_are_delivered_in_order(host):
                if re.search("main;.*;touch_pages", line)) == 16000
 
 
-@pytest.mark.parametrize("prefix, target, threads", [
-    ("taskset -c 0,2", "-p $target", {"0,2 0", "0 -20", "2 -20"}),
-    ("taskset -c 0,2 nice -n 5", "-p $target", {"0,2 5", "0 5", "2 5"}),
-    ("taskset -c 0,2", "", {"0,2 0"}),
-    ("taskset -c 0,2", "-p $$ --inherit", {"0,2 0"}),
+@pytest.mark.parametrize("niceness, target, threads", [
+    (0, "-p $target", {"0,2 0", "0 -20", "2 -20"}),
+    (5, "-p $target", {"0,2 5", "0 5", "2 5"}),
+    (0, "", {"0,2 0"}),
+    (0, "-p $$ --inherit", {"0,2 0"}),
 ])
 def test_standby_threads_keep_to_memprofs_cpus_and_niceness_and_are_never_traced(
-        amd64, prefix, target, threads):
+        amd64, niceness, target, threads):
     result = amd64.run(f"""
         hold workload gated 1
-        attach {prefix} memprof trace -e {LSEEK} {DWARF} -o out {target}
+        renice {niceness} $$
+        attach taskset -c 0,2 memprof trace -e {LSEEK} {DWARF} -o out {target}
         for thread in /proc/$profiler/task/*; do
             echo $(sed -n 's/^Cpus_allowed_list://p' $thread/status) $(cut -d' ' -f19 $thread/stat)
         done
