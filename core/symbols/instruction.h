@@ -78,6 +78,8 @@ struct instruction {
 	u8 nr_accesses;
 	struct memory_access accesses[2]; /* the destination first */
 	struct moved_value value;
+	struct register_sum
+		addend; /* to the memory that it updates; x86 only, and it has no base */
 	struct computation result;
 	u64 overwritten; /* a REGISTER_BIT() for each, even if only a part of it changes */
 	char mnemonic[16];
@@ -131,6 +133,9 @@ enum address_status instruction_address(const struct instruction *instruction,
  */
 bool instruction_value(const struct instruction *instruction, int half,
 		       const struct mp_registers *registers, enum moment moment, u64 *value);
+
+/* What it adds to memory, or 0 if that is not known. Adding changes no register. */
+u64 instruction_addend(const struct instruction *instruction, const struct mp_registers *registers);
 
 /* False if the sample lacks it. */
 bool register_value(const struct mp_registers *registers, int dwarf_number, u64 *value);

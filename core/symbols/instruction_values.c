@@ -79,3 +79,12 @@ bool instruction_value(const struct instruction *instruction, int half,
 	*value = *value >> moved->shift & low_bits(size * 8);
 	return true;
 }
+
+u64 instruction_addend(const struct instruction *instruction, const struct mp_registers *registers)
+{
+	const struct register_sum *sum = &instruction->addend;
+	u64 index = 0;
+
+	register_value(registers, sum->index, &index);
+	return register_sum_scaled(sum, index) + sum->offset;
+}

@@ -175,6 +175,18 @@ static struct register_sum scaled(const cs_x86_op *operand, s32 scale)
 				      .scale = scale };
 }
 
+static void find_addend(const cs_x86 *x86, struct instruction *out)
+{
+	const cs_x86_op *target = x86->operands, *source = target + 1;
+
+	if (!x86->op_count || target->type != X86_OP_MEM)
+		return;
+	if (mnemonic_is(out, "inc dec"))
+		out->addend = sum_of(NO_REGISTER, *out->mnemonic == 'i' ? 1 : -1);
+	else if (mnemonic_is(out, "add sub") && !is_high_byte(source))
+		out->addend = scaled(source, *out->mnemonic == 'a' ? 1 : -1);
+}
+
 static bool compute(const cs_x86 *x86, const struct instruction *out, struct computation *result)
 {
 	const cs_x86_op *target = x86->operands, *source = target + 1;
@@ -253,6 +265,7 @@ void x86_describe(const cs_insn *decoded, struct instruction *out)
 	find_flow(x86, out);
 	find_overwritten(decoded->detail, out);
 	find_value(x86, out);
+	find_addend(x86, out);
 	find_result(x86, out);
 }
 

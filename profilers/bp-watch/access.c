@@ -113,6 +113,8 @@ static void read_operands(struct access *access, const struct suspect *suspect,
 			return;
 		address = watchpoint->address;
 	}
+	if (address == watchpoint->address && size == watchpoint->size)
+		access->addend = instruction_addend(instruction, &sample->registers);
 	for (int half = 0; half < halves; half++) {
 		if (instruction_value(instruction, half, &sample->registers, MOMENT, &value))
 			take_bytes(access, watchpoint, address + (u64)half * size, size, value);

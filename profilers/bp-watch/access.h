@@ -17,6 +17,7 @@ struct access {
 	bool is_exclusive;  /* one of arm64's pair of load-exclusive and store-exclusive */
 	/* Those of the watched bytes that its operands give, and a mask of them. */
 	u64 bytes, known;
+	u64 addend;	      /* what it adds to just those bytes; 0 if that is not known */
 	struct recipe recipe; /* for its later hits */
 };
 

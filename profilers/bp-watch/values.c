@@ -167,7 +167,11 @@ struct values values_of_trap(const struct trap *trap, const struct watchpoint *w
 	if (access->known == all_bytes(watchpoint) && watchpoint->size &&
 	    (!values.from || values.value != access->bytes) && !(trap->flags & TRAP_STOPS))
 		return (struct values){ .value = access->bytes, .from = "instruction" };
-	/* Likewise, and nothing tells what this one left there. */
+	/* A CPU that stalls, as a VM's does, traps too late for the times to show a race. */
+	if (access->addend && values.has_old)
+		is_contested |=
+			((values.old + access->addend) & all_bytes(watchpoint)) != values.value;
+	/* Another thread wrote, and nothing tells what this one left there. */
 	if (is_contested && values.from && access->known != all_bytes(watchpoint))
 		return (struct values){ .value = values.value, .from = "contested" };
 	return values;

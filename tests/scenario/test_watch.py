@@ -159,11 +159,22 @@ def test_a_filter_counts_the_hits_that_it_cannot_judge(sanitized, user):
 
 @x86_only
 @pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="it takes CPUs 0 and 1")
-def test_a_value_that_may_be_another_threads_is_marked(host):
-    hits = host.run(f"{WATCH} counter -- watched contention 10000").records()
+@pytest.mark.parametrize("name, count", [("host", 10000), ("amd64", 3000)])
+def test_a_value_that_may_be_another_threads_is_marked(request, name, count):
+    """The guest's CPUs take turns, so each stalls between a write and its trap."""
+    machine = request.getfixturevalue(name)
+    hits = machine.run(f"{WATCH} counter -- watched contention {count}").records()
     sure = [hit for hit in hits if hit["value_from"] == "memory" and hit["old"] is not None]
     assert {hit["value"] - hit["old"] for hit in sure} <= {1}
     assert {hit["old"] for hit in hits if hit["value_from"] == "contested"} == {None}
+
+
+@x86_only
+def test_a_sum_that_does_not_add_up_is_marked(sanitized):
+    hits = sanitized.run(f"{WATCH} counter -- watched sums 7").records()
+    assert [(hit["value_from"], hit["old"], hit["value"]) for hit in hits] == [
+        *(("memory", *change) for change in [(0, -1), (-1, 6), (6, 7), (7, 10), (10, 3)]),
+        *(("contested", None, value) for value in [99, 107, 101, 103, 93])]
 
 
 @x86_only

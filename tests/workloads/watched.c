@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Accesses to variables, for bp-watch. The tests find lines by the comments at their ends. */
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -119,6 +120,36 @@ static VISIBLE void atomics(long count, char **arguments)
 	usleep(300000);
 }
 
+/* A write through /proc sets off no watchpoint, and so looks like one whose trap is yet to come. */
+static void write_unseen(long value)
+{
+	int memory = open("/proc/self/mem", O_WRONLY);
+
+	if (pwrite(memory, &value, sizeof(value), (long)&counter) < 0)
+		err(1, "/proc/self/mem");
+	close(memory);
+}
+
+static VISIBLE void sums(long count, char **arguments)
+{
+	for (int step = 0; step < 10; step++) {
+		if (step >= 5)
+			write_unseen(100);
+#ifdef __x86_64__
+		if (step % 5 == 0)
+			__asm__ volatile("decq %0" : "+m"(counter));
+		else if (step % 5 == 1)
+			__asm__ volatile("lock addq %1, %0" : "+m"(counter) : "r"(count));
+		else if (step % 5 == 2)
+			__asm__ volatile("incq %0" : "+m"(counter));
+		else if (step % 5 == 3)
+			__asm__ volatile("lock subq $-3, %0" : "+m"(counter));
+		else
+			__asm__ volatile("subq %1, %0" : "+m"(counter) : "r"(count));
+#endif
+	}
+}
+
 static VISIBLE void indirect(long count, char **arguments)
 {
 	int ends[2];
@@ -222,20 +253,22 @@ static VISIBLE void *adder(void *count)
 /* Two threads add at once, each on its own CPU. */
 static void contention(long count, char **arguments)
 {
+	pthread_t adders[2];
+
 	pthread_barrier_init(&all_there, NULL, 2);
 	for (int cpu = 0; cpu < 2; cpu++) {
 		pthread_attr_t attributes;
-		pthread_t thread;
 		cpu_set_t cpus;
 
 		CPU_ZERO(&cpus);
 		CPU_SET(cpu, &cpus);
 		pthread_attr_init(&attributes);
 		pthread_attr_setaffinity_np(&attributes, sizeof(cpus), &cpus);
-		if (pthread_create(&thread, &attributes, adder, (void *)count))
+		if (pthread_create(&adders[cpu], &attributes, adder, (void *)count))
 			errx(1, "CPU %d cannot be used", cpu);
 	}
-	pthread_exit(NULL);
+	pthread_join(adders[0], NULL);
+	pthread_join(adders[1], NULL);
 }
 
 static void *survivor(void *main_thread)
@@ -289,23 +322,15 @@ static VISIBLE void announced(long count, char **arguments)
 int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
-		{ "writes", writes },
-		{ "rounds", rounds },
-		{ "types", types },
-		{ "pieces", pieces },
-		{ "mixed", mixed },
-		{ "calls", calls },
-		{ "atomics", atomics },
-		{ "indirect", indirect },
-		{ "threads", threads },
-		{ "family", family },
-		{ "announced", announced },
-		{ "births", births },
-		{ "contention", contention },
-		{ "headless", headless },
-		{ "orphan", orphan },
-		{ "both", both },
-		{},
+		{ "writes", writes },	  { "rounds", rounds },
+		{ "types", types },	  { "pieces", pieces },
+		{ "mixed", mixed },	  { "calls", calls },
+		{ "atomics", atomics },	  { "sums", sums },
+		{ "indirect", indirect }, { "threads", threads },
+		{ "family", family },	  { "announced", announced },
+		{ "births", births },	  { "contention", contention },
+		{ "headless", headless }, { "orphan", orphan },
+		{ "both", both },	  {},
 	};
 
 	return run_mode(modes, argc, argv);
