@@ -86,6 +86,9 @@ TIDY_STAMPS = $(patsubst %,build/tidy/%.ok,$(filter %.c,$(C_FILES)))
 format:
 	@clang-format -i $(C_FILES)
 
+# A build of its own, since what is built already would not be checked again.
+STRICT_BUILD ?= O=build/strict CFLAGS=-O2
+
 lint:
 	@$(PACKAGES) install build lint
 	@clang-format --dry-run -Werror $(C_FILES)
@@ -96,7 +99,7 @@ lint:
 	NODE_PATH=/usr/share/nodejs eslint -f unix --no-eslintrc -c tests/setup/eslint.json $(JS_FILES)
 	tsc --allowJs --checkJs --noEmit --strict --skipLibCheck --target es2021 $(JS_FILES) \
 		profilers/view/page/globals.d.ts
-	@$(MAKE) -s O=build/strict CFLAGS=-O2 WERROR=1 program workloads tidy
+	@$(MAKE) -s $(STRICT_BUILD) WERROR=1 program workloads tidy
 
 # How many states of each function the analyzer explores. Its own 225000 takes ten times as long.
 TIDY_STATES ?= 15000
