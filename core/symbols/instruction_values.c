@@ -30,7 +30,7 @@ static enum address_status value_before(const struct instruction *instruction, i
 					const struct mp_registers *registers, enum moment moment,
 					u64 *value)
 {
-	if (!register_value(registers, reg, value))
+	if (reg < 0 || !register_value(registers, reg, value))
 		return ADDRESS_UNAVAILABLE;
 	if (moment == BEFORE_INSTRUCTION || !(instruction->overwritten & REGISTER_BIT(reg)))
 		return ADDRESS_KNOWN;
