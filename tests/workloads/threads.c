@@ -103,11 +103,13 @@ static void churn(long count, char **arguments)
 }
 
 static atomic_bool attached;
+/* Threads that polled would slow the attach, and so have ever more of them born. */
+static pthread_rwlock_t before_attach = PTHREAD_RWLOCK_INITIALIZER;
 
 static void *do_things_once_attached(void *unused)
 {
-	while (!attached)
-		usleep(20000);
+	pthread_rwlock_rdlock(&before_attach);
+	pthread_rwlock_unlock(&before_attach);
 	return do_things(NULL);
 }
 
@@ -123,12 +125,15 @@ static void *keep_spawning(void *unused)
 /* Threads are born all through the attach. Prints how many there were. */
 static void race(long count, char **arguments)
 {
-	pthread_t spawner = spawn(keep_spawning, NULL);
+	pthread_t spawner;
 
 	things = count;
+	pthread_rwlock_wrlock(&before_attach);
+	spawner = spawn(keep_spawning, NULL);
 	usleep(200000);
 	await_test();
 	attached = true;
+	pthread_rwlock_unlock(&before_attach);
 	pthread_join(spawner, NULL);
 	printf("%d\n", nr_threads);
 	join_all();
