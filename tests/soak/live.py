@@ -16,6 +16,7 @@ PROFILERS = {
     "bp-watch": "bp-watch jobs_done -g",
     "pt-flame": "pt-flame --method sampled --flame-graph out.svg",
     "trace": f"trace -e {MMAP} -g --record out.data",
+    "dwarf": f"trace -e {MMAP} --user-callchain=dwarf",
     "uprobe": "trace -e uprobe:job@churn --order",
     "page-faults": "page-faults --flame-graph out.pb.gz",
     "profile": "profile -i 1000",

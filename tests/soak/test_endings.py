@@ -86,9 +86,11 @@ def assert_files_open(programs, folder, is_whole, may_be_cut):
 def start(host, tmp_path):
     """Starts a profiler in tmp_path, and ends what the test leaves."""
     def start(name):
+        # In a script's background job SIGINT is ignored, so one during start-up would be lost.
         return subprocess.Popen(
             f"exec memprof {PROFILERS[name]} --format json -- churn rounds 100 >/dev/null",
-            shell=True, cwd=tmp_path, env={"PATH": host.programs, "TMPDIR": tmp_path})
+            shell=True, cwd=tmp_path, env={"PATH": host.programs, "TMPDIR": tmp_path},
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     yield start
     kill(running(host.programs))
 
