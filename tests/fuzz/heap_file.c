@@ -23,14 +23,17 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 	size_t size;
 
 	file = memory_file_new("");
-	if (write_sample_items(file.path, false) || file_read_fd(&whole, file.fd))
+	if (write_sample_items(file.path, false) || lseek(file.fd, 0, SEEK_SET) ||
+	    file_read_fd(&whole, file.fd))
 		abort();
 	memcpy(header, whole.data, sizeof(header));
 	size = ZSTD_decompress(records, sizeof(records), whole.data + sizeof(header),
 			       whole.size - sizeof(header));
+	if (ZSTD_isError(size))
+		abort();
 	snprintf(path, sizeof(path), "%s/seed", getenv("FUZZ_SEEDS") ?: "/nonexistent");
 	seed = fopen(path, "w");
-	if (seed && !ZSTD_isError(size))
+	if (seed)
 		fwrite(records, 1, size, seed);
 	return 0;
 }
