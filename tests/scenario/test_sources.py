@@ -148,7 +148,9 @@ def test_a_threads_states_are_those_of_its_rounds(machine):
     records = result.records()
     main = lives(records)[records[0]["pid"]]
     naps = [record for record in where(main, state="sleeping") if "nap" in functions(record)]
-    blocks = [record for record in where(main, state="blocked") if "clone" in functions(record)]
+    # clone() may also be blocked on a lock or a page, which is not its wait for the child.
+    blocks = [record for record in where(main, state="blocked") if "clone" in functions(record)
+              and any(name.startswith("wait_for_completion") for name in functions(record) if name)]
     assert is_in_order(records) and not where(records, state="unknown")
     # A thread can be preempted after it has set its timer.
     assert len(naps) == len(blocks) == 5
