@@ -36,6 +36,7 @@ int expr_compile(const char *text, const struct mp_event *event, enum expr_use u
 		return -ENOMEM;
 	expr->event = event;
 	expr->error = error;
+	expr->is_filter = use != EXPR_VALUE;
 	if (host)
 		expr->host = *host;
 	err = run_passes(expr, text, use);

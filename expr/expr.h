@@ -31,8 +31,9 @@ struct expr_host {
 };
 
 enum expr_use {
-	EXPR_FILTER, /* must be a condition */
-	EXPR_VALUE,  /* any number or string */
+	EXPR_FILTER,	   /* must be a condition */
+	EXPR_VALUE,	   /* any number or string */
+	EXPR_FILTER_VALUE, /* the text of a filter, for its value, which may be missing */
 };
 
 struct expr_error {

@@ -70,7 +70,8 @@ false|NULL		NODE(TOKEN_CONSTANT, INT_CONSTANT(0));
 '([^'\\]|\\(.|\n))*'	NODE(TOKEN_CONSTANT, syntax_quoted(EXPR, *yylloc));
 ["']			REFUSE("this quote is never closed; add a %s", yytext);
 
-"=="|"="		return TOKEN_EQ;
+"=="			return TOKEN_EQ;
+"="			{ if (EXPR->is_filter) return TOKEN_EQ; REFUSE("'=' would change the record, which is read-only; compare with '=='"); }
 "!="			return TOKEN_NE;
 "<="			return TOKEN_LE;
 ">="			return TOKEN_GE;

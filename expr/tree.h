@@ -32,6 +32,7 @@ struct expr {
 	struct expr_host host;
 	const char *text;
 	struct expr_node *root;
+	bool is_filter; /* there, as in ftrace's filters, = means == */
 	bool needs_symbols;
 	const struct mp_record *record; /* during a call */
 	struct buf scratch;		/* of printf() and system() */

@@ -112,7 +112,7 @@ int filter_compile(struct watchpoint *watchpoint, const struct watchpoints *set,
 	err = expression_compile(run, buf_string(&plain), event, EXPR_FILTER, &watchpoint->filter);
 	if (err)
 		return err;
-	return expression_compile(run, buf_string(&plain), event, EXPR_VALUE,
+	return expression_compile(run, buf_string(&plain), event, EXPR_FILTER_VALUE,
 				  &watchpoint->filter_value);
 }
 

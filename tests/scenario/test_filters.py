@@ -147,3 +147,11 @@ def test_mem_windows_rows_are_filtered_and_a_missing_figure_is_not_true(amd64):
         part missing; memprof mem-window --filter 'cycles > 0 || !(cycles > 0)' {program}""")
     assert [row["minor_faults"] // 1000 for row in result.records()] == [3]
     assert result.records("missing") == []
+
+
+def test_one_equals_sign_compares_in_a_filter_and_is_refused_elsewhere(host):
+    result = host.run("""memprof trace -e 'syscalls:sys_enter_lseek/offset=1/' --format json \\
+            -- workload syscalls 3
+        memprof expr -e syscalls:sys_enter_mmap 'len = prot = 1000' -- true""", status=2)
+    assert [record["offset"] for record in result.records()] == [1]
+    assert "compare with '=='" in result.notes[-1]

@@ -179,7 +179,7 @@ TEST(strings_compare_as_typed)
 		"comm == \"bash\"",
 		"comm == 'bash'",
 		"comm==bash",
-		"comm=bash",
+		"comm==bash",
 		"comm != 'b'",
 		"comm != \"bas\"",
 		"full == \"full\"",
@@ -204,6 +204,7 @@ TEST(strings_compare_as_typed)
 		GIVES(*text, "1");
 	GIVES("prio > 100 ? comm : \"none\"", "bash");
 	refused("comm == my-app", "text needs quotes: \"my-app\"");
+	refused("prio = prio = 1000", "compare with '=='");
 	refused("comm == pth", "did you mean 'path'?");
 	refused("comm < \"b\"", "compare it to a string with");
 }
