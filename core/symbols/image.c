@@ -15,7 +15,8 @@ struct image {
 	int fd;
 	struct stat status;
 	char *path, *debug_path;
-	void *memory; /* of the vDSO */
+	void *memory;	  /* of the vDSO */
+	size_t copy_size; /* libelf holds the whole file */
 	Elf *elf;
 	VEC(GElf_Phdr) segments;
 
@@ -175,8 +176,25 @@ bool image_is_intact(const struct image *image)
 	const struct stat *before = &image->status;
 	struct stat now;
 
-	return image->memory || (!fstat(image->fd, &now) && now.st_size == before->st_size &&
-				 memcmp(&now.st_mtim, &before->st_mtim, sizeof(now.st_mtim)) == 0);
+	return image->memory || image->copy_size ||
+	       (!fstat(image->fd, &now) && now.st_size == before->st_size &&
+		memcmp(&now.st_mtim, &before->st_mtim, sizeof(now.st_mtim)) == 0);
+}
+
+bool image_keep_copy(struct image *image)
+{
+	size_t size = 0;
+	bool is_intact;
+
+	elf_rawfile(image->elf, &size);
+	is_intact = image_is_intact(image);
+	image->copy_size = is_intact ? size : 0;
+	return is_intact;
+}
+
+size_t image_copy_size(const struct image *image)
+{
+	return image ? image->copy_size : 0;
 }
 
 Elf *image_elf(struct image *image)

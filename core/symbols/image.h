@@ -21,6 +21,12 @@ struct image *image_open_vdso(void);
 
 void image_close(struct image *image);
 
+/* Reads the whole file now, so that it may be overwritten. False if it changed meanwhile. */
+bool image_keep_copy(struct image *image);
+
+/* The size of that copy, or 0. */
+size_t image_copy_size(const struct image *image);
+
 /* What has been read stays right, but nothing more is read from a file that has changed. */
 bool image_is_intact(const struct image *image);
 

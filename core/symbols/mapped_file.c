@@ -6,6 +6,8 @@
 #include "core/symbols/address_space.h"
 #include "core/symbols/mapped_file.h"
 
+#define WRITER_PATIENCE_MS 200
+
 void mapped_file_read_build_id(int fd, struct mapping *mapping)
 {
 	const void *id;
@@ -87,6 +89,36 @@ int mapped_file_open(const struct mapping *mapping, const struct mapping_origin 
 	buf_printf(&link, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, origin->tid, mapping->start,
 		   mapping->end);
 	return open_if_mapped(&link, mapping, origin);
+}
+
+/* The section headers come last in a program, and the linker and cp write it from its start. */
+static bool is_being_written(const char *path)
+{
+	auto_close int fd = -1;
+	struct stat status;
+	Elf64_Ehdr header;
+
+	if (stat(path, &status) || !S_ISREG(status.st_mode) ||
+	    labs(time(NULL) - status.st_mtime) > 1)
+		return false;
+	fd = open_regular_file(path, 0);
+	if (fd < 0 || pread(fd, &header, sizeof(header), 0) != sizeof(header))
+		return status.st_size < (off_t)sizeof(header);
+	return memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
+	       header.e_ident[EI_CLASS] == ELFCLASS64 &&
+	       header.e_shoff + (u64)header.e_shnum * header.e_shentsize > (u64)status.st_size;
+}
+
+bool mapped_file_await_writer(const struct mapping *mapping)
+{
+	u64 deadline_ns = now_ns() + WRITER_PATIENCE_MS * NS_PER_MS;
+
+	while (is_being_written(mapping->path)) {
+		if (now_ns() > deadline_ns)
+			return false;
+		usleep(1000);
+	}
+	return true;
 }
 
 void mapping_complete_build_id(struct mapping *mapping, int tid)

@@ -21,6 +21,12 @@ struct mapping_origin {
 int mapped_file_open(const struct mapping *mapping, const struct mapping_origin *origin,
 		     struct buf *found);
 
+/*
+ * If a file is being written at the mapping's path, waits a moment for it to be complete.
+ * Returns false if it still is not.
+ */
+bool mapped_file_await_writer(const struct mapping *mapping);
+
 /* Gives the mapping the build id of an open file, if that has one. */
 void mapped_file_read_build_id(int fd, struct mapping *mapping);
 

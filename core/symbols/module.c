@@ -11,6 +11,10 @@
 
 /* Each holds a descriptor or two, and its debug information. */
 #define MAX_OPEN_IMAGES 256
+/* A file is copied while the loop waits, which takes about a millisecond for 2 MiB. */
+#define MAX_COPY_BYTES (32 << 20)
+#define MAX_ALL_COPIES_BYTES (128 << 20)
+#define OPEN_ATTEMPTS 3
 #define JIT_REFRESH_NS (20 * NS_PER_MS)
 
 static struct module *new_module(struct modules *modules, enum module_kind kind, const char *name)
@@ -123,25 +127,60 @@ static bool needs_opening(const struct module *module)
 	return !module->image || (module->mapping.build_id_size && !image_is_intact(module->image));
 }
 
-struct image *module_image(struct module *module)
+/* A build or an install may write into a file once its program has exited. Packages never do. */
+static bool deserves_copy(const struct module *module, size_t size)
+{
+	size_t total = size;
+
+	if (!module->origin.tid || size > MAX_COPY_BYTES || starts_with(module->name, "/lib") ||
+	    (starts_with(module->name, "/usr/") && !starts_with(module->name, "/usr/local/")))
+		return false;
+	vec_for_each(open, &module->owner->open)
+		total += image_copy_size((*open)->image);
+	return total <= MAX_ALL_COPIES_BYTES;
+}
+
+static struct image *try_file(struct module *module)
 {
 	auto_buf struct buf path = {};
-	struct stat status;
-	int fd;
+	int fd = mapped_file_open(&module->mapping, &module->origin, &path);
+	struct stat status = {};
+	struct image *image;
 
+	if (fd < 0)
+		return NULL;
+	if (!fstat(fd, &status))
+		module->file_owner = module->file_owner ?: status.st_uid;
+	image = image_open(fd, buf_string(&path), module->origin.symfs);
+	if (image && deserves_copy(module, status.st_size) && !image_keep_copy(image))
+		image_close(take(image));
+	return image;
+}
+
+/* The same program may be in the middle of being installed again. */
+static struct image *open_file(struct module *module)
+{
+	bool may_return = module->origin.tid && module->mapping.build_id_size;
+	struct image *image = NULL;
+
+	for (int attempt = 0; !image && attempt < (may_return ? OPEN_ATTEMPTS : 1); attempt++) {
+		/* The file at that path need not be the mapped one, so it is tried in any case. */
+		if (may_return && !mapped_file_await_writer(&module->mapping))
+			may_return = false;
+		image = try_file(module);
+	}
+	return image;
+}
+
+struct image *module_image(struct module *module)
+{
 	module->last_use = ++module->owner->uses;
 	if (!needs_opening(module))
 		return module->image;
-	if (module->kind == MODULE_VDSO) {
+	if (module->kind == MODULE_VDSO)
 		adopt_image(module, image_open_vdso());
-	} else if (module->kind == MODULE_FILE) {
-		fd = mapped_file_open(&module->mapping, &module->origin, &path);
-		if (fd >= 0 && !fstat(fd, &status))
-			module->file_owner = module->file_owner ?: status.st_uid;
-		adopt_image(module,
-			    fd < 0 ? NULL :
-				     image_open(fd, buf_string(&path), module->origin.symfs));
-	}
+	else if (module->kind == MODULE_FILE)
+		adopt_image(module, open_file(module));
 	return module->image;
 }
 
