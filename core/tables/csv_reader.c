@@ -5,6 +5,8 @@
 
 #include "core/base/file.h"
 #include "core/tables/csv_reader.h"
+#include "core/tables/numeral.h"
+#include "core/tables/text_file.h"
 
 enum {
 	MAX_HEADER_LINE = 100,
@@ -64,7 +66,7 @@ static int take_header(struct pass *pass, const struct place *place)
 
 	vec_for_each(name, &pass->fields) {
 		for (char *at = *name; *at; at++)
-			*at = (char)tolower((u8)*at);
+			*at = (char)(*at == ' ' || *at == '-' ? '_' : tolower((u8)*at));
 		has_key |= strcmp(*name, pass->key) == 0;
 	}
 	if (!has_key)
@@ -154,24 +156,43 @@ static int read_with(struct csv_file *file, const char *text, const char *key, c
 	return 0;
 }
 
+/* The numbers that fit only one mark show which the file uses. */
+static char find_decimal_mark(const struct table *table, char separator)
+{
+	bool has_point = false, has_comma = false, has_doubtful_comma = false;
+	double real;
+
+	vec_for_each(cell, &table->cells) {
+		if (cell->kind == CELL_TEXT && strpbrk(cell->text, ".,")) {
+			bool fits_point = numeral_read(cell->text, '.', &real);
+			bool fits_comma = numeral_read(cell->text, ',', &real);
+
+			has_point |= fits_point && !fits_comma;
+			has_comma |= fits_comma && !fits_point;
+			has_doubtful_comma |= fits_comma && fits_point && strchr(cell->text, ',');
+		}
+	}
+	if (has_point != has_comma)
+		return has_point ? '.' : ',';
+	/* Where the comma separates the cells, it is not the decimal mark. */
+	return has_point || (separator != ',' && has_doubtful_comma) ? '\0' : '.';
+}
+
 int csv_file_read(struct csv_file *file, const char *path, const char *key)
 {
 	auto_buf struct buf text = {};
 	struct place place = { path, 1 };
-	int err = file_read(&text, "%s", path);
+	int err = text_file_read(&text, path);
 	const char *start = buf_string(&text);
 
 	file->path = path;
 	if (err)
-		return mp_error(-err, "cannot read '%s': %m", path);
-	if (strlen(start) < text.size) {
-		for (const char *at = start; *at; at++)
-			place.line += *at == '\n';
-		return place_error(&place, "text cannot hold a NUL byte; save it as CSV in UTF-8");
-	}
+		return err;
 	start += byte_order_mark_size(start);
 	for (const char *separator = ",;\t"; *separator; separator++) {
 		err = read_with(file, start, key, *separator);
+		if (!err && file->table.columns.nr)
+			file->decimal_mark = find_decimal_mark(&file->table, *separator);
 		if (err || file->table.columns.nr)
 			return err;
 	}
@@ -190,7 +211,9 @@ int csv_file_real(const struct csv_file *file, size_t row, size_t column, double
 	static const char *const absent[] = { "n/a", "na", "#n/a", "null", "none" };
 	const struct cell *cell = &table_row(&file->table, row)[column];
 	struct place place = csv_file_place(file, row);
-	char *end;
+	const char *name = file->table.columns.items[column];
+	bool fits_point, fits_comma;
+	double with_comma;
 
 	*real = NAN;
 	if (cell->kind == CELL_MISSING)
@@ -198,11 +221,19 @@ int csv_file_real(const struct csv_file *file, size_t row, size_t column, double
 	array_for_each(word, absent)
 		if (strcasecmp(cell->text, *word) == 0)
 			return 0;
-	*real = strtod(cell->text, &end);
-	if (*end || isinf(*real))
+	fits_point = numeral_read(cell->text, '.', real);
+	fits_comma = strpbrk(cell->text, ".,") && numeral_read(cell->text, ',', &with_comma);
+	if (fits_point && fits_comma && !file->decimal_mark)
 		return place_error(
 			&place,
-			"%s is '%.60s'; write a number like 1234.5, or leave the cell empty",
-			file->table.columns.items[column], cell->text);
+			"%s is '%.60s', which may be %g or %g, and the file's other numbers do not tell; write it without a thousands separator, or with a fourth decimal",
+			name, cell->text, *real, with_comma);
+	if (fits_comma && (!fits_point || file->decimal_mark == ','))
+		*real = with_comma;
+	if ((!fits_point && !fits_comma) || isinf(*real))
+		return place_error(
+			&place,
+			"%s is '%.60s'; write a number like 1234.5, or leave the cell empty", name,
+			cell->text);
 	return 0;
 }

@@ -11,13 +11,15 @@ struct csv_file {
 	const char *path;   /* borrowed */
 	struct table table; /* each cell is trimmed text, or missing if it is empty */
 	VEC(size_t) lines;  /* on which each row begins */
+	char decimal_mark;  /* for a number such as 1,234 that fits both; or 0 if it is not known */
 };
 
 #define auto_csv_file guarded(csv_file_fini)
 
 /*
  * The header is the first line with a column named @key, whatever its case, and it shows the
- * separator. Column names are turned to lower case. Empty rows are left out.
+ * separator. Column names are turned to lower case, with _ for blanks and hyphens. Empty rows are
+ * left out.
  */
 int csv_file_read(struct csv_file *file, const char *path, const char *key);
 void csv_file_fini(struct csv_file *file);

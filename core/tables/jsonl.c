@@ -5,6 +5,7 @@
 
 #include "core/base/file.h"
 #include "core/tables/jsonl.h"
+#include "core/tables/text_file.h"
 
 #define BLANKS " \t\r\n"
 
@@ -28,14 +29,12 @@ static int refuse(const struct reader *reader, const char *cause)
 			   cause);
 }
 
-/* Lines that end in a lone CR arrive as one, so it takes objects until none is left. */
+/* Files that were joined may have several objects on a line. */
 static int read_objects(struct reader *reader, const char *text, size_t size)
 {
 	const char *end = text + size;
 	int err = 0;
 
-	if (size > INT_MAX)
-		return refuse(reader, "this line is longer than 2 GiB");
 	while (!err && (text += strspn(text, BLANKS)) < end) {
 		enum json_tokener_error fault;
 
@@ -60,6 +59,16 @@ static int read_objects(struct reader *reader, const char *text, size_t size)
 	return err;
 }
 
+static int read_line(void *reader, char *text, size_t size)
+{
+	size_t start = byte_order_mark_size(text);
+
+	/* A line end after a cut would look like a mistake, and not like a cut. */
+	while (size > start && strchr("\r\n", text[size - 1]))
+		text[--size] = '\0';
+	return read_objects(reader, text + start, size - start);
+}
+
 int jsonl_read(const char *path, int (*visit)(void *context, const struct jsonl_line *line),
 	       void *context)
 {
@@ -69,24 +78,9 @@ int jsonl_read(const char *path, int (*visit)(void *context, const struct jsonl_
 		.visit = visit,
 		.context = context,
 	};
-	auto_fclose FILE *file = fopen(path, "re");
-	auto_free char *text = NULL;
-	size_t capacity = 0;
-	ssize_t size;
-	int err = reader.tokener ? 0 : -ENOMEM;
 
-	while (file && !err && (size = getline(&text, &capacity, file)) >= 0) {
-		size_t start = byte_order_mark_size(text);
-
-		reader.line.place.line++;
-		/* A line end after a cut would look like a mistake, and not like a cut. */
-		while ((size_t)size > start && strchr("\r\n", text[size - 1]))
-			text[--size] = '\0';
-		err = read_objects(&reader, text + start, size - start);
-	}
-	if (!err && (!file || !feof(file)))
-		return mp_error(errno, "cannot read '%s': %m", path);
-	return err;
+	return reader.tokener ? text_file_for_each_line(&reader.line.place, read_line, &reader) :
+				-ENOMEM;
 }
 
 static int wrong_type(const struct jsonl_line *line, const char *key, struct json_object *member,

@@ -138,6 +138,10 @@ int dataset_features(struct dataset *dataset)
 	if (!samples.rows.nr)
 		return mp_error(ENODATA, "%s/%s_*.jsonl list no run; collect some first",
 				dataset->input, dataset->prefix);
+	if (!samples_have_cost(&samples))
+		mp_note("'%s' has no column " CYCLES_COST " or " TIME_COST
+			", so a cost of another name is scaled like a feature; rename it to keep it",
+			dataset->input);
 	nr_kept = note_flaws(&samples);
 	if (!nr_kept)
 		return mp_error(

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <ctype.h>
+
 #include "core/base/error.h"
 #include "profilers/dataset/files.h"
+#include "profilers/dataset/formulas.h"
 #include "profilers/dataset/samples.h"
 
 #define MAX_VARIANTS 1000
@@ -84,11 +87,22 @@ const struct sample *sample_of_variant(const struct sample *first, const struct 
 	return first < end ? first : NULL;
 }
 
+/* As cycles_per_iter, "Cycles Per Iter" and CyclesPerIter do. */
+static bool have_same_words(const char *a, const char *b)
+{
+	for (;; a++, b++) {
+		a += strspn(a, "_ -.");
+		b += strspn(b, "_ -.");
+		if (!*a || tolower((u8)*a) != tolower((u8)*b))
+			return !*a && !*b;
+	}
+}
+
 /* The index of a column, or -1. */
 static int samples_column(const struct samples *samples, const char *name)
 {
 	vec_for_each(column, &samples->columns) {
-		if (strcasecmp(*column, name) == 0)
+		if (have_same_words(*column, name))
 			return (int)(column - samples->columns.items);
 	}
 	return -1;
@@ -157,7 +171,7 @@ static bool holds_numbers(const struct csv_file *file, size_t column)
 	bool has_text = false;
 
 	if (!strcmp(name, "program") || !strcmp(name, "variant") || !strcmp(name, "run_id") ||
-	    !strcmp(name, "output_dir") || starts_with(name, "unnamed: "))
+	    !strcmp(name, "output_dir") || starts_with(name, "unnamed:_"))
 		return false;
 	for (size_t row = 0; row < table_nr_rows(&file->table); row++) {
 		const char *text = table_row(&file->table, row)[column].text;
@@ -205,11 +219,30 @@ static int read_row(struct samples *samples, const struct dataset *dataset,
 	return err;
 }
 
+/* Gives our own columns their names back, since a name decides how a column is treated. */
+static int restore_names(struct table *table)
+{
+	auto_samples struct samples known = {};
+	struct sample *sample = samples_add(&known, "", "");
+	int err = sample ? formulas_apply(&known, sample, &(struct recorded_run){},
+					  &(struct iterations){}) :
+			   -ENOMEM;
+
+	err = err ?: vec_push(&known.columns, "run_id") ?: vec_push(&known.columns, "output_dir");
+	vec_for_each(name, &table->columns) {
+		int column = err ? -1 : samples_column(&known, *name);
+
+		if (column >= 0 && table_column(table, known.columns.items[column]) < 0)
+			*name = intern_string(&table->texts, known.columns.items[column]) ?: *name;
+	}
+	return err;
+}
+
 int samples_read(struct samples *samples, const struct dataset *dataset)
 {
 	auto_csv_file struct csv_file file = {};
 	auto_ints int_vec columns = {};
-	int err = csv_file_read(&file, dataset->input, "program");
+	int err = csv_file_read(&file, dataset->input, "program") ?: restore_names(&file.table);
 
 	for (size_t i = 0; !err && i < file.table.columns.nr; i++) {
 		const char *name = intern_string(&samples->texts, file.table.columns.items[i]);
@@ -234,6 +267,11 @@ int samples_read(struct samples *samples, const struct dataset *dataset)
 					   sample->program, sample->variant, sample[-1].line);
 	}
 	return err;
+}
+
+bool samples_have_cost(const struct samples *samples)
+{
+	return samples_column(samples, CYCLES_COST) >= 0 || samples_column(samples, TIME_COST) >= 0;
 }
 
 static size_t count_costs(const struct samples *samples, int column)

@@ -41,6 +41,9 @@ int samples_add_variant(struct samples *samples, const char *variant);
 /* Reads the CSV file that is the verb's input, and sorts it. */
 int samples_read(struct samples *samples, const struct dataset *dataset);
 
+/* Whether there is a column for either of the two usual costs. */
+bool samples_have_cost(const struct samples *samples);
+
 /* By program, and then by variant. */
 void samples_sort(struct samples *samples);
 

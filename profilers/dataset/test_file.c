@@ -5,6 +5,7 @@
 
 #include "core/base/file.h"
 #include "core/base/vec.h"
+#include "core/tables/text_file.h"
 #include "profilers/dataset/test_file.h"
 
 #define WORD_ENDS " \t;&|<>()\"'"
@@ -180,11 +181,13 @@ int test_file_read(struct test_file *test, const char *path, const char *binary)
 	auto_strings string_vec prepare = {}, run = {};
 	auto_free char *folder = strndup(path, reader.name - path);
 	auto_buf struct buf text = {};
-	int err = file_read(&text, "%s", path);
+	int err = text_file_read(&text, path);
 
+	if (err)
+		return err;
 	test->folder = folder ? realpath(folder, NULL) : NULL;
-	if (err || !test->folder)
-		return mp_error(err ? -err : errno, "cannot read '%s': %m", path);
+	if (!test->folder)
+		return mp_error(errno, "cannot read '%s': %m", path);
 	buf_string(&text);
 	err = split(&reader, text.data, &prepare, &run);
 	if (err)

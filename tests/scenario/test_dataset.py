@@ -358,7 +358,7 @@ def test_the_published_pairs_and_anchors(sanitized, corpus):
     ("freeze . --manifest-prefix old --output-prefix manifest_bcc", 2, "would replace"),
     ("freeze . --output-prefix ./manifest_bcc", 2, "without '/'"),
     ("pairs twice.csv -o p.csv", 1, "twice.csv:3: a O0 is on line 2 too"),
-    ("pairs typo.csv -o p.csv", 1, "typo.csv:3: ipc is '1,5'"),
+    ("pairs typo.csv -o p.csv", 1, "typo.csv:3: ipc is '1.5.0'"),
     ("anchors f.csv -o a.csv", 1, "has the baseline O0"),
     ("features . -o out", 1, "there is no ./manifest_bcc_VARIANT.jsonl"),
     ("collect data", 1, "nothing to run"),
@@ -368,6 +368,22 @@ def test_mistakes(sanitized, words, status, message):
     head = "program,variant,cycles_per_iter,ipc\n"
     result = sanitized.run(write("f.csv", head + "a,O1,1,1\n") +
                            write("twice.csv", head + "a,O0,1,1\na,O0,2,1\n") +
-                           write("typo.csv", head + 'a,O0,1,1\na,O1,1,"1,5"\n') +
+                           write("typo.csv", head + 'a,O0,1,1\na,O1,1,1.5.0\n') +
                            f"cp f.csv run_features_zscore.csv; memprof dataset {words}", status)
     assert message in result.notes[-1]
+
+
+@pytest.mark.parametrize("saved", [
+    "Program,Variant,Cycles Per Iter,IPC,LLC MPKI\na,O0,4000.5,1.25,3\na,O2,2000.25,1.5,0.125\n",
+    "program,variant,CyclesPerIter,ipc,llc-mpki\na,O0,4000.5,1.25,3\na,O2,2000.25,1.5,0.125\n",
+    "program;variant;cycles_per_iter;ipc;llc_mpki\na;O0;4.000,5;1,25;3\na;O2;2000,25;1,5;0,125\n",
+], ids=["words", "camel case", "German"])
+def test_a_table_as_people_save_it_gives_the_features_of_a_clean_one(sanitized, saved):
+    clean = ("program,variant,cycles_per_iter,ipc,llc_mpki\n"
+             "a,O0,4000.5,1.25,3\na,O2,2000.25,1.5,0.125\n")
+    result = sanitized.run(write("clean.csv", clean) + write("saved.csv", saved) + """
+        for name in clean saved; do
+            memprof dataset features $name.csv -o $name >/dev/null
+            part $name; cat $name/run_features_zscore.csv
+        done""")
+    assert result.part("saved") == result.part("clean") and ",4000.5," in result.part("clean")

@@ -62,7 +62,8 @@ TEST(bad_csv_names_its_line)
 	static const char *const cases[][2] = {
 		{ "program,x\r\n\"a\r\nb\",1\r\n\r\nc,1,5\r\n", ":5: this row has 3 cells" },
 		{ "program,x\na,1\n\"b,2\nc,3\n", ":3: a quote" },
-		{ "program;x\n\na;1,5\n", ":3: x is '1,5'" },
+		{ "program;x\n\na;1,5,0\n", ":3: x is '1,5,0'" },
+		{ "program;x\na;1,500\n", "may be 1500 or 1.5" },
 		{ "program,x,X\n", ":1: two columns" },
 		{ "program,x\ncaf\xe9,1\n", "is not UTF-8" },
 		{ "name,x\n", "named 'program'" },
@@ -75,6 +76,25 @@ TEST(bad_csv_names_its_line)
 		assert_message(csv_file_read(&file, file_of((*pair)[0]), "program") ?:
 				       csv_file_real(&file, 0, 1, &real),
 			       (*pair)[1]);
+	}
+}
+
+TEST(numbers_of_any_country_agree)
+{
+	static const char *const forms[] = {
+		"program,x,y\na,1234.5,0.125\n",	  "program,x,y\na,\"1,234.5\",1.25e-1\n",
+		"program;x;y\na;1234,5;0,125\n",	  "program;x;y\na;1.234,5;1,25E-01\n",
+		"program\tx\ty\na\t1\u202f234,5\t,125\n", "program;x;y\na;1'234.5;0.125\n",
+	};
+
+	array_for_each(form, forms) {
+		auto_csv_file struct csv_file file = {};
+		double x, y;
+
+		assert_int_equal(csv_file_read(&file, file_of(*form), "program"), 0);
+		assert_int_equal(csv_file_real(&file, 0, 1, &x), 0);
+		assert_int_equal(csv_file_real(&file, 0, 2, &y), 0);
+		assert_true(x == 1234.5 && y == 0.125);
 	}
 }
 
@@ -131,5 +151,6 @@ TEST(statistics_leave_out_what_is_missing)
 }
 
 RUN_TESTS(T(cells_keep_their_digits_and_stay_text), T(saved_forms_of_csv_agree),
-	  T(bad_csv_names_its_line), T(json_lines_keep_64_bits_and_survive_a_cut),
-	  T(students_t_agrees_with_the_tables), T(statistics_leave_out_what_is_missing))
+	  T(bad_csv_names_its_line), T(numbers_of_any_country_agree),
+	  T(json_lines_keep_64_bits_and_survive_a_cut), T(students_t_agrees_with_the_tables),
+	  T(statistics_leave_out_what_is_missing))

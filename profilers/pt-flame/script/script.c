@@ -20,6 +20,7 @@ enum {
 	/* Read beyond a piece, for the rest of its last line. */
 	OVERLAP = 2 << 10,
 	MAX_LINE_SIZE = 1 << 20,
+	MAX_SKIPPED_MIB = 64, /* of one line in a stream, which may never end */
 	PIPE_SIZE = 1 << 20,
 	CACHE_LINE = 64,
 	/* In piece.counts, whose place for branches is free. */
@@ -31,7 +32,8 @@ struct file {
 	int fd;
 	bool is_stream, has_ended, has_branches, has_lone_returns;
 	u64 offset, size;
-	struct buf rest; /* of a stream: the beginning of a line */
+	size_t nr_unended; /* bytes since the last end of a line */
+	struct buf rest;   /* of a stream: the beginning of a line */
 	char magic[8];
 	struct scan_counts counts;
 	struct branch first;
@@ -126,6 +128,11 @@ static int cut_stream(struct file *file, struct piece *piece)
 		buf_put(&file->rest, newline + 1, text->data + text->size - (newline + 1));
 		text->size -= file->rest.size;
 	}
+	file->nr_unended = newline ? 0 : file->nr_unended + text->size;
+	if (file->nr_unended > MAX_SKIPPED_MIB << 20)
+		return mp_error(EINVAL,
+				"%s has a line of over %d MiB; give the text of 'perf script'",
+				file->name, MAX_SKIPPED_MIB);
 	piece->size = text->size;
 	return text->failed || file->rest.failed ? -ENOMEM : err;
 }
