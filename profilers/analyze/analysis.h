@@ -78,9 +78,6 @@ struct relation {
 	size_t peak_support; /* the windows that bear on it */
 	bool is_lag_weak;    /* they are too few to tell that lag from chance, or from no lag */
 	size_t nr_co_spikes;
-	/* For ebpf-mem-profiler's columns alone: its lag trims both series, and shifts neither. */
-	int trimmed_lag;
-	double trimmed_r;
 };
 
 struct run_analysis {
@@ -134,10 +131,7 @@ struct pair_overview {
 	int dominant_lag;
 	bool is_lag_weak; /* fewer than half of the runs support that lag */
 	const struct relation *strongest;
-
-	size_t nr_trimmed_runs; /* whose trimmed_lag is not 0 */
-	int dominant_trimmed_lag;
-	double mean_abs_trimmed_r;
+	size_t nr_lagging_runs; /* whose peak_lag is not 0 */
 };
 
 struct analysis {

@@ -38,7 +38,7 @@ static void add_run_summary(struct table *table, const struct run_analysis *run)
 	char pair[64];
 
 	vec_for_each(relation, &run->relations)
-		nr_lagging += relation->trimmed_lag != 0;
+		nr_lagging += relation->peak_lag != 0;
 	for (size_t i = 0; i < run->windows.nr; i++)
 		nr_joint += __builtin_popcountll(run->spikes[i]) >= 2;
 	table_add_run(table, run);
@@ -48,7 +48,7 @@ static void add_run_summary(struct table *table, const struct run_analysis *run)
 	if (top) {
 		snprintf(pair, sizeof(pair), "%s vs %s", metric_name(top->a), metric_name(top->b));
 		table_add(table, cell_text(pair), cell_real(fabs(top->r)),
-			  cell_signed(top->trimmed_lag));
+			  cell_signed(top->peak_lag));
 		table_add_shifted(table, top);
 	}
 	table_end_row(table);
@@ -86,8 +86,8 @@ static int save_relations(const struct analysis *analysis)
 
 		table_add_run(&table, pair->run);
 		table_add(&table, cell_metric(pair->a), cell_metric(pair->b), cell_real(pair->r),
-			  cell_real(fabs(pair->r)), cell_signed(pair->trimmed_lag),
-			  cell_real(pair->trimmed_r), cell_real(fabs(pair->trimmed_r)),
+			  cell_real(fabs(pair->r)), cell_signed(pair->peak_lag),
+			  cell_real(pair->peak_r), cell_real(fabs(pair->peak_r)),
 			  cell_count(pair->nr_co_spikes));
 		table_add_shifted(&table, pair);
 	}
@@ -108,13 +108,12 @@ static int save_overview(const struct analysis *analysis)
 		const struct relation *top = pair->strongest;
 
 		table_add(&table, cell_metric(pair->a), cell_metric(pair->b),
-			  cell_count(pair->nr_runs), cell_count(pair->nr_trimmed_runs),
+			  cell_count(pair->nr_runs), cell_count(pair->nr_lagging_runs),
 			  cell_rounded(pair->mean_abs_r, 4), cell_real(fabs(top->r)),
-			  cell_rounded(pair->mean_abs_trimmed_r, 4),
-			  cell_signed(pair->dominant_trimmed_lag),
+			  cell_rounded(pair->mean_abs_peak_r, 4), cell_signed(pair->dominant_lag),
 			  cell_rounded(pair->mean_co_spikes, 4), cell_count(pair->max_co_spikes),
 			  cell_text(top->run->run->label), cell_real(fabs(top->r)),
-			  cell_signed(top->trimmed_lag));
+			  cell_signed(top->peak_lag));
 		table_add(&table, cell_signed(pair->dominant_lag),
 			  cell_rounded(pair->mean_abs_peak_r, 4), cell_bool(pair->is_lag_weak));
 	}

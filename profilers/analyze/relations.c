@@ -60,14 +60,6 @@ static double correlate(struct overlap overlap, size_t *support)
 	return round(series_correlation(overlap.a, overlap.b, overlap.nr, support) * 1e4) / 1e4;
 }
 
-static double correlate_trimmed(const struct paired *paired, enum metric a, enum metric b, int lag)
-{
-	size_t cut = (size_t)abs(lag), nr = paired->nr > 2 * cut ? paired->nr - 2 * cut : 0;
-
-	return correlate((struct overlap){ paired->values[a] + cut, paired->values[b] + cut, nr },
-			 NULL);
-}
-
 /* The r that is left without the point that adds most to it. @scratch has room for a series. */
 static double correlate_without_best(struct overlap overlap, double sign, double *scratch)
 {
@@ -124,22 +116,6 @@ static void find_peak(struct relation *relation, const struct paired *paired)
 	}
 }
 
-/* A lag and its negative tie, and the first one wins. */
-static void find_trimmed_peak(struct relation *relation, const struct paired *paired)
-{
-	double best = -1;
-
-	for (int lag = -paired->max_lag; lag <= 0; lag++) {
-		double r = correlate_trimmed(paired, relation->a, relation->b, lag);
-
-		if (fabs(r) > best) {
-			best = fabs(r);
-			relation->trimmed_lag = lag;
-			relation->trimmed_r = r;
-		}
-	}
-}
-
 static void mark_spikes(struct run_analysis *run, enum metric metric, const double *values,
 			double zscore)
 {
@@ -160,7 +136,6 @@ static int relate(struct run_analysis *run, const struct paired *paired, enum me
 	find_peak(&relation, paired);
 	if (isnan(relation.r))
 		return 0;
-	find_trimmed_peak(&relation, paired);
 	relation.is_lag_weak = is_lag_weak(&relation, paired, scratch);
 	for (size_t i = 0; i < run->windows.nr; i++)
 		relation.nr_co_spikes += (run->spikes[i] & both) == both;
@@ -178,8 +153,8 @@ static int compare_strengths(const void *a, const void *b)
 
 	if (fabs(first->r) != fabs(second->r))
 		return COMPARE(fabs(second->r), fabs(first->r));
-	if (fabs(first->trimmed_r) != fabs(second->trimmed_r))
-		return COMPARE(fabs(second->trimmed_r), fabs(first->trimmed_r));
+	if (fabs(first->peak_r) != fabs(second->peak_r))
+		return COMPARE(fabs(second->peak_r), fabs(first->peak_r));
 	return COMPARE(first->run, second->run) ?: compare_pairs(first, second);
 }
 
@@ -213,11 +188,10 @@ static void list_lags_of(struct table *table, const struct paired *paired, enum 
 {
 	for (int lag = -paired->max_lag; lag <= paired->max_lag; lag++) {
 		double r = correlate(overlap_at(paired, a, b, lag), NULL);
-		double trimmed = correlate_trimmed(paired, a, b, lag);
 
-		if (!isnan(r) || !isnan(trimmed))
+		if (!isnan(r))
 			table_add(table, cell_text(metric_name(a)), cell_text(metric_name(b)),
-				  cell_signed(lag), cell_real(trimmed), cell_real(r));
+				  cell_signed(lag), cell_real(r), cell_real(r));
 	}
 }
 
@@ -284,14 +258,14 @@ const struct relation **relations_ranked(const struct analysis *analysis, size_t
 }
 
 /* The most frequent peak lag; among equals, that of the strongest run. */
-static int dominant_lag(const struct relation *const *runs, size_t nr, bool trimmed)
+static int dominant_lag(const struct relation *const *runs, size_t nr)
 {
 	u32 votes[2 * MAX_LAG + 1] = {}, most = 0;
 	int best = 0;
 
 	/* Backward, so that the strongest run has the last vote. */
 	while (nr--) {
-		int lag = trimmed ? runs[nr]->trimmed_lag : runs[nr]->peak_lag;
+		int lag = runs[nr]->peak_lag;
 
 		if (++votes[MAX_LAG + lag] >= most) {
 			most = votes[MAX_LAG + lag];
@@ -307,17 +281,15 @@ static struct pair_overview summarize_pair(const struct relation *const *runs, s
 		.a = runs[0]->a,
 		.b = runs[0]->b,
 		.nr_runs = nr,
-		.dominant_lag = dominant_lag(runs, nr, false),
+		.dominant_lag = dominant_lag(runs, nr),
 		.strongest = runs[0],
-		.dominant_trimmed_lag = dominant_lag(runs, nr, true),
 	};
 	size_t nr_supporting = 0;
 
 	for (size_t i = 0; i < nr; i++) {
 		const struct relation *run = runs[i];
 
-		pair.nr_trimmed_runs += run->trimmed_lag != 0;
-		pair.mean_abs_trimmed_r += fabs(run->trimmed_r) / (double)nr;
+		pair.nr_lagging_runs += run->peak_lag != 0;
 		pair.mean_r += run->r / (double)nr;
 		pair.mean_abs_r += fabs(run->r) / (double)nr;
 		pair.mean_abs_peak_r += fabs(run->peak_r) / (double)nr;

@@ -8,7 +8,7 @@
 /* Fills in the run's paired metrics, spikes and relations. */
 int relations_find(struct run_analysis *run, const struct analysis_options *options);
 
-/* Adds a row for each pair and lag: the two names, the lag, its trimmed r and its true r. */
+/* Adds a row for each pair and lag: the two names, the lag, and its r in both of its columns. */
 int relations_list_lags(struct table *table, const struct run_analysis *run,
 			const struct analysis_options *options);
 

@@ -199,7 +199,7 @@ static int save_pairs(const struct run_analysis *run, const char *folder, enum t
 		if (format == TABLE_JSONL)
 			table_add(&table, cell_run_id(run));
 		table_add(&table, cell_metric(pair->a), cell_metric(pair->b), cell_real(pair->r),
-			  cell_signed(pair->trimmed_lag), cell_real(pair->trimmed_r),
+			  cell_signed(pair->peak_lag), cell_real(pair->peak_r),
 			  cell_count(pair->nr_co_spikes));
 		table_add_shifted(&table, pair);
 	}
