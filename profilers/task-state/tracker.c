@@ -354,11 +354,15 @@ int tracker_start(struct tracker *tracker, u64 time_ns)
 struct stretch tracker_peek(const struct tracker *tracker, struct thread *thread, u64 time_ns)
 {
 	const struct scheduler *scheduler = &tracker->scheduler;
+	const cgroup_vec *cgroups = &node_target(tracker->node)->cgroups;
 	struct stretch stretch = { thread, thread->state, MAX(time_ns, thread->since_ns), true };
 
 	/* A recording that has missed some switch-ins may have missed this thread's. */
 	if (!scheduler->switching && tracker->nr_contradictions &&
 	    !state_awaits_wakeup(stretch.state))
+		stretch.state = STATE_UNKNOWN;
+	/* The kernel tells nothing of a thread from the moment that it leaves the cgroups. */
+	if (cgroups->nr && !cgroups_contain_process(cgroups, thread->tid))
 		stretch.state = STATE_UNKNOWN;
 	return stretch;
 }

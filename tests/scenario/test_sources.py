@@ -337,3 +337,13 @@ def test_perfs_recordings(sanitized):
     ("trace -e task-state//cpus=0/", "--filter '_cpu == 0'")])
 def test_mistakes(anyone, arguments, message):
     assert message in anyone.run(f"memprof {arguments} -- true", 2).err
+
+
+def test_a_thread_that_leaves_the_cgroup_is_not_taken_to_run_on(amd64):
+    result = amd64.run("""mkdir groups; mount -t cgroup2 none groups; mkdir groups/left
+        attach memprof task-state --cgroups /left --format json
+        hold sh -c 'echo 0 >groups/left/cgroup.procs; sleep 0.1; echo 0 >groups/cgroup.procs
+            echo ready; read _'
+        sleep 0.5; interrupt; release; wait; rmdir groups/left; umount groups""")
+    last = result.records()[-1]
+    assert last["state"] == "unknown" and last["duration_ns"] > 4e8
