@@ -10,13 +10,17 @@
 #include <memprof/error.h>
 
 #include "core/base/destination.h"
+#include "core/base/vec.h"
 #include "events/link.h"
 #include "events/link_address.h"
+#include "events/link_peer.h"
+#include "events/link_unix.h"
 
 enum {
 	RETRY_MS = 200,
 	FIRST_CONNECT_MS = 1000,
 	CONNECT_MS = 3000,
+	MAX_WAITING_PEERS = 64,
 	IDLE_SECONDS = 10, /* before TCP asks whether a silent peer lives, and between questions */
 };
 
@@ -26,12 +30,14 @@ struct link {
 	bool sending;
 	int epoll_fd, timer_fd;
 	u64 due_ns; /* of the next attempt, or of giving up on the present one */
-	struct addrinfo *addresses, *next_address;
+	struct addrinfo *addresses, *next_address; /* of TCP */
+	struct destination socket_file;		   /* of a Unix socket that listens */
 
-	int fd;	     /* what peers come from: a listener, a device, a file, or standard I/O */
-	int pending; /* a peer to be */
+	int fd;		  /* what peers come from: a listener, a device, a file, or standard I/O */
+	int pending;	  /* a peer to be */
+	int_vec accepted; /* peers that wait for their turn */
 	size_t nr_peers;
-	bool is_single, exhausted;
+	bool is_single, exhausted, has_noted_refusal;
 
 	int standard_flags; /* to restore, or -1 */
 	bool is_raw;
@@ -85,8 +91,17 @@ static int new_socket(const struct addrinfo *address)
 	return fd;
 }
 
+static const char *unix_path(const struct link *link)
+{
+	return link->address + (starts_with(link->address, UNIX_PREFIX) ? strlen(UNIX_PREFIX) : 0);
+}
+
 static int start_listening(struct link *link)
 {
+	if (!link->addresses) {
+		link->fd = link_unix_listen(&link->socket_file, unix_path(link), LINK_MAX_PEERS);
+		return MIN(link->fd, 0);
+	}
 	link->fd = new_socket(link->addresses);
 	if (link->fd < 0 || bind(link->fd, link->addresses->ai_addr, link->addresses->ai_addrlen) ||
 	    listen(link->fd, LINK_MAX_PEERS))
@@ -99,6 +114,15 @@ static void attempt_connection(struct link *link)
 {
 	const struct addrinfo *address = link->next_address ?: link->addresses;
 
+	if (!address) {
+		link->pending = link_unix_connect(unix_path(link));
+		if (link->pending == -EACCES && !link->has_noted_refusal) {
+			link->has_noted_refusal = true;
+			mp_note("cannot connect to %s, which belongs to another user; run both ends as one user",
+				link->address);
+		}
+		return;
+	}
 	link->next_address = address->ai_next;
 	link->pending = new_socket(address);
 	if (link->pending >= 0 && connect(link->pending, address->ai_addr, address->ai_addrlen) &&
@@ -109,12 +133,38 @@ static void attempt_connection(struct link *link)
 static bool is_connected(int fd)
 {
 	struct sockaddr_storage ours = {}, theirs = {};
-	socklen_t size = sizeof(ours);
 
 	/* On loopback, enough attempts end with a socket that has connected to itself. */
-	return !getpeername(fd, (struct sockaddr *)&theirs, &size) &&
-	       !getsockname(fd, (struct sockaddr *)&ours, &size) &&
-	       memcmp(&ours, &theirs, size) != 0;
+	return !getpeername(fd, (struct sockaddr *)&theirs, &(socklen_t){ sizeof(theirs) }) &&
+	       !getsockname(fd, (struct sockaddr *)&ours, &(socklen_t){ sizeof(ours) }) &&
+	       (ours.ss_family == AF_UNIX ||
+		memcmp(&ours, &theirs, sizeof(struct sockaddr_in6)) != 0);
+}
+
+/*
+ * Events hold a target's data, so other users of this machine get none, and may feed none to a
+ * listener. Of a peer on another machine nothing is known.
+ */
+static bool admits_peer(struct link *link, int fd)
+{
+	bool has_connected = link->kind == LINK_CONNECT;
+	uid_t user;
+
+	if (link_peer_is_remote(fd) || (has_connected && !link->sending))
+		return true;
+	user = link_peer_user(fd, has_connected);
+	if (user_is_trusted(user))
+		return true;
+	if (link->has_noted_refusal)
+		return false;
+	link->has_noted_refusal = true;
+	if (user == NO_USER)
+		mp_note("refused a peer of %s, which closed before its user could be told",
+			link->address);
+	else
+		mp_note("refused a peer of %s, which belongs to another user (uid %u); run both ends as one user",
+			link->address, user);
+	return false;
 }
 
 /* A host's addresses are each tried, since often only one of them has a listener. */
@@ -135,10 +185,12 @@ static void connect_first(struct link *link)
 static int open_path(struct link *link)
 {
 	guarded(destination_fini) struct destination to = { .folder = -1 };
-	int fd, flags = O_WRONLY | O_NONBLOCK | (link->kind == LINK_FILE ? O_CREAT | O_TRUNC : 0);
+	int fd, flags = O_WRONLY | O_NONBLOCK;
 
+	if (link->sending && link->kind == LINK_FILE)
+		return destination_create_recording(link->address, flags);
 	if (link->sending)
-		return destination_find(&to, link->address) ?: destination_open(&to, flags, 0600);
+		return destination_find(&to, link->address) ?: destination_open(&to, flags, 0);
 	fd = open(link->address, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	return fd < 0 ? mp_error(errno, "cannot open %s: %m", link->address) : fd;
 }
@@ -236,6 +288,7 @@ int link_open(const char *address, bool sending, struct link **out)
 			       .timer_fd = -1,
 			       .fd = -1,
 			       .pending = -1,
+			       .socket_file.folder = -1,
 			       .standard_flags = -1 };
 	err = link->address ? link_address_parse(address, sending, &link->addresses) : -ENOMEM;
 	if (err >= 0) {
@@ -256,6 +309,12 @@ void link_close(struct link *link)
 		tcsetattr(link->fd, TCSANOW, &link->cooked);
 	if (link->standard_flags >= 0)
 		fcntl(link->fd, F_SETFL, link->standard_flags);
+	if (link->fd >= 0 && link->socket_file.folder >= 0)
+		link_unix_remove(&link->socket_file);
+	destination_fini(&link->socket_file);
+	vec_for_each(fd, &link->accepted)
+		close_fd(fd);
+	ints_fini(&link->accepted);
 	close_fd(&link->fd);
 	close_fd(&link->pending);
 	close_fd(&link->timer_fd);
@@ -286,18 +345,39 @@ static size_t max_peers(const struct link *link)
 	return link->sending && link->kind == LINK_LISTEN ? LINK_MAX_PEERS : 1;
 }
 
-static int accept_peer(struct link *link)
+/* A peer's user can be told only while it is connected, so it is admitted before its turn. */
+void link_accept_peers(struct link *link)
 {
-	int fd = accept4(link->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	if (link->kind != LINK_LISTEN || now_ns() < link->due_ns)
+		return;
+	for (int tries = 0; tries < LINK_MAX_PEERS; tries++) {
+		bool is_full = link->accepted.nr == MAX_WAITING_PEERS;
+		int fd = is_full ? -1 : accept4(link->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-	/* Without a descriptor to spare, the listener would stay readable. */
-	if (fd < 0 && errno != EAGAIN) {
-		unwatch(link, link->fd);
-		wake_in(link, RETRY_MS);
-	} else if (link->due_ns) {
+		/* Without room or a descriptor to spare, the listener would stay readable. */
+		if (fd < 0 && (is_full || errno != EAGAIN)) {
+			unwatch(link, link->fd);
+			wake_in(link, RETRY_MS);
+			return;
+		}
+		if (fd < 0)
+			break;
+		if (!admits_peer(link, fd) || vec_push(&link->accepted, fd))
+			close(fd);
+	}
+	if (link->due_ns) {
 		watch(link, link->fd, EPOLLIN);
 		wake_in(link, -1);
 	}
+}
+
+static int take_accepted(struct link *link)
+{
+	int_vec *accepted = &link->accepted;
+	int fd = accepted->nr ? accepted->items[0] : -1;
+
+	if (accepted->nr)
+		memmove(accepted->items, accepted->items + 1, --accepted->nr * sizeof(fd));
 	return fd;
 }
 
@@ -312,7 +392,7 @@ static int take_pending(struct link *link)
 		return -1;
 	unwatch(link, fd);
 	link->pending = -1;
-	if (connecting && !is_connected(fd)) {
+	if (connecting && !(is_connected(fd) && admits_peer(link, fd))) {
 		close_fd(&fd);
 		wake_in(link, RETRY_MS);
 	}
@@ -325,10 +405,10 @@ static int find_peer(struct link *link)
 
 	if (link->pending >= 0)
 		return take_pending(link);
+	if (link->kind == LINK_LISTEN)
+		return take_accepted(link);
 	if (now_ns() < link->due_ns)
 		return -1;
-	if (link->kind == LINK_LISTEN)
-		return accept_peer(link);
 	if (link->kind == LINK_CONNECT) {
 		attempt_connection(link);
 	} else {
@@ -348,14 +428,24 @@ int link_take_peer(struct link *link)
 
 	if (link->exhausted)
 		return -ESHUTDOWN;
+	link_accept_peers(link);
 	fd = link->nr_peers < max_peers(link) ? find_peer(link) : -1;
 	if (fd < 0)
 		return -EAGAIN;
-	if (++link->nr_peers == max_peers(link) && link->kind == LINK_LISTEN)
-		unwatch(link, link->fd);
+	link->nr_peers++;
 	/* A file cannot be watched, and is always readable. */
-	wake_in(link, !link->sending && watch(link, fd, EPOLLIN) ? 0 : -1);
+	if (!link->sending && watch(link, fd, EPOLLIN))
+		wake_in(link, 0);
+	else if (link->kind != LINK_LISTEN)
+		wake_in(link, -1);
 	return fd;
+}
+
+void link_linger(const struct link *link, int fd, int patience_ms)
+{
+	if (link->kind == LINK_CONNECT && link->addresses && !link_peer_is_remote(fd) &&
+	    !shutdown(fd, SHUT_WR))
+		is_ready(fd, POLLIN, patience_ms);
 }
 
 void link_drop_peer(struct link *link, int fd)

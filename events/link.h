@@ -4,7 +4,9 @@
  *
  *   HOST:PORT  TCP, with IPv6 in brackets. 0.0.0.0, [::], * or no host listens; any other connects.
  *   PORT       loopback, where the sender listens and the receiver connects
- *   a path     a file, a FIFO, or a character device; a terminal is raw meanwhile
+ *   unix:PATH  a Unix socket, where the sender listens and the receiver connects
+ *   a path     a file, a FIFO, a socket to connect to, or a character device; a terminal is raw
+ *              meanwhile
  *   -          standard output or input
  *
  * Only opening and finishing may wait. Whatever connects or opens tries again until it has a peer.
@@ -30,6 +32,12 @@ int link_fd(const struct link *link);
  */
 int link_take_peer(struct link *link);
 void link_drop_peer(struct link *link, int fd);
+
+/* For a receiver that is busy with a peer: admits the next peers, who then wait for their turn. */
+void link_accept_peers(struct link *link);
+
+/* For a sender that has written all: gives a receiver on this machine the time to admit it. */
+void link_linger(const struct link *link, int fd, int patience_ms);
 
 /* Whether a peer that is dropped cannot be followed by another. */
 bool link_is_single(const struct link *link);

@@ -24,7 +24,9 @@ static int parse_path(const char *path, bool sending)
 		return LINK_DEVICE;
 	if (S_ISREG(status.st_mode))
 		return LINK_FILE;
-	return mp_usage_error("%s is not a file, a FIFO or a character device", path);
+	if (S_ISSOCK(status.st_mode))
+		return LINK_CONNECT;
+	return mp_usage_error("%s is not a file, a FIFO, a socket or a character device", path);
 }
 
 static bool is_wildcard(const struct sockaddr *address)
@@ -77,16 +79,25 @@ int link_address_resolve(const char *address, struct addrinfo **found)
 	return host ? resolve(host, colon + 1, found) : -ENOMEM;
 }
 
+bool link_address_is_path(const char *address)
+{
+	return !starts_with(address, UNIX_PREFIX) && !is_number(address) &&
+	       (!strchr(address, ':') || strchr(address, '/'));
+}
+
 int link_address_parse(const char *address, bool sending, struct addrinfo **found)
 {
 	const char *colon = strrchr(address, ':');
 	int err;
 
-	if (!*address)
-		return mp_usage_error("an address is missing; give [HOST:]PORT, a path, or -");
+	if (!*address || strcmp(address, UNIX_PREFIX) == 0)
+		return mp_usage_error(
+			"an address is missing; give [HOST:]PORT, unix:PATH, a path, or -");
 	if (strcmp(address, "-") == 0)
 		return LINK_STANDARD;
-	if (!is_number(address) && (!colon || strchr(address, '/')))
+	if (starts_with(address, UNIX_PREFIX))
+		return sending ? LINK_LISTEN : LINK_CONNECT;
+	if (link_address_is_path(address))
 		return parse_path(address, sending);
 	if (port_of(address) <= 0)
 		return mp_usage_error(

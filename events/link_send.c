@@ -235,8 +235,10 @@ int link_sender_work(struct link_sender *sender)
 		if (peer->failed)
 			remove_peer(sender, peer);
 	}
-	if (!err && sender->err)
-		return mp_error(-sender->err, "cannot write to %s: %m", sender->address);
+	if (err || !sender->err)
+		return err;
+	err = mp_error(-sender->err, "cannot write to %s: %m", sender->address);
+	sender->err = 0;
 	return err;
 }
 
@@ -273,8 +275,10 @@ int link_sender_finish(struct link_sender *sender, int patience_ms)
 {
 	int left = link_sender_drain(sender, patience_ms);
 
-	while (sender->nr_peers)
+	while (sender->nr_peers) {
+		link_linger(sender->link, sender->peers->fd, left ? 0 : patience_ms);
 		remove_peer(sender, sender->peers);
+	}
 	return MIN(left, 0);
 }
 

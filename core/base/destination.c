@@ -7,26 +7,17 @@
 #include <memprof/error.h>
 
 #include "core/base/destination.h"
+#include "core/base/untrusted.h"
+#include "core/base/users.h"
 
 enum {
 	MAX_LINKS = 40,
 	PROC_ROOT_INODE = 1,
 };
 
-static bool is_trusted(uid_t owner)
-{
-	const char *invoker = geteuid() == 0 ? getenv("SUDO_UID") : NULL;
-	struct stat root;
-
-	/* In a user namespace, the machine's root may go by another number. */
-	return owner == 0 || owner == geteuid() ||
-	       (invoker && owner == strtoul(invoker, NULL, 10)) ||
-	       (!stat("/", &root) && owner == root.st_uid);
-}
-
 static bool others_can_write(const struct stat *folder)
 {
-	return !is_trusted(folder->st_uid) || folder->st_mode & (S_IWGRP | S_IWOTH);
+	return !user_is_trusted(folder->st_uid) || folder->st_mode & (S_IWGRP | S_IWOTH);
 }
 
 static int failure(const struct destination *to, int errnum)
@@ -60,7 +51,7 @@ static int check(const struct destination *to, const struct stat *found, bool ma
 		kind = "FIFO";
 	else if (folder.st_mode & S_ISVTX && folder.st_uid != found->st_uid)
 		kind = "file";
-	if (!kind || is_trusted(found->st_uid))
+	if (!kind || user_is_trusted(found->st_uid))
 		return 0;
 	return mp_error(EACCES, "cannot write to '%s': '%s' is a %s of another user (uid %u); %s",
 			to->path, to->name, kind, found->st_uid,
@@ -101,6 +92,29 @@ static int follow_in_proc(struct destination *to, int *entry)
 	return *entry < 0 ? failure(to, -*entry) : 0;
 }
 
+/* Passes what memprof has just created in the folder of @to to the user who ran sudo, if it is
+ * theirs. */
+static void hand_over(const struct destination *to, int fd, bool is_private)
+{
+	struct stat folder;
+
+	if (is_private || (!fstat(to->folder, &folder) && folder.st_uid == sudo_user()))
+		give_to_sudo_user(fd);
+}
+
+static int make_folder(const struct destination *to)
+{
+	auto_close int made = -1;
+	struct stat status;
+
+	if (mkdirat(to->folder, to->name, 0777))
+		return errno == EEXIST ? 0 : failure(to, errno);
+	made = openat(to->folder, to->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (made >= 0 && !fstat(made, &status) && status.st_uid == geteuid())
+		hand_over(to, made, to->is_users);
+	return 0;
+}
+
 static int walk(struct destination *to, const char *path, bool makes_folders, int *nr_links);
 
 static int follow(struct destination *to, int link, int *nr_links)
@@ -134,12 +148,14 @@ static int step(struct destination *to, const char *name, size_t size, bool make
 		int *nr_links)
 {
 	auto_close int entry = -1;
+	int err;
 
 	if (size > NAME_MAX)
 		return failure(to, ENAMETOOLONG);
 	snprintf(to->name, sizeof(to->name), "%.*s", (int)size, name);
-	if (makes_folder && mkdirat(to->folder, to->name, 0777) && errno != EEXIST)
-		return failure(to, errno);
+	err = makes_folder ? make_folder(to) : 0;
+	if (err)
+		return err;
 	entry = open_entry(to, O_NOFOLLOW);
 	if (entry < 0)
 		return entry == -ENOENT ? 0 : failure(to, -entry);
@@ -166,14 +182,6 @@ static int walk(struct destination *to, const char *path, bool makes_folders, in
 	return err;
 }
 
-static int find(struct destination *to, const char *path, bool makes_folders)
-{
-	int nr_links = 0;
-
-	*to = (struct destination){ .path = path, .folder = AT_FDCWD };
-	return walk(to, path, makes_folders, &nr_links);
-}
-
 /* As a container is given a single file. No other user can mount it, and nobody can replace it. */
 static bool is_mounted_file(const struct destination *to)
 {
@@ -184,14 +192,32 @@ static bool is_mounted_file(const struct destination *to)
 	       status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
 }
 
+int destination_refuse_program(const char *path)
+{
+	auto_close int fd = starts_with(path, "/dev/fd/") || starts_with(path, "/dev/std") ?
+				    -1 :
+				    open_regular_file(path, 0);
+	char start[5] = "";
+
+	if (fd < 0 || read(fd, start, sizeof(start) - 1) < 0 ||
+	    !(starts_with(start, "\177ELF") || starts_with(start, "#!/") ||
+	      starts_with(start, "#! ")))
+		return 0;
+	return mp_usage_error(
+		"'%s' is a %s, and memprof will not overwrite it; choose another name", path,
+		*start == '#' ? "script" : "program");
+}
+
 int destination_find(struct destination *to, const char *path)
 {
-	int err = find(to, path, false);
+	int err;
 
+	*to = (struct destination){ .path = path, .folder = AT_FDCWD };
+	err = walk(to, path, false, &(int){ 0 });
 	if (err || !to->status.st_mode)
 		return err;
 	to->is_descriptor |= is_mounted_file(to);
-	return check(to, &to->status, false);
+	return check(to, &to->status, false) ?: destination_refuse_program(path);
 }
 
 void destination_fini(struct destination *to)
@@ -200,8 +226,9 @@ void destination_fini(struct destination *to)
 }
 
 /* The name may stand for something else by now, so what was opened is checked before it is cut. */
-static int accept_opened(const struct destination *to, int fd, int flags)
+static int accept_opened(const struct destination *to, int fd, int flags, mode_t mode)
 {
+	bool is_private = mode == PRIVATE_MODE;
 	struct stat opened;
 	int err;
 
@@ -209,11 +236,18 @@ static int accept_opened(const struct destination *to, int fd, int flags)
 		return failure(to, errno);
 	/* A file system may give a new file to another user, as NFS does with root's. */
 	err = flags & O_EXCL ? 0 : check(to, &opened, !(flags & O_NONBLOCK));
+	if (err || !S_ISREG(opened.st_mode))
+		return err;
+	if (flags & O_EXCL) {
+		hand_over(to, fd, is_private);
+		return 0;
+	}
+	/* A file system that has no modes refuses this, and nothing more can be done there. */
+	if (is_private && flags & O_TRUNC && !to->is_descriptor && !fchmod(fd, mode) &&
+	    !opened.st_uid)
+		give_to_sudo_user(fd);
 	/* Not an empty one: ext4 writes a file that was cut to the disk when it is closed. */
-	if (!err && flags & O_TRUNC && S_ISREG(opened.st_mode) && opened.st_size &&
-	    ftruncate(fd, 0))
-		return failure(to, errno);
-	return err;
+	return flags & O_TRUNC && opened.st_size && ftruncate(fd, 0) ? failure(to, errno) : 0;
 }
 
 static int open_flags(const struct destination *to, int flags)
@@ -254,7 +288,10 @@ int destination_open(const struct destination *to, int flags, mode_t mode)
 	fd = (flags & ~O_CREAT) == (O_WRONLY | O_TRUNC) ? share_own_descriptor(to) : -1;
 	if (fd >= 0)
 		return fd;
-	if (!to->status.st_mode && flags & O_CREAT)
+	/* With O_CREAT, fs.protected_regular keeps root from the sudo user's file in /tmp. */
+	if (to->status.st_mode)
+		flags &= ~O_CREAT;
+	else if (flags & O_CREAT)
 		flags |= O_EXCL;
 	fd = openat(to->folder, to->name, open_flags(to, flags), mode);
 	if (fd < 0 && errno == EEXIST) {
@@ -263,7 +300,7 @@ int destination_open(const struct destination *to, int flags, mode_t mode)
 	}
 	if (fd < 0)
 		return failure(to, errno);
-	err = accept_opened(to, fd, flags);
+	err = accept_opened(to, fd, flags, mode);
 	if (err)
 		close(fd);
 	return err ?: fd;
@@ -276,11 +313,48 @@ int destination_create(const char *path, int flags, mode_t mode)
 	return destination_find(&to, path) ?: destination_open(&to, flags | O_CREAT, mode);
 }
 
-int destination_make_folder(const char *path)
+static int keep_as_old(struct destination *to)
+{
+	auto_free char *old = NULL;
+
+	if (!S_ISREG(to->status.st_mode) || !to->status.st_size || to->is_descriptor)
+		return 0;
+	if (asprintf(&old, "%s" OLD_SUFFIX, to->name) < 0) {
+		old = NULL;
+		return -ENOMEM;
+	}
+	if (renameat(to->folder, to->name, to->folder, old))
+		return mp_error(
+			errno,
+			"cannot keep the earlier '%s' as '%s': %m; remove it, or choose another path",
+			to->path, old);
+	to->status.st_mode = 0;
+	return 0;
+}
+
+int destination_create_recording(const char *path, int flags)
 {
 	guarded(destination_fini) struct destination to;
+	int err = destination_find(&to, path) ?: keep_as_old(&to);
 
-	return find(&to, path, true) ?: descend(&to);
+	return err ?: destination_open(&to, flags | O_CREAT | O_TRUNC, PRIVATE_MODE);
+}
+
+static int make_folders(const char *path, bool is_users)
+{
+	guarded(destination_fini) struct destination to = { path, AT_FDCWD, .is_users = is_users };
+
+	return walk(&to, path, true, &(int){ 0 }) ?: descend(&to);
+}
+
+int destination_make_folder(const char *path)
+{
+	return make_folders(path, false);
+}
+
+int destination_make_users_folder(const char *path)
+{
+	return make_folders(path, true);
 }
 
 static void remove_tree(int parent, const char *name)

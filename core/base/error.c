@@ -64,7 +64,11 @@ void mp_note(const char *format, ...)
 
 const char *error_message(int err)
 {
-	return err == last.err ? last.message : strerror(-err);
+	if (err == last.err)
+		return last.message;
+	return err == -ENOMEM ?
+		       "memprof has run out of memory; raise its limit, such as 'ulimit -v', or measure less" :
+		       strerror(-err);
 }
 
 void error_clear(void)

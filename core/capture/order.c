@@ -47,6 +47,24 @@ void order_fini(struct order *order)
 	*order = (struct order){};
 }
 
+u64 order_discard(struct order *order)
+{
+	u64 nr_samples = 0;
+
+	for (struct order_lane *lane = order->lanes; lane < order->lanes + order->nr_used; lane++) {
+		for (; lane->next < lane->entries.nr; lane->next++)
+			nr_samples +=
+				lane->entries.items[lane->next].record->type == PERF_RECORD_SAMPLE;
+		vec_fini(&lane->entries);
+		lane->next = 0;
+	}
+	free_chunks(take(order->oldest));
+	free_chunks(take(order->spare));
+	order->newest = NULL;
+	order->waiting_bytes = 0;
+	return nr_samples;
+}
+
 static struct order_chunk *add_chunk(struct order *order)
 {
 	struct order_chunk *chunk = order->spare;

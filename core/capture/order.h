@@ -44,6 +44,9 @@ void *order_room(struct order *order, size_t size);
 int order_push(struct order *order, size_t lane, u64 time_ns,
 	       const struct perf_event_header *record, void *owner);
 
+/* Drops all records that wait, and frees their memory. Returns how many were samples. */
+u64 order_discard(struct order *order);
+
 /* The time of the record that is to be delivered next, or UINT64_MAX. */
 u64 order_next_ns(const struct order *order);
 

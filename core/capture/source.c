@@ -170,7 +170,7 @@ static int bind_all(struct sources *sources, int where, unsigned long flags)
 	int err = 0;
 
 	vec_for_each(source, &sources->list) {
-		bool is_outlet = is_bpf_output(&(*source)->attr) ||
+		bool is_outlet = is_bpf_output(&(*source)->attr) || (*source)->is_machine_wide ||
 				 (flags == PERF_FLAG_PID_CGROUP && (*source)->hears_others);
 
 		if (is_outlet && (*source)->bindings.nr)
@@ -242,7 +242,7 @@ int sources_attach(struct sources *sources, const struct target *target)
 	 */
 	vec_for_each(source, &sources->list) {
 		(*source)->attr.disabled = (*source)->attr.enable_on_exec =
-			program_awaits_exec(&target->program);
+			program_awaits_exec(&target->program) && !(*source)->is_machine_wide;
 	}
 	if (target_is_tasks(target)) {
 		if (!target->inherit && !perf_features()->inherit_thread &&
@@ -284,6 +284,17 @@ void source_keep_cpus(struct source *source, const int_vec *wanted)
 			source->cpus.items[kept++] = *cpu;
 	}
 	source->cpus.nr = kept;
+}
+
+bool source_widen(struct source *source)
+{
+	struct perf_event_attr dummy = perf_dummy_attr();
+
+	if (source->recorded || perf_probe(&dummy, -1, source->cpus.items[0]))
+		return false;
+	source->attr.inherit = source->attr.inherit_thread = 0;
+	source->is_machine_wide = source->hears_others = true;
+	return true;
 }
 
 int source_narrow_cpus(struct source *source, const char *list)

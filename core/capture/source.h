@@ -40,6 +40,7 @@ struct source {
 
 	/* What others do to the target, such as waking it, counts too. Its node picks that out. */
 	bool hears_others;
+	bool is_machine_wide; /* it is open for all processes, whatever the target is */
 
 	bool may_have_stack; /* its profiler has a use for one */
 	bool has_stack;
@@ -78,6 +79,9 @@ int sources_attach(struct sources *sources, const struct target *target);
 void sources_fini(struct sources *sources);
 
 void source_keep_cpus(struct source *source, const int_vec *wanted);
+
+/* Lets it hear all processes. Returns false if that is not allowed, or it is from a recording. */
+bool source_widen(struct source *source);
 
 /* For cpus=. */
 int source_narrow_cpus(struct source *source, const char *list);

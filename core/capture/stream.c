@@ -25,6 +25,7 @@ void stream_fini(struct stream *stream)
 	perf_restored_fini(&stream->restored);
 	vec_fini(&stream->watchers);
 	free(stream->nr_switches);
+	*stream = (struct stream){ stream->target };
 }
 
 /* In a live run, the kernel applies every other kind of target itself. */

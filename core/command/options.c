@@ -3,6 +3,7 @@
 
 #include "core/base/error.h"
 #include "core/base/suggest.h"
+#include "core/base/words.h"
 #include "core/command/options.h"
 #include "core/output/duration.h"
 
@@ -115,15 +116,39 @@ static int append(struct mp_strings *list, const char *text)
 	return 0;
 }
 
+/* A second value would silently replace the first. */
+static int note_given(struct command_line *line, const struct typed_option *typed, const char *text)
+{
+	vec_for_each(earlier, &line->given) {
+		if (earlier->value != typed->value)
+			continue;
+		if (text && earlier->text && typed->option->type != MP_OPTION_LIST &&
+		    strcmp(text, earlier->text) != 0)
+			return mp_usage_error(
+				"%s takes one value, and was given '%s' and '%s'; drop one",
+				typed->name, earlier->text, text);
+		if (earlier->option == typed->option)
+			return 0;
+	}
+	return vec_push(&line->given, (struct given_option){ typed->option, typed->value, text });
+}
+
+static int set_flag(struct command_line *line, const struct typed_option *typed)
+{
+	*(bool *)typed->value = true;
+	return note_given(line, typed, NULL);
+}
+
 /* @attached is a value within the option's own word. Without one, the next word is taken. */
-static int set_option(const struct typed_option *typed, const char *attached, char ***next)
+static int set_option(struct command_line *line, const struct typed_option *typed,
+		      const char *attached, char ***next)
 {
 	const char *text = attached;
+	int err;
 
-	if (typed->option->type == MP_OPTION_FLAG) {
-		*(bool *)typed->value = true;
-		return attached ? mp_usage_error("%s takes no value", typed->name) : 0;
-	}
+	if (typed->option->type == MP_OPTION_FLAG)
+		return attached ? mp_usage_error("%s takes no value", typed->name) :
+				  set_flag(line, typed);
 	if (!text && typed->option->type == MP_OPTION_OPTIONAL)
 		text = "";
 	if (!text && **next && !starts_with(**next, "--"))
@@ -131,6 +156,9 @@ static int set_option(const struct typed_option *typed, const char *attached, ch
 	if (!text)
 		return mp_usage_error("%s needs a value: %s %s", typed->name, typed->name,
 				      typed->option->argument);
+	err = note_given(line, typed, text);
+	if (err)
+		return err;
 
 	switch (typed->option->type) {
 	case MP_OPTION_UINT:
@@ -147,7 +175,7 @@ static int set_option(const struct typed_option *typed, const char *attached, ch
 	}
 }
 
-static int parse_long(const struct command_line *line, const char *word, char ***next)
+static int parse_long(struct command_line *line, const char *word, char ***next)
 {
 	const char *equals = strchrnul(word, '=');
 	struct typed_option typed;
@@ -155,10 +183,10 @@ static int parse_long(const struct command_line *line, const char *word, char **
 	snprintf(typed.name, sizeof(typed.name), "%.*s", (int)(equals - word), word);
 	if (!find_option(line, &typed))
 		return unknown_option(line, typed.name);
-	return set_option(&typed, *equals ? equals + 1 : NULL, next);
+	return set_option(line, &typed, *equals ? equals + 1 : NULL, next);
 }
 
-static int parse_letters(const struct command_line *line, const char *word, char ***next)
+static int parse_letters(struct command_line *line, const char *word, char ***next)
 {
 	struct typed_option typed;
 
@@ -172,8 +200,9 @@ static int parse_letters(const struct command_line *line, const char *word, char
 		if (!find_option(line, &typed))
 			return unknown_option(line, word);
 		if (typed.option->type != MP_OPTION_FLAG)
-			return set_option(&typed, letter[1] ? letter + 1 : NULL, next);
-		*(bool *)typed.value = true;
+			return set_option(line, &typed, letter[1] ? letter + 1 : NULL, next);
+		if (set_flag(line, &typed))
+			return -ENOMEM;
 	}
 	return 0;
 }
@@ -212,6 +241,7 @@ void options_fini(struct command_line *line)
 		}
 	}
 	free(line->operands.items);
+	vec_fini(&line->given);
 }
 
 bool option_is_given(const struct mp_option *option, const void *values)
@@ -230,6 +260,15 @@ bool option_is_given(const struct mp_option *option, const void *values)
 	default:
 		return *(const char *const *)value;
 	}
+}
+
+const struct mp_option *options_find_given(const struct command_line *line, const char *names)
+{
+	vec_for_each(given, &line->given) {
+		if (has_word(names, given->option->name))
+			return given->option;
+	}
+	return NULL;
 }
 
 const struct mp_option *options_find(const struct command_line *line, const char *word)

@@ -5,7 +5,7 @@
 
 #include <memprof/option.h>
 
-#include "core/base/util.h"
+#include "core/base/vec.h"
 
 /* A table, and the structure that its offsets refer to. */
 struct option_set {
@@ -13,11 +13,18 @@ struct option_set {
 	void *values;
 };
 
+struct given_option {
+	const struct mp_option *option;
+	const void *value;
+	const char *text; /* of the value, or NULL */
+};
+
 struct command_line {
 	const char *command; /* for messages */
 	struct option_set sets[2];
 
 	/* Results, which point into argv. */
+	VEC(struct given_option) given;
 	struct mp_strings operands;
 	char **program; /* what follows "--", or NULL */
 	bool wants_help;
@@ -31,6 +38,9 @@ void options_fini(struct command_line *line);
 
 /* Whether its member of @values is other than zero. */
 bool option_is_given(const struct mp_option *option, const void *values);
+
+/* The first option on the line whose long name is among @names, as "cpus order"; or NULL. */
+const struct mp_option *options_find_given(const struct command_line *line, const char *names);
 
 /* The option of --name, --name=value or -x; or NULL. */
 const struct mp_option *options_find(const struct command_line *line, const char *word);

@@ -15,7 +15,7 @@
 
 #include "core/base/util.h"
 
-#define HEAP_FILE_VERSION 1
+#define HEAP_FILE_VERSION 2
 
 enum heap_item_type {
 	HEAP_PROCESS, /* one program in one process: fork() and exec() each begin empty books */
@@ -25,6 +25,8 @@ enum heap_item_type {
 	HEAP_RSS,
 	HEAP_EXIT, /* what is live now has leaked */
 	HEAP_LOST,
+	HEAP_PEAK,   /* of the resident set, as the kernel kept it */
+	HEAP_FAILED, /* an allocation that found no memory */
 };
 
 enum heap_pool {
@@ -38,6 +40,7 @@ enum heap_rss_part {
 	HEAP_RSS_LIVE,	    /* of live blocks */
 	HEAP_RSS_KEPT,	    /* the allocator's, in no live block */
 	HEAP_RSS_ANONYMOUS, /* other anonymous memory */
+	HEAP_RSS_SHMEM,	    /* shared memory: tmpfs, memfds, and shared anonymous mappings */
 	HEAP_RSS_FILES,
 	HEAP_RSS_STACKS,
 	HEAP_RSS_PROFILER,  /* the interposer and its ring */
@@ -46,10 +49,22 @@ enum heap_rss_part {
 };
 
 enum heap_ending {
-	HEAP_EXITED, /* or was killed */
+	HEAP_EXITED, /* in version 1, or was killed */
 	HEAP_EXECUTED,
 	HEAP_DETACHED, /* it outlived the recording */
+	HEAP_KILLED,
+	HEAP_VANISHED, /* it exited or was killed, and the kernel did not say which */
 	NR_HEAP_ENDINGS,
+};
+
+struct heap_end {
+	enum heap_ending how;
+	u32 signal; /* of HEAP_KILLED */
+};
+
+struct heap_peak {
+	u64 bytes;
+	bool is_lower_bound; /* the last moments of the process were not seen */
 };
 
 struct heap_item {
@@ -68,15 +83,16 @@ struct heap_item {
 		} stack;
 		struct {
 			u64 address;
-			u64 size;  /* of HEAP_ALLOC */
-			u32 stack; /* of HEAP_ALLOC: its number */
+			u64 size;  /* of HEAP_ALLOC and HEAP_FAILED */
+			u32 stack; /* of the same two: its number */
 			u32 tid;
 			u8 pool; /* enum heap_pool */
 			/* No new allocation: what munmap() left of the mapping just freed. */
 			bool is_remainder;
 		} block;
 		u64 rss[NR_HEAP_RSS_PARTS]; /* MP_MISSING where not measured */
-		enum heap_ending ending;
+		struct heap_end end;
+		struct heap_peak peak;
 		u64 lost; /* events */
 	};
 };
@@ -93,6 +109,22 @@ static inline u64 heap_weighted_bytes(u64 size, u64 sample_bytes)
 	return sample_bytes && size / 64 < sample_bytes ?
 		       (u64)fmin(size * heap_weight(size, sample_bytes) + 0.5, 0x1p63) :
 		       size;
+}
+
+/* The size of the resident set that has these parts. */
+static inline u64 heap_rss_total(const u64 parts[NR_HEAP_RSS_PARTS])
+{
+	u64 total = 0;
+
+	for (int i = 0; i < HEAP_RSS_UNTOUCHED; i++)
+		total += parts[i] == MP_MISSING ? 0 : parts[i];
+	return total;
+}
+
+/* Whether a sample of the resident set is so near the peak that its parts explain the peak. */
+static inline bool heap_rss_is_near(u64 sample_bytes, u64 peak_bytes)
+{
+	return peak_bytes - MIN(sample_bytes, peak_bytes) <= MAX(peak_bytes / 32, 128 << 10);
 }
 
 struct heap_writer;

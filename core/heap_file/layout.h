@@ -22,6 +22,8 @@ enum heap_tag {
 	TAG_RSS,
 	TAG_EXIT,
 	TAG_LOST,
+	TAG_PEAK,
+	TAG_FAILED,
 	TAG_FREE = 0x10,  /* + the pool */
 	TAG_ALLOC = 0x20, /* + the pool, + TAG_REMAINDER */
 };

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <endian.h>
+#include <signal.h>
 #include <zstd.h>
 
 #include "core/base/buf.h"
@@ -12,6 +13,7 @@
 struct heap_reader {
 	char *path;
 	FILE *file;
+	u32 version;
 	ZSTD_DCtx *decompressor;
 	ZSTD_inBuffer in;
 	bool is_drained; /* nothing more will come from the file */
@@ -176,19 +178,40 @@ static void read_block(struct heap_reader *reader, u8 tag, struct heap_item *ite
 
 static void read_status(struct heap_reader *reader, u8 tag, struct heap_item *item)
 {
-	item->process = get_number(&reader->cursor);
-	if (tag == TAG_RSS) {
+	struct cursor *cursor = &reader->cursor;
+
+	item->process = get_number(cursor);
+	switch (tag) {
+	case TAG_RSS:
 		item->type = HEAP_RSS;
 		for (int i = 0; i < NR_HEAP_RSS_PARTS; i++)
-			item->rss[i] = get_number(&reader->cursor) - 1;
-	} else if (tag == TAG_EXIT) {
+			item->rss[i] = i == HEAP_RSS_SHMEM && reader->version < 2 ?
+					       MP_MISSING :
+					       get_number(cursor) - 1;
+		break;
+	case TAG_EXIT:
 		item->type = HEAP_EXIT;
-		item->ending = get_below(&reader->cursor, NR_HEAP_ENDINGS);
-	} else if (tag == TAG_LOST) {
+		item->end.how = get_below(cursor, NR_HEAP_ENDINGS);
+		if (item->end.how == HEAP_KILLED)
+			item->end.signal = get_below(cursor, NSIG);
+		break;
+	case TAG_LOST:
 		item->type = HEAP_LOST;
-		item->lost = get_number(&reader->cursor);
-	} else {
-		reader->cursor.overrun = true;
+		item->lost = get_number(cursor);
+		break;
+	case TAG_PEAK:
+		item->type = HEAP_PEAK;
+		item->peak.bytes = get_below(cursor, MP_MISSING);
+		item->peak.is_lower_bound = get_number(cursor);
+		break;
+	case TAG_FAILED:
+		item->type = HEAP_FAILED;
+		item->block.pool = get_below(cursor, NR_HEAP_POOLS);
+		item->block.size = get_number(cursor);
+		item->block.stack = get_below(cursor, reader->nr_stacks);
+		break;
+	default:
+		cursor->overrun = true;
 	}
 }
 
@@ -272,11 +295,12 @@ static int read_header(struct heap_reader *reader)
 	if (size < sizeof(header))
 		return 0;
 	memcpy(&version, header + HEAP_MAGIC_SIZE, sizeof(version));
-	if (le32toh(version) != HEAP_FILE_VERSION)
+	reader->version = le32toh(version);
+	if (!reader->version || reader->version > HEAP_FILE_VERSION)
 		return mp_error(
 			EINVAL,
-			"%s has format version %u, and this memprof reads version %d; use a newer one",
-			reader->path, le32toh(version), HEAP_FILE_VERSION);
+			"%s has format version %u, and this memprof reads versions 1 to %d; use a newer one",
+			reader->path, reader->version, HEAP_FILE_VERSION);
 	return 0;
 }
 

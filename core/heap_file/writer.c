@@ -161,16 +161,39 @@ static void put_process(struct heap_writer *writer, const struct heap_item *item
 	put_number(&writer->records, command);
 }
 
-static void put_status(struct heap_writer *writer, u8 tag, const struct heap_item *item)
+static void put_status(struct heap_writer *writer, const struct heap_item *item)
 {
-	put_head(writer, tag, item->time_ns);
-	put_number(&writer->records, item->process);
-	if (tag != TAG_RSS) {
-		put_number(&writer->records, tag == TAG_EXIT ? item->ending : item->lost);
-		return;
+	static const u8 tags[] = { [HEAP_RSS] = TAG_RSS,
+				   [HEAP_EXIT] = TAG_EXIT,
+				   [HEAP_LOST] = TAG_LOST,
+				   [HEAP_PEAK] = TAG_PEAK,
+				   [HEAP_FAILED] = TAG_FAILED };
+	struct buf *out = &writer->records;
+
+	put_head(writer, tags[item->type], item->time_ns);
+	put_number(out, item->process);
+	switch (item->type) {
+	case HEAP_RSS:
+		for (int i = 0; i < NR_HEAP_RSS_PARTS; i++)
+			put_number(out, item->rss[i] + 1); /* MP_MISSING becomes 0 */
+		break;
+	case HEAP_EXIT:
+		put_number(out, item->end.how);
+		if (item->end.how == HEAP_KILLED)
+			put_number(out, item->end.signal);
+		break;
+	case HEAP_PEAK:
+		put_number(out, item->peak.bytes);
+		put_number(out, item->peak.is_lower_bound);
+		break;
+	case HEAP_FAILED:
+		put_number(out, item->block.pool);
+		put_number(out, item->block.size);
+		put_number(out, item->block.stack);
+		break;
+	default:
+		put_number(out, item->lost);
 	}
-	for (int i = 0; i < NR_HEAP_RSS_PARTS; i++)
-		put_number(&writer->records, item->rss[i] + 1); /* MP_MISSING becomes 0 */
 }
 
 static int write_out(struct heap_writer *writer, const void *data, size_t size)
@@ -210,10 +233,8 @@ int heap_writer_put(struct heap_writer *writer, const struct heap_item *item)
 		put_stack(writer, &item->stack.frames);
 	else if (item->type == HEAP_PROCESS)
 		put_process(writer, item);
-	else if (item->type == HEAP_RSS)
-		put_status(writer, TAG_RSS, item);
 	else
-		put_status(writer, item->type == HEAP_EXIT ? TAG_EXIT : TAG_LOST, item);
+		put_status(writer, item);
 	return writer->records.size < BATCH_SIZE ? 0 : heap_writer_flush(writer);
 }
 
@@ -236,7 +257,7 @@ int heap_writer_open(const char *path, struct heap_writer **out)
 
 	if (!writer)
 		return -ENOMEM;
-	writer->fd = destination_create(path, O_WRONLY | O_TRUNC, 0666);
+	writer->fd = destination_create_recording(path, O_WRONLY);
 	if (writer->fd < 0)
 		return writer->fd;
 	writer->path = strdup(path);

@@ -32,6 +32,9 @@ int flame_open(struct flame *flame);
 /* Adds to the present slice. @root, a thread's name for example, may be NULL. */
 int flame_add(struct flame *flame, const char *root, const struct mp_frames *frames, u64 weight);
 
+/* Says that the present slice lacks @count events, each of which weighed 1 if @are_counted. */
+int flame_add_lost(struct flame *flame, u64 count, bool are_counted);
+
 /* One node of a call tree whose calls were counted. */
 struct flame_call {
 	struct mp_frame frame;

@@ -33,24 +33,32 @@ static bool ends_in_mid_line(int fd)
 
 int sink_open(struct sink *sink, const char *path, enum sink_mode mode)
 {
-	int flags = mode == SINK_APPEND ? O_RDWR | O_APPEND : O_WRONLY | O_TRUNC;
+	bool appends = mode == SINK_APPEND || mode == SINK_APPEND_RECORDING;
 
 	if (strcmp(path, "-") == 0)
 		return 0;
 	sink->path = strdup(path);
 	if (!sink->path)
 		return -ENOMEM;
-	sink->fd = destination_create(path, flags, 0666);
+	if (mode == SINK_RECORDING)
+		sink->fd = destination_create_recording(path, O_WRONLY);
+	else
+		sink->fd =
+			destination_create(path, appends ? O_RDWR | O_APPEND : O_WRONLY | O_TRUNC,
+					   mode >= SINK_PAGE ? PRIVATE_MODE : 0666);
 	if (sink->fd < 0)
 		return sink->fd;
 	examine(sink);
-	if (mode == SINK_APPEND && ends_in_mid_line(sink->fd))
+	if (appends && ends_in_mid_line(sink->fd))
 		buf_putc(&sink->buf, '\n');
 	return 0;
 }
 
-static int write_error(const struct sink *sink, int errnum)
+static int write_error(struct sink *sink, int errnum)
 {
+	if (sink->has_failed)
+		return 0;
+	sink->has_failed = true;
 	return mp_error(errnum, "cannot write to %s: %m%s", sink->path ?: "standard output",
 			errnum == ENOSPC ? "; free some room, or write elsewhere" : "");
 }
@@ -59,9 +67,14 @@ int sink_flush(struct sink *sink)
 {
 	int err = 0;
 
-	if (sink->buf.failed)
+	/* Some of what was appended is missing. Lines can go on after a gap, but other data cannot.
+	 */
+	if (sink->buf.failed) {
+		buf_fini(&sink->buf);
+		sink->has_failed |= !sink->has_lines;
 		return -ENOMEM;
-	if (sink->buf.size && !sink->reader_gone)
+	}
+	if (sink->buf.size && !sink->reader_gone && !sink->has_failed)
 		err = sink->spool ? spool_write(sink->spool, &sink->buf) :
 				    file_write_lines(sink->fd, sink->buf.data, sink->buf.size);
 	sink->buf.size = 0;
@@ -113,22 +126,27 @@ void sink_fini(struct sink *sink)
 	buf_fini(&sink->buf);
 }
 
-int sink_save(struct buf *text, const char *path_format, ...)
+int sink_save_as(struct buf *text, const char *path, enum sink_mode mode)
 {
 	guarded(sink_fini) struct sink sink;
-	auto_buf struct buf path = {};
-	va_list args;
 	int err;
 
 	sink_init(&sink);
-	va_start(args, path_format);
-	buf_vprintf(&path, path_format, args);
-	va_end(args);
-	buf_string(&path);
-	err = path.failed || text->failed ? -ENOMEM : sink_open(&sink, path.data, SINK_REPLACE);
+	err = text->failed ? -ENOMEM : sink_open(&sink, path, mode);
 	if (err)
 		return err;
 	sink.buf = *text;
 	*text = (struct buf){};
 	return sink_close(&sink);
+}
+
+int sink_save(struct buf *text, const char *path_format, ...)
+{
+	auto_buf struct buf path = {};
+	va_list args;
+
+	va_start(args, path_format);
+	buf_vprintf(&path, path_format, args);
+	va_end(args);
+	return path.failed ? -ENOMEM : sink_save_as(text, buf_string(&path), SINK_REPLACE);
 }

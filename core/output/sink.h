@@ -12,11 +12,17 @@ struct sink {
 	char *path;	     /* NULL for standard output */
 	bool is_file, is_terminal;
 	bool reader_gone; /* a pipe was closed, which is no error: all else is discarded */
+	bool has_failed;  /* the error was returned once, and all else is discarded */
+	bool has_lines;	  /* set by the owner, if each line can be read without the others */
 };
 
 enum sink_mode {
 	SINK_REPLACE,
 	SINK_APPEND, /* on a line of its own, even if the last writer was cut short */
+	/* These make a private file: see destination.h. */
+	SINK_PAGE,	/* replaces */
+	SINK_RECORDING, /* keeps an earlier one as PATH.old */
+	SINK_APPEND_RECORDING,
 };
 
 /* It writes to standard output until sink_open() gives it a file. */
@@ -45,7 +51,8 @@ int sink_close(struct sink *sink);
 /* Discards what has not been written. */
 void sink_fini(struct sink *sink);
 
-/* Replaces a file with @text, which it empties. */
+/* These replace a file with @text, which they empty. */
+int sink_save_as(struct buf *text, const char *path, enum sink_mode mode);
 int sink_save(struct buf *text, const char *path_format, ...) __attribute__((format(printf, 2, 3)));
 
 #endif

@@ -8,6 +8,7 @@ void writer_init(struct writer *writer)
 {
 	*writer = (struct writer){};
 	sink_init(&writer->sink);
+	writer->sink.has_lines = true;
 }
 
 void writer_fini(struct writer *writer)

@@ -242,7 +242,7 @@ static int drop_peer(struct pull *pull, int reason)
 		return reason;
 	if (reason && (reason != -ENODATA || link_is_single(pull->link))) {
 		mp_note("%s", error_message(reason));
-		pull->run->is_incomplete |= link_is_single(pull->link);
+		pull->run->ending.has_failed |= link_is_single(pull->link);
 	}
 	if (!reason && !is_complete && recording_fact(peer->recording, FACT_DELIVERED))
 		mp_note("the peer of pull=%s stopped before the end of its run", pull->address);
@@ -258,7 +258,9 @@ static int find_peer(struct pull *pull)
 	struct stat status;
 	int err;
 
-	if (!pull->present) {
+	if (pull->present) {
+		link_accept_peers(pull->link);
+	} else {
 		pull->fd = pull->has_ended ? -ESHUTDOWN : link_take_peer(pull->link);
 		pull->has_ended = pull->fd == -ESHUTDOWN;
 		if (pull->fd < 0)

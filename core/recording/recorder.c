@@ -84,7 +84,7 @@ int recorder_open(struct run *run)
 	recorder->has_rounds = !settings->overwrite;
 	sink_init(&recorder->sink);
 	if (strcmp(settings->record, "-") != 0)
-		err = sink_open(&recorder->sink, settings->record, SINK_REPLACE);
+		err = sink_open(&recorder->sink, settings->record, SINK_RECORDING);
 	if (!err && recorder->sink.is_terminal)
 		return mp_usage_error(
 			"a recording is not for a terminal; give --record a file or a pipe");

@@ -312,7 +312,7 @@ int replay_run(struct run *run)
 	err = err ?: timeline_finish(run, &player.feed);
 	if (err || !damage)
 		return err;
-	run->is_incomplete = true;
+	run->ending.has_failed = true;
 	mp_note("%s", reason ?: "the recording is damaged");
 	return 0;
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <sys/utsname.h>
 
+#include "core/base/words.h"
 #include "core/recording/replay.h"
 #include "core/run/graph.h"
 #include "core/run/input.h"
@@ -10,8 +11,9 @@
 struct graph {
 	struct flame *flame;
 	struct stack_set stacks;
-	bool is_weighted;
+	bool is_weighted, is_closed;
 	u64 slice_start_ns;
+	u64 lost_before; /* the present slice */
 };
 
 /* Weights can be summed only if all events have the same kind. */
@@ -70,9 +72,16 @@ static void put_target(struct buf *out, const struct target *target)
 	}
 }
 
+/* As the kernel's tracepoints and memprof's own records name such fields. */
+static bool is_of_bytes(const char *name)
+{
+	return ends_with(name, "bytes") || has_word("size len length bytes_req bytes_alloc", name);
+}
+
 int graph_new(struct mp_node *node)
 {
-	const struct mp_field *weight = common_weight(node);
+	const struct mp_field *field = common_weight(node);
+	const char *weight = node->graph_weight ?: field ? field->name : NULL;
 	struct flame_options options = { .path = node->settings.flame_graph,
 					 .quantity = "samples",
 					 .unit = "count",
@@ -88,12 +97,12 @@ int graph_new(struct mp_node *node)
 		return -ENOMEM;
 	node->graph->stacks.ignores_addresses = true;
 	node->graph->is_weighted = weight;
-	if (weight && ends_with(weight->name, "_ns")) {
+	if (weight && ends_with(weight, "_ns")) {
 		options.quantity = "time";
 		options.unit = "nanoseconds";
 	} else if (weight) {
-		options.quantity = weight->name;
-		options.unit = ends_with(weight->name, "bytes") ? "bytes" : "count";
+		options.quantity = weight;
+		options.unit = is_of_bytes(weight) ? "bytes" : "count";
 	}
 	put_title(&title, node);
 	options.title = buf_string(&title);
@@ -103,7 +112,7 @@ int graph_new(struct mp_node *node)
 	options.host = run->replay ? run->replay->recording->host : machine.nodename;
 	return flame_new(&options, &node->graph->flame) ?:
 		       overlaps_add(node->run, "--flame-graph", flame_path(node->graph->flame),
-				    true);
+				    FILE_WRITTEN);
 }
 
 void graph_free(struct graph *graph)
@@ -125,19 +134,25 @@ void mp_set_graph_title(struct mp_node *node, const char *title)
 	node->graph_title = title;
 }
 
+int graph_add(struct mp_node *node, const struct mp_record *record, u64 weight)
+{
+	struct kept_stack *kept;
+
+	if (!node->graph || !record->stack)
+		return 0;
+	kept = stack_set_add(&node->graph->stacks, record->stack, record->comm ?: "<...>");
+	if (!kept)
+		return -ENOMEM;
+	kept->weight += weight;
+	return 0;
+}
+
 int mp_add_to_graph(struct mp_node *node, const struct mp_record *record)
 {
 	const struct mp_field *weight = record->event->weight;
-	struct graph *graph = node->graph;
-	struct kept_stack *kept;
+	bool is_weighted = node->graph && node->graph->is_weighted && weight;
 
-	if (!graph || !record->stack)
-		return 0;
-	kept = stack_set_add(&graph->stacks, record->stack, record->comm ?: "<...>");
-	if (!kept)
-		return -ENOMEM;
-	kept->weight += graph->is_weighted && weight ? mp_field_integer(weight, record) : 1;
-	return 0;
+	return graph_add(node, record, is_weighted ? mp_field_integer(weight, record) : 1);
 }
 
 static int end_slice(struct mp_node *node, u64 end_ns)
@@ -152,6 +167,10 @@ static int end_slice(struct mp_node *node, u64 end_ns)
 		err = err ?: mp_stack_frames(node, &kept->stack, &frames);
 		err = err ?: flame_add(graph->flame, kept->label, &frames, kept->weight);
 	}
+	err = err   ?:
+		      flame_add_lost(graph->flame, node->lost - graph->lost_before,
+				     !graph->is_weighted);
+	graph->lost_before = node->lost;
 	stack_set_clear(&graph->stacks);
 	graph->slice_start_ns = end_ns;
 	return err ?: flame_end_slice(graph->flame, wall_time_ns(start_ns), wall_time_ns(end_ns));
@@ -167,9 +186,10 @@ int graph_close(struct mp_node *node, u64 end_ns)
 	struct graph *graph = node->graph;
 	int err = 0;
 
-	if (!graph)
+	if (!graph || graph->is_closed)
 		return 0;
-	if (graph->stacks.stacks.nr || !graph->slice_start_ns)
+	graph->is_closed = true;
+	if (graph->stacks.stacks.nr || !graph->slice_start_ns || node->lost > graph->lost_before)
 		err = end_slice(node, end_ns);
 	return err ?: flame_close(graph->flame);
 }

@@ -6,6 +6,8 @@
 #include "core/recording/pull.h"
 #include "core/recording/push.h"
 #include "core/recording/recorder.h"
+#include "core/run/graph.h"
+#include "core/run/loss.h"
 #include "core/run/signals.h"
 #include "core/run/timeline.h"
 
@@ -31,6 +33,9 @@
 #define MAX_BACKLOG_NS (500 * NS_PER_MS)
 #define MAX_BACKLOG_BYTES (256 << 20)
 
+/* A program that shuts down within this time after Ctrl-C needs no comment. */
+#define INTERRUPT_NOTE_NS (2 * NS_PER_SEC)
+
 /* Epoll keys from here on are indices of run->watches. */
 enum {
 	KEY_BATCH,
@@ -44,9 +49,9 @@ struct loop {
 	struct run *run;
 	int epoll_fd;
 	u64 slack_ns, deadline_ns;
-	u64 target_checked_ns, loss_counted_ns;
+	u64 target_checked_ns, loss_counted_ns, loss_written_ns;
 	u64 read_ns; /* the rings have been read up to it */
-	bool is_behind, loss_noted, stopped;
+	bool is_behind, loss_noted, interrupt_noted, stopped;
 };
 
 static int add_to_epoll(const struct loop *loop, int fd, u64 key)
@@ -108,6 +113,7 @@ static int start(struct loop *loop)
 	int err;
 
 	loop->deadline_ns = duration_ns ? start_ns + duration_ns : UINT64_MAX;
+	ending_begin(&run->ending, loop->deadline_ns);
 	if (run->ordered && run->pulls.nr)
 		loop->slack_ns = REMOTE_SLACK_NS;
 	else if (run->ordered && run->capture.rings.nr)
@@ -121,7 +127,10 @@ static int start(struct loop *loop)
 	err = err ?: sink_flush(&run->writer.sink);
 	err = err ?: recorder_flush(run->stream.recorder);
 	err = err ?: pushers_work(run);
-	return err || !run->target.program.pid ? err : program_release(&run->target.program);
+	if (err || !run->target.program.pid)
+		return err;
+	signals_leave_to_program(&run->target.program);
+	return program_release(&run->target.program);
 }
 
 /* One whose queue is full would wake the loop without end. */
@@ -243,7 +252,7 @@ static int dump_overwritten_rings(struct loop *loop)
 	return err;
 }
 
-static void watch_loss(struct loop *loop, u64 now)
+static int watch_loss(struct loop *loop, u64 now)
 {
 	struct run *run = loop->run;
 
@@ -254,6 +263,21 @@ static void watch_loss(struct loop *loop, u64 now)
 		mp_note("events are being lost; the count follows at the end");
 		loop->loss_noted = true;
 	}
+	if (now - MAX(loop->loss_written_ns, run->start_ns) < LOSS_POLL_NS)
+		return 0;
+	loop->loss_written_ns = now;
+	return loss_write(run, MAX(run->stream.order.delivered_ns, run->start_ns));
+}
+
+static void watch_interrupt(struct loop *loop, u64 now)
+{
+	u64 interrupt_ns = signals_interrupt_ns();
+
+	if (!interrupt_ns || loop->interrupt_noted || now < interrupt_ns + INTERRUPT_NOTE_NS)
+		return;
+	loop->interrupt_noted = true;
+	mp_note("%s is still running after Ctrl-C; press Ctrl-C again to end the measurement",
+		loop->run->target.program.name);
 }
 
 /*
@@ -272,32 +296,70 @@ static int run_batch(struct loop *loop, u64 now)
 		run->nr_dumps++;
 		err = dump_overwritten_rings(loop);
 	}
-	watch_loss(loop, now);
+	err = err ?: watch_loss(loop, now);
+	watch_interrupt(loop, now);
 	err = err ?: pushers_work(run);
 	err = err ?: recorder_flush(run->stream.recorder);
 	return err ?: sink_flush(&run->writer.sink);
 }
 
-static int finish(struct loop *loop)
+static int run_batches(struct loop *loop)
 {
 	struct run *run = loop->run;
-	u64 unused_ns;
-	int err;
+	int err = 0;
+
+	while (!err && !run->root->done && !run_has_no_reader(run)) {
+		u64 now;
+
+		err = wait_for_input(loop);
+		now = now_ns();
+		if (err || should_end(loop, now))
+			break;
+		err = run_batch(loop, now);
+	}
+	return err;
+}
+
+static void stop(struct loop *loop)
+{
+	struct run *run = loop->run;
 
 	capture_stop(&run->capture, NULL);
-	run->end_ns = unused_ns = now_ns();
+	run->end_ns = now_ns();
 	/* Exactly where a replay will end it. */
 	if (!timeline_reads_counters(run))
 		run->end_ns = MIN(run->end_ns, loop->deadline_ns);
 	/* What the kernel dropped after the last record that -N wanted is no loss. */
 	if (!run->root->done || run->stream.loss_reported)
 		count_lost(loop, run->end_ns);
-	err = capture_drain(&run->capture, &run->stream, NULL);
+	if (run_has_no_reader(run))
+		run->ending.why_terminated = "the pipe that memprof writes to was closed";
+	else if (run->root->done && run->root->settings.max_records && !run->ending.has_failed)
+		run->ending.why_terminated = "the count of -N was reached";
+}
+
+static int finish(struct loop *loop)
+{
+	struct run *run = loop->run;
+	u64 unused_ns = run->end_ns;
+	int err = capture_drain(&run->capture, &run->stream, NULL);
+
 	err = err ?: pulls_read(run, run->end_ns, &unused_ns);
 	err = err ?: dump_overwritten_rings(loop);
-	err = err ?: timeline_finish(run, &loop->feed);
-	recorder_note_time(run->stream.recorder, FACT_END, run->end_ns);
-	return err;
+	return err ?: timeline_finish(run, &loop->feed);
+}
+
+/* Gives up the records that are left, and writes what can be written of the results so far. */
+static void salvage(struct run *run)
+{
+	/* Each failure ends an interval, a node or an output, so a few rounds reach them all. */
+	size_t nr_rounds = 4 * run->nodes.nr + 4;
+
+	mp_add_lost(run->root, order_discard(&run->stream.order));
+	while (!run->root->finished && nr_rounds--)
+		ending_note_failure(&run->ending, timeline_finish(run, NULL));
+	vec_for_each(node, &run->nodes)
+		ending_note_failure(&run->ending, graph_close(*node, run->end_ns));
 }
 
 int loop_run(struct run *run)
@@ -308,14 +370,18 @@ int loop_run(struct run *run)
 
 	err = err ?: watch_inputs(&loop);
 	err = err ?: start(&loop);
-	while (!err && !run->root->done && !run_has_no_reader(run)) {
-		u64 now;
-
-		err = wait_for_input(&loop);
-		now = now_ns();
-		if (err || should_end(&loop, now))
-			break;
-		err = run_batch(&loop, now);
+	if (err)
+		return err;
+	err = run_batches(&loop);
+	ending_note_failure(&run->ending, err);
+	stop(&loop);
+	/* More records would only use up the memory that the results need. */
+	if (err != -ENOMEM) {
+		err = finish(&loop);
+		ending_note_failure(&run->ending, err);
 	}
-	return err ?: finish(&loop);
+	if (err)
+		salvage(run);
+	recorder_note_time(run->stream.recorder, FACT_END, run->end_ns);
+	return 0;
 }

@@ -23,6 +23,19 @@ int node_reject_operand(const struct mp_node *node, const char *word)
 			      word);
 }
 
+int node_refuse(const struct mp_node *node, const char *names, const char *reason)
+{
+	const struct mp_option *option = options_find_given(&node->line, names);
+
+	if (!option)
+		return 0;
+	if (option->letter)
+		return mp_usage_error("-%c (--%s) would have no effect, since %s; leave it out",
+				      option->letter, option->name, reason);
+	return mp_usage_error("--%s would have no effect, since %s; leave it out", option->name,
+			      reason);
+}
+
 static int check_operands(const struct mp_node *node)
 {
 	const struct mp_profiler *profiler = node->profiler;
@@ -285,6 +298,15 @@ int mp_emit(struct mp_node *node, const struct mp_record *record)
 	if (!err)
 		err = node->parent ? pass_upward(node, record) : write_record(node, record);
 	return err ?: 1;
+}
+
+int node_emit_row(struct mp_node *node, const struct mp_record *record)
+{
+	struct expr *filter = map_get(&node->filters, (uintptr_t)record->event);
+
+	if (!node->settings.max_records || node->emitted < node->settings.max_records)
+		return mp_emit(node, record);
+	return !filter || expr_matches(filter, record) ? EMISSION_PAST_LIMIT : EMISSION_FILTERED;
 }
 
 bool mp_prints_text(const struct mp_node *node)

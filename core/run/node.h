@@ -36,6 +36,7 @@ struct mp_node {
 	bool chooses_stacks; /* some of its inputs have the attribute "stack" */
 	struct graph *graph;
 	const char *graph_title;
+	const char *graph_weight; /* what it gives to graph_add(), if not its records' weight */
 
 	bool reads_no_counters; /* in this run, although its profiler has a measure() */
 	u64 interval_ns;
@@ -75,11 +76,24 @@ const struct target *node_target(const struct mp_node *node);
 /* mp_print() of a buffer. */
 int node_print(struct mp_node *node, const struct buf *text);
 
+enum emission {
+	EMISSION_FILTERED,
+	EMISSION_TAKEN,
+	EMISSION_PAST_LIMIT, /* of -N. It passes --filter, so it belongs in totals */
+};
+
+/* mp_emit() for a row that is also summed. Returns an enum emission, or an error. */
+int node_emit_row(struct mp_node *node, const struct mp_record *record);
+
 /* For a root with MP_OWN_TEXT: the usual line of a record, among its own text. */
 int node_write(struct mp_node *node, const struct mp_record *record);
 
 /* The usage error for a word on the command line that means nothing to the node. */
 int node_reject_operand(const struct mp_node *node, const char *word);
+
+/* A usage error if one of the options @names, as "cpus order", was given: @reason makes it useless.
+ */
+int node_refuse(const struct mp_node *node, const char *names, const char *reason);
 
 /* Runs a BPF program of the perf_event type on each occurrence of an event in the target. */
 int node_open_bpf_event(struct mp_node *node, const struct perf_event_attr *attr,

@@ -2,51 +2,77 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
+#include "core/base/destination.h"
+#include "core/base/file.h"
 #include "core/run/overlaps.h"
 #include "core/run/run.h"
+#include "events/link_address.h"
 
-static int add_use(file_use_vec *uses, const char *option, const char *path, bool writes)
+/* What may stand around a file's name in an argument, as in --in=a,b or sh -c 'sort <a'. */
+#define DELIMITERS " \t\n=,:;@<>|&()'\"`"
+
+static int add_file(file_use_vec *uses, const char *option, const char *path, bool writes)
 {
-	auto_free char *folder = path ? strdup(path) : NULL;
+	auto_free char *copy = strdup(path), *folder = strdup(path);
 	struct stat status = {};
-	bool exists;
+	bool exists = !stat(path, &status);
+	struct file_use *use;
 
-	if (!folder)
-		return 0;
-	if (strcmp(path, "-") == 0)
-		return writes ? 0 : add_use(uses, option, "/dev/stdin", false);
-	exists = !stat(path, &status);
+	if (!copy || !folder)
+		return -ENOMEM;
 	if (exists ? !S_ISREG(status.st_mode) : stat(dirname(folder), &status))
 		return 0;
-	return vec_push(uses,
-			(struct file_use){ option, path, writes, status.st_dev, status.st_ino,
-					   exists ? "" : (strrchr(path, '/') ?: path - 1) + 1 });
+	use = vec_add(uses);
+	if (!use)
+		return -ENOMEM;
+	*use = (struct file_use){ option, take(copy), writes, status.st_dev, status.st_ino, "" };
+	if (!exists)
+		use->name = strrchr(path, '/') ? strrchr(use->path, '/') + 1 : use->path;
+	return 0;
 }
 
-int overlaps_add(struct run *run, const char *option, const char *path, bool writes)
+int overlaps_add(struct run *run, const char *option, const char *path, enum file_role role)
 {
-	return add_use(&run->files, option, path, writes);
+	auto_free char *resolved = NULL;
+	auto_buf struct buf old = {};
+	struct stat status;
+	int err;
+
+	if (!path)
+		return 0;
+	if (strcmp(path, "-") == 0)
+		return role == FILE_READ ? add_file(&run->files, option, "/dev/stdin", false) : 0;
+	err = add_file(&run->files, option, path, role != FILE_READ);
+	if (err || role != FILE_RECORDED || lstat(path, &status))
+		return err;
+	resolved = S_ISLNK(status.st_mode) ? realpath(path, NULL) : NULL;
+	buf_printf(&old, "%s" OLD_SUFFIX, resolved ?: path);
+	return add_file(&run->files, option, buf_string(&old), true);
 }
 
-static const char *path_in(const char *address)
+void overlaps_fini(file_use_vec *uses)
 {
-	bool is_network = address && !strchr(address, '/') &&
-			  (strchr(address, ':') || !address[strspn(address, "0123456789")]);
-
-	return is_network ? NULL : address;
+	vec_for_each(use, uses)
+		free(use->path);
+	vec_fini(uses);
 }
 
-static int list_uses(file_use_vec *uses, const struct mp_node *node)
+static int add_common_options(const struct mp_node *node)
 {
 	const struct settings *settings = &node->settings;
-	int err = add_use(uses, "--input", settings->input, false);
+	struct run *run = node->run;
+	int err = overlaps_add(run, "--input", settings->input, FILE_READ);
 
-	err = err ?: add_use(uses, "-o", settings->output, true);
-	err = err ?: add_use(uses, "--stats", settings->stats, true);
-	err = err ?: add_use(uses, "--record", settings->record, true);
-	vec_for_each(attributes, &node->attributes) {
-		err = err ?: add_use(uses, "pull=", path_in((*attributes)->pull), false);
-		err = err ?: add_use(uses, "push=", path_in((*attributes)->push), true);
+	err = err ?: overlaps_add(run, "-o", settings->output, FILE_WRITTEN);
+	err = err ?: overlaps_add(run, "--stats", settings->stats, FILE_WRITTEN);
+	err = err ?: overlaps_add(run, "--record", settings->record, FILE_RECORDED);
+	vec_for_each(at, &node->attributes) {
+		const char *pull = (*at)->pull, *push = (*at)->push;
+
+		if (!err && pull && link_address_is_path(pull))
+			err = overlaps_add(run, "pull=", pull, FILE_READ);
+		if (!err && push && link_address_is_path(push))
+			err = overlaps_add(run, "push=", push, FILE_RECORDED);
 	}
 	return err;
 }
@@ -61,17 +87,93 @@ static bool collide(const struct file_use *a, const struct file_use *b)
 	       strcmp(a->name, b->name) == 0;
 }
 
-int overlaps_check(const struct run *run)
+/* @role completes "..., which is". An empty file has nothing to lose. */
+static int protect(const file_use_vec *uses, const char *path, const char *role)
 {
-	file_use_vec uses = {};
+	struct stat status;
+
+	if (stat(path, &status) || !status.st_size)
+		return 0;
+	vec_for_each(use, uses) {
+		if (use->writes && !*use->name && use->device == status.st_dev &&
+		    use->inode == status.st_ino)
+			return mp_usage_error(
+				"%s would overwrite %s, which is %s; choose another name",
+				use->option, use->path, role);
+	}
+	return 0;
+}
+
+/* @pid is the process that has the word on its command line, or 0 for PROGRAM. */
+static int protect_word(const file_use_vec *uses, const char *word, size_t size, int pid)
+{
+	auto_buf struct buf path = {};
+
+	if (pid)
+		buf_printf(&path, *word == '/' ? "/proc/%d/root" : "/proc/%d/cwd/", pid);
+	buf_put(&path, word, size);
+	return protect(uses, buf_string(&path), "on the program's command line");
+}
+
+/* The whole argument, or any word of it, may name a script or an input. */
+static int protect_argument(const file_use_vec *uses, const char *argument, int pid)
+{
+	int err = protect_word(uses, argument, strlen(argument), pid);
+
+	for (const char *at = argument; !err && *(at += strspn(at, DELIMITERS));
+	     at += strcspn(at, DELIMITERS))
+		err = protect_word(uses, at, strcspn(at, DELIMITERS), pid);
+	return err;
+}
+
+static int protect_program(const file_use_vec *uses, char **argv)
+{
+	auto_buf struct buf path = {};
+	int err = protect(uses, "/dev/stdin", "the program's standard input");
+
+	if (!err && !program_find(&path, *argv))
+		err = protect(uses, buf_string(&path), "the program");
+	while (!err && *++argv)
+		err = protect_argument(uses, *argv, 0);
+	return err;
+}
+
+static int protect_process(const file_use_vec *uses, int pid)
+{
+	auto_buf struct buf line = {};
+	int err = 0;
+
+	/* The shell that started memprof may have memprof's own options on its command line. */
+	if (pid == getppid() || file_read(&line, "/proc/%d/cmdline", pid))
+		return 0;
+	for (const char *at = buf_string(&line); !err && at < line.data + line.size;
+	     at += strlen(at) + 1)
+		err = protect_argument(uses, at, pid);
+	return err;
+}
+
+static int protect_target(const struct run *run)
+{
+	int err = 0;
+
+	if (run->root->line.program)
+		return protect_program(&run->files, run->root->line.program);
+	vec_for_each(task, &run->target.tasks) {
+		if (!err && !run->target.is_recorded)
+			err = protect_process(&run->files, task->id.pid);
+	}
+	return err;
+}
+
+int overlaps_check(struct run *run)
+{
+	const file_use_vec *uses = &run->files;
 	int err = 0;
 
 	vec_for_each(node, &run->nodes)
-		err = err ?: list_uses(&uses, *node);
-	vec_for_each(use, &run->files)
-		err = err ?: vec_push(&uses, *use);
-	vec_for_each(use, &uses) {
-		for (const struct file_use *earlier = uses.items; !err && earlier < use;
+		err = err ?: add_common_options(*node);
+	vec_for_each(use, uses) {
+		for (const struct file_use *earlier = uses->items; !err && earlier < use;
 		     earlier++) {
 			if (collide(earlier, use))
 				err = mp_usage_error(
@@ -79,6 +181,11 @@ int overlaps_check(const struct run *run)
 					earlier->option, use->option, use->path);
 		}
 	}
-	vec_fini(&uses);
+	err = err ?: protect_target(run);
+	/* Before any output is opened, so that a refusal leaves all as it was. */
+	vec_for_each(use, uses) {
+		if (!err && use->writes)
+			err = destination_refuse_program(use->path);
+	}
 	return err;
 }

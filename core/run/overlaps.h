@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Keeps the files of a run from destroying each other. */
+/* Keeps the outputs of a run from destroying each other, its inputs, or the files of its target. */
 #ifndef MEMPROF_CORE_RUN_OVERLAPS_H
 #define MEMPROF_CORE_RUN_OVERLAPS_H
 
@@ -7,8 +7,15 @@
 
 struct run;
 
+enum file_role {
+	FILE_READ,
+	FILE_WRITTEN,
+	FILE_RECORDED, /* written, and an earlier file of that name replaces PATH.old */
+};
+
 struct file_use {
-	const char *option, *path;
+	const char *option;
+	char *path;
 	bool writes;
 	/* The file, or for one that does not exist yet, its folder and its name. */
 	dev_t device;
@@ -18,10 +25,12 @@ struct file_use {
 
 typedef VEC(struct file_use) file_use_vec;
 
-/* For setup(): a file that no common option names. @path is borrowed, and may be NULL. */
-int overlaps_add(struct run *run, const char *option, const char *path, bool writes);
+/* For setup(): a file that no common option names. @path may be NULL. */
+int overlaps_add(struct run *run, const char *option, const char *path, enum file_role role);
 
 /* A usage error if a file that it writes is also read, or written by another option. */
-int overlaps_check(const struct run *run);
+int overlaps_check(struct run *run);
+
+void overlaps_fini(file_use_vec *uses);
 
 #endif

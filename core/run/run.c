@@ -3,6 +3,7 @@
 #include "core/command/explain.h"
 #include "core/run/graph.h"
 #include "core/run/loop.h"
+#include "core/run/loss.h"
 #include "core/capture/stacks.h"
 #include "core/run/overlaps.h"
 #include "core/recording/pull.h"
@@ -12,6 +13,7 @@
 #include "core/run/signals.h"
 #include "core/run/stats.h"
 #include "core/run/timeline.h"
+#include "core/run/unused.h"
 
 int run_init(struct run *run, const struct mp_profiler *profiler, char **argv)
 {
@@ -47,6 +49,7 @@ static int choose_input(struct run *run)
 	const struct settings *settings = &root->settings;
 	int err = target_init(&run->target, settings, root->line.program);
 
+	err = err ?: signals_prepare();
 	if (!err && settings->record && strcmp(settings->record, "-") == 0)
 		err = run_claim_stdout(run, "--record -");
 	return err || !settings->input ? err : replay_open(run);
@@ -71,6 +74,7 @@ static int set_up(struct run *run)
 	err = err ?: stacks_configure(run);
 	err = err ?: recorder_prepare(run);
 	err = err ?: timeline_check(run);
+	err = err ?: unused_options_check(run);
 	return err ?: overlaps_check(run);
 }
 
@@ -96,16 +100,27 @@ static int open_outputs(struct run *run, struct sink *stats)
 			    run->has_stacks || run->pulls.nr);
 }
 
-static int deliver_nothing(struct record_feed *feed, u64 horizon_ns)
-{
-	return 0;
-}
-
 static int offline_run(struct run *run)
 {
 	run->end_ns = now_ns();
-	return timeline_start(run, run->end_ns) ?:
-		       timeline_finish(run, &(struct record_feed){ deliver_nothing });
+	return timeline_start(run, run->end_ns) ?: timeline_finish(run, NULL);
+}
+
+/* One that cannot be written does not keep the others from it. */
+static void close_outputs(struct run *run, struct sink *stats)
+{
+	struct ending *ending = &run->ending;
+
+	ending_note_failure(ending, loss_write(run, run->end_ns));
+	ending_note_failure(ending, sink_settle(&run->writer.sink));
+	ending_note_failure(ending, recorder_close(run->stream.recorder));
+	ending_note_failure(ending, pushers_close(run));
+	stats_report_quality(run);
+	hotplug_report(&run->cpu_stays, &run->target);
+	if (run->root->settings.stats)
+		stats_put_json(&stats->buf, run);
+	ending_note_failure(ending, sink_close(stats));
+	ending_note_failure(ending, sink_close(&run->writer.sink));
 }
 
 static int measure(struct run *run)
@@ -130,16 +145,23 @@ static int measure(struct run *run)
 		target_note_if_empty(&run->target);
 	}
 	err = err ?: (is_live ? loop_run : run->replay ? replay_run : offline_run)(run);
-	err = err ?: sink_settle(&run->writer.sink);
-	err = err ?: recorder_close(run->stream.recorder);
-	err = err ?: pushers_close(run);
-	if (err)
-		return err;
-	stats_report_quality(run);
-	hotplug_report(&run->cpu_stays, &run->target);
-	if (run->root->settings.stats)
-		stats_put_json(&stats.buf, run);
-	return sink_close(&stats);
+	if (!err)
+		close_outputs(run, &stats);
+	return err;
+}
+
+/* Removes all that measures, and frees what it took. This may be repeated. */
+static void tear_down(struct run *run)
+{
+	capture_fini(&run->capture);
+	while (run->nodes.nr)
+		node_free(run->nodes.items[--run->nodes.nr]);
+	stack_set_clear(&run->kept_stacks);
+	recorder_free(take(run->stream.recorder));
+	stream_fini(&run->stream);
+	pushers_free(run);
+	pulls_free(run);
+	ending_fini(&run->ending);
 }
 
 int run_execute(struct run *run)
@@ -154,27 +176,25 @@ int run_execute(struct run *run)
 	if ((run->root->profiler->flags & MP_STANDALONE) || run->root->done)
 		return sink_close(&run->writer.sink);
 
-	err = measure(run) ?: sink_close(&run->writer.sink);
-	/* The program must not wait on our events, nor they run on while it ends. */
-	capture_stop(&run->capture, NULL);
-	return err ?: program_end(&run->target.program) ?: run->is_incomplete;
+	err = measure(run);
+	if (!program_is_released(&run->target.program))
+		return err ?: run->ending.has_failed;
+	ending_note_failure(&run->ending, err);
+	/* A program that goes on must not pay for a measurement that has ended. */
+	if (!program_has_exited(&run->target.program))
+		tear_down(run);
+	return ending_await_program(&run->ending, &run->target.program);
 }
 
 void run_fini(struct run *run)
 {
+	signals_leave_to_program(NULL);
 	target_fini(&run->target);
-	capture_fini(&run->capture);
-	while (run->nodes.nr)
-		node_free(run->nodes.items[--run->nodes.nr]);
+	tear_down(run);
 	vec_fini(&run->nodes);
 	vec_fini(&run->watches);
-	vec_fini(&run->files);
-	stack_set_clear(&run->kept_stacks);
+	overlaps_fini(&run->files);
 	vec_fini(&run->frames);
-	recorder_free(run->stream.recorder);
-	stream_fini(&run->stream);
-	pushers_free(run);
-	pulls_free(run);
 	replay_free(run->replay);
 	writer_fini(&run->writer);
 	catalog_free(run->catalog);

@@ -4,6 +4,7 @@
 #define MEMPROF_CORE_RUN_RUN_H
 
 #include "core/capture/capture.h"
+#include "core/run/ending.h"
 #include "core/run/node.h"
 #include "core/run/overlaps.h"
 #include "core/output/writer.h"
@@ -25,7 +26,6 @@ struct run {
 	file_use_vec files;
 	bool ordered, has_stacks;
 	bool is_offline;	 /* a node reads files by itself, in its finish() */
-	bool is_incomplete;	 /* its input was damaged, which has been said, and fails the run */
 	const char *loss_cause;	 /* in place of the remedy, if a node has rings of its own */
 	const char *stdout_user; /* the option that sends a stream there, or NULL */
 
@@ -37,6 +37,7 @@ struct run {
 	struct capture capture;
 	struct stream stream;
 	struct writer writer;
+	struct ending ending;
 
 	/* Behind <memprof/stack.h> */
 	struct stack_set kept_stacks;
@@ -46,8 +47,9 @@ struct run {
 	struct stack_entry lone_entry;
 
 	u64 start_ns, end_ns;
-	u64 nr_dumps;	/* that SIGUSR1 has asked for, for a node with rings of its own */
-	int effect_err; /* of an expression's system(), which has no way to return it */
+	u64 written_loss; /* the part of the root's loss that the results show */
+	u64 nr_dumps;	  /* that SIGUSR1 has asked for, for a node with rings of its own */
+	int effect_err;	  /* of an expression's system(), which has no way to return it */
 };
 
 /* Parses the root's options. run_fini() is due even if this fails. */

@@ -1,21 +1,41 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Signals, as requests that the loop takes up between batches. */
+/*
+ * Signals, as requests that the loop takes up between batches.
+ *
+ * SIGINT, SIGTERM and SIGHUP ask for the end of the run. One that comes a second or more after that
+ * request has its usual effect, in case the output is blocked.
+ *
+ * While a PROGRAM runs, a signal that reaches the program too, as Ctrl-C does, is left to the
+ * program. Only its repetition, a second or more later, asks for the end of the run.
+ */
 #ifndef MEMPROF_CORE_RUN_SIGNALS_H
 #define MEMPROF_CORE_RUN_SIGNALS_H
 
-#include <stdbool.h>
+#include "core/target/program.h"
 
-/*
- * SIGINT, SIGTERM and SIGHUP ask for the end of the run. One that comes a second or more after the
- * first has its usual effect, in case the output is blocked.
- */
+/* From now on, SIGUSR1, SIGUSR2 and a failed write do not kill memprof. Fork a PROGRAM first. */
+int signals_prepare(void);
+
+/* The same, and the signals that ask for the end of the run are caught. */
 int signals_catch(void);
+
+/* Leaves the signals of the process group to @program; with NULL, takes them back. */
+void signals_leave_to_program(const struct program *program);
+
+/* The results are written, so a signal that reaches the program never ends memprof. */
+void signals_await_program(void);
 
 /* Readable after any signal, until signals_acknowledge(). */
 int signals_fd(void);
 void signals_acknowledge(void);
 
 bool signals_want_stop(void);
+
+/* The signal that was sent to memprof and did not reach the program; or 0. */
+int signals_sent_to_memprof_alone(void);
+
+/* When Ctrl-C was first left to the program; or 0. */
+u64 signals_interrupt_ns(void);
 
 /* Whether SIGUSR1 has come since the last call. */
 bool signals_take_dump(void);

@@ -231,10 +231,17 @@ int timeline_advance(struct run *run, struct record_feed *feed, u64 horizon_ns)
 	return err ?: reap_nodes(run, horizon_ns);
 }
 
+static int deliver_nothing(struct record_feed *feed, u64 horizon_ns)
+{
+	return 0;
+}
+
 int timeline_finish(struct run *run, struct record_feed *feed)
 {
+	struct record_feed no_records = { deliver_nothing };
 	int err = 0;
 
+	feed = feed ?: &no_records;
 	end_at(run->root, run->end_ns);
 	/* An interval that was awaiting its records closes before the last one is measured. */
 	while (!err && !run->root->finished) {

@@ -29,7 +29,10 @@ int timeline_measure(struct run *run, u64 now);
 /* Delivers records and the ends of intervals as one sequence in time, and finishes nodes. */
 int timeline_advance(struct run *run, struct record_feed *feed, u64 horizon_ns);
 
-/* Delivers all that is left, and gives each node its last interval, up to run->end_ns. */
+/*
+ * Delivers all that is left, unless @feed is NULL, and gives each node its last interval, up to
+ * run->end_ns. After a failure it can be called again, and goes on with the next step.
+ */
 int timeline_finish(struct run *run, struct record_feed *feed);
 
 #endif

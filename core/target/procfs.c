@@ -72,17 +72,18 @@ int proc_parse_stat(struct proc_stat *stat, const char *text)
 		MAJFLT,
 		CMAJFLT,
 		THREADS = 20,
-		START = 22
+		START = 22,
+		EXIT_CODE = 52
 	};
 	/* The name may hold anything, parentheses and spaces too, but nothing after it does. */
 	const char *open = strchr(text, '('), *close = strrchr(text, ')');
-	u64 fields[START + 1];
+	u64 fields[EXIT_CODE + 1];
 	char *at;
 
 	if (!open || !close || close < open || strlen(close) < 4)
 		return -EBADMSG;
 	at = (char *)close + 3;
-	for (int i = PPID; i <= START; i++)
+	for (int i = PPID; i <= EXIT_CODE; i++)
 		fields[i] = strtoull(at, &at, 10);
 
 	*stat = (struct proc_stat){
@@ -91,6 +92,7 @@ int proc_parse_stat(struct proc_stat *stat, const char *text)
 		.nr_threads = (int)fields[THREADS],
 		.kernel_thread = fields[FLAGS] & PF_KTHREAD,
 		.start_ticks = fields[START],
+		.wait_status = (int)fields[EXIT_CODE],
 		.minor_faults = fields[MINFLT],
 		.major_faults = fields[MAJFLT],
 		.child_minor_faults = fields[CMINFLT],

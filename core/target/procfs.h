@@ -14,6 +14,7 @@ struct proc_stat {
 	bool kernel_thread;
 	u64 start_ticks; /* tells apart the users of one id */
 	u64 minor_faults, major_faults;
+	int wait_status; /* of a zombie; 0 too if the process may not be traced */
 	u64 child_minor_faults, child_major_faults; /* of the children that it has waited for */
 };
 

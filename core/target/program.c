@@ -1,18 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include <limits.h>
 #include <signal.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <memprof/error.h>
 
+#include "core/base/file.h"
+#include "core/target/procfs.h"
 #include "core/target/program.h"
 
 enum {
 	PATIENCE_MS = 2000,
-	POLL_MS = 5
+	POLL_MS = 5,
+	/* What the held child may touch on its way to the exec. */
+	EXEC_BYTES = 512 << 10,
 };
 
 /* What the held child is sent: a single byte to go, this word, or NAME=value. */
@@ -59,33 +64,33 @@ static int check_executable(const char *path)
 	return S_ISREG(status.st_mode) ? 0 : EACCES;
 }
 
-/* A wrong name is the likeliest failure, and should come before any output is opened. */
-static int check_name(const char *name)
+int program_find(struct buf *path, const char *name)
 {
-	const char *folders = getenv("PATH");
+	const char *folders = strchr(name, '/') ? "" : getenv("PATH") ?: "/bin:/usr/bin";
+	size_t start = path->size;
 
-	if (strchr(name, '/'))
-		return check_executable(name);
-	while (folders) {
-		int size = (int)strcspn(folders, ":");
-		char path[PATH_MAX];
+	for (;;) {
+		int errnum, size = (int)strcspn(folders, ":");
 
-		snprintf(path, sizeof(path), "%.*s%s%s", size, folders, size ? "/" : "", name);
-		if (!check_executable(path))
-			break;
+		path->size = start;
+		buf_printf(path, "%.*s%s%s", size, folders, size ? "/" : "", name);
+		errnum = check_executable(buf_string(path) + start);
+		if (!errnum || strchr(name, '/'))
+			return errnum;
 		if (!folders[size])
 			return ENOENT;
 		folders += size + 1;
 	}
-	return 0;
 }
 
 int program_fork(struct program *program, char **argv)
 {
 	/* If it were ignored, the kernel would discard the exit status. */
 	sighandler_t inherited = signal(SIGCHLD, SIG_DFL);
-	int ends[2], pid, errnum = check_name(argv[0]);
+	auto_buf struct buf path = {};
+	int ends[2], pid, errnum = program_find(&path, argv[0]);
 
+	/* A wrong name is the likeliest failure, and should come before any output is opened. */
 	if (errnum)
 		return exec_error(argv[0], errnum);
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
@@ -103,7 +108,7 @@ int program_fork(struct program *program, char **argv)
 		return mp_error(errnum, "cannot start %s: %m", argv[0]);
 	}
 	*program = (struct program){ .name = argv[0], .pid = pid, .channel = ends[0] };
-	return 0;
+	return witness_start(&program->witness, argv);
 }
 
 int program_exec_failure(const struct program *program)
@@ -116,10 +121,20 @@ int program_exec_failure(const struct program *program)
 	return errnum ? exec_error(program->name, errnum) : 0;
 }
 
+void program_note_inherited_peak(struct program *program)
+{
+	auto_buf struct buf status = {};
+
+	file_read(&status, "/proc/%d/status", program->pid);
+	program->inherited_peak_bytes = proc_value(&status, "VmHWM");
+}
+
 int program_release(struct program *program)
 {
 	int err;
 
+	if (!program->is_loaded)
+		program_note_inherited_peak(program);
 	if (program->is_loaded ? ptrace(PTRACE_DETACH, program->pid, 0, 0) < 0 :
 				 send(program->channel, "", 1, MSG_NOSIGNAL) < 0)
 		return exec_error(program->name, errno);
@@ -162,19 +177,30 @@ bool program_has_exited(const struct program *program)
 	return waitid(P_PID, program->pid, &info, WEXITED | WNOHANG | WNOWAIT) || info.si_pid;
 }
 
-static void terminate(const struct program *program)
+bool program_read_outcome(const struct program *program, struct program_outcome *outcome)
 {
-	kill(program->pid, SIGTERM);
-	kill(program->pid, SIGCONT);
-	for (int waited_ms = 0; !program_has_exited(program); waited_ms += POLL_MS) {
-		/* It may be saving its data, so it is never killed outright. */
-		if (waited_ms == PATIENCE_MS) {
-			mp_note("waiting for %s (%d) to end after SIGTERM", program->name,
-				program->pid);
-			return;
-		}
-		usleep(POLL_MS * 1000);
-	}
+	struct proc_stat stat;
+	struct rusage usage;
+	siginfo_t info = {};
+	u64 peak_bytes;
+
+	/* The C library's waitid() has no place for the usage. */
+	if (!program_is_released(program) ||
+	    syscall(SYS_waitid, P_PID, program->pid, &info, WEXITED | WNOHANG | WNOWAIT, &usage) ||
+	    !info.si_pid)
+		return false;
+	peak_bytes = usage.ru_maxrss * UINT64_C(1024);
+	*outcome = (struct program_outcome){
+		.wait_status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) :
+							    W_EXITCODE(0, info.si_status),
+		.peak_bytes =
+			peak_bytes - MIN(peak_bytes, EXEC_BYTES) > program->inherited_peak_bytes ?
+				peak_bytes :
+				MP_MISSING,
+		.has_waited_for_children =
+			proc_read_stat(&stat, program->pid, 0) || stat.child_minor_faults,
+	};
+	return true;
 }
 
 int exit_status_of(int wait_status)
@@ -190,22 +216,45 @@ static void note_if_killed(const struct program *program, int status)
 			strsignal(WTERMSIG(status)));
 }
 
+static int reap(struct program *program)
+{
+	int status = 0;
+
+	TEMP_FAILURE_RETRY(waitpid(program->pid, &status, 0));
+	program->pid = 0;
+	return status;
+}
+
 int program_end(struct program *program)
 {
-	bool has_run = program->channel < 0, interrupted;
-	int status = 0;
+	bool has_run = program->channel < 0;
+	int status;
 
 	if (!program->pid)
 		return 0;
-	interrupted = has_run && !program_has_exited(program);
-	if (program->is_loaded && program->channel >= 0)
+	if (program->is_loaded && !has_run)
 		kill(program->pid, SIGKILL);
 	close_fd(&program->channel);
-	if (interrupted)
-		terminate(program);
-	TEMP_FAILURE_RETRY(waitpid(program->pid, &status, 0));
-	program->pid = 0;
-	if (has_run && !interrupted)
+	status = reap(program);
+	if (has_run)
 		note_if_killed(program, status);
-	return interrupted ? 0 : exit_status_of(status);
+	return exit_status_of(status);
+}
+
+void program_terminate(struct program *program, const char *reason)
+{
+	kill(program->pid, SIGTERM);
+	kill(program->pid, SIGCONT);
+	mp_note("%s, so %s (pid %d) was terminated with SIGTERM", reason, program->name,
+		program->pid);
+	for (int waited_ms = 0; !program_has_exited(program); waited_ms += POLL_MS) {
+		/* It may be saving its data, so it is never killed outright. */
+		if (waited_ms == PATIENCE_MS) {
+			mp_note("waiting for %s (pid %d) to end after SIGTERM", program->name,
+				program->pid);
+			break;
+		}
+		usleep(POLL_MS * 1000);
+	}
+	reap(program);
 }

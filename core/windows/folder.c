@@ -43,6 +43,7 @@ static int add_run(struct folder *folder, const char *id)
 		.target_pid = MP_MISSING,
 		.sample_rate = MP_MISSING,
 		.lost = MP_MISSING,
+		.program_peak_bytes = MP_MISSING,
 	};
 
 	buf_printf(&label, number > 1 ? "%s#%zu" : "%s", folder->label, number);
@@ -105,7 +106,12 @@ static int take_metadata(void *context, const struct jsonl_line *line)
 		return err;
 	if (strcmp(type, "run_end") == 0) {
 		run->has_ended = true;
-		return jsonl_get_count(line, "lost", &run->lost);
+		run->has_asked_for_peak =
+			*run->target_program &&
+			json_object_object_get_ex(line->object, "program_peak_rss_bytes", NULL);
+		return jsonl_get_count(line, "lost", &run->lost) ?:
+			       jsonl_get_count(line, "program_peak_rss_bytes",
+					       &run->program_peak_bytes);
 	}
 	if (*type)
 		return 0;
@@ -166,8 +172,9 @@ static int take_row(void *context, const struct jsonl_line *line)
 	}
 	if (err)
 		return err;
+	row.has_exited = json_object_get_boolean(json_object_object_get(line->object, "exited"));
 	row.has_gone =
-		json_object_get_boolean(json_object_object_get(line->object, "exited")) &&
+		row.has_exited &&
 		json_object_get_boolean(json_object_object_get(line->object, "rss_approximate"));
 	if (row.window_id == MP_MISSING)
 		return place_error(

@@ -66,6 +66,7 @@ int run_keep_process(struct recorded_run *run, u64 pid)
 		if (row->pid == pid)
 			run->rows.items[kept++] = *row;
 	run->rows.nr = kept;
+	run->program_peak_bytes = MP_MISSING;
 	return run_index_windows(run);
 }
 
@@ -99,7 +100,7 @@ u64 run_window_value(const struct run_window *window, enum metric metric)
 
 u64 run_total(const struct recorded_run *run, enum metric metric)
 {
-	u64 total = MP_MISSING;
+	u64 total = metric == METRIC_RSS_PEAK_BYTES ? run->program_peak_bytes : MP_MISSING;
 
 	vec_for_each(window, &run->windows) {
 		u64 value = run_window_value(window, metric);

@@ -20,7 +20,8 @@ struct run_row {
 	u64 pid, tid;
 	const char *comm; /* "" if it has none; equal ones in a list have equal addresses */
 	u64 values[NR_METRICS];
-	size_t line;   /* of the file */
+	size_t line; /* of the file */
+	bool has_exited;
 	bool has_gone; /* its levels are as of its process's exit, within the window */
 };
 
@@ -43,6 +44,9 @@ struct recorded_run {
 	const char *backend;			     /* collection_backend, or "" */
 	double window_sec;			     /* or NAN */
 	u64 target_pid, sample_rate, lost;	     /* or MP_MISSING */
+	/* The kernel's peak RSS of the largest process of a launched program, or MP_MISSING. */
+	u64 program_peak_bytes;
+	bool has_asked_for_peak; /* if it is missing all the same, it is a megabyte or two */
 	bool has_metadata;
 	bool is_ours;	/* from memprof, whose metadata has a format_version */
 	bool has_ended; /* in good order */

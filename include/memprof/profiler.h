@@ -96,7 +96,8 @@ struct mp_profiler {
 	const struct mp_verb *verbs; /* up to one that has no name; or NULL */
 	/*
 	 * The long names of the common options that it has no use for, as "interval overwrite"; or
-	 * NULL. Help and completion leave them out; it is for setup() to refuse them with a reason.
+	 * NULL. Help and completion leave them out, and they are refused after setup(), which may
+	 * give a better reason first.
 	 */
 	const char *refuses;
 	void *reserved[8]; /* zeros, so that a later version can add members */

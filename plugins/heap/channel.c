@@ -174,10 +174,22 @@ static __attribute__((noinline)) bool await_tail(uint64_t wanted)
 	return session.state == SESSION_OPEN;
 }
 
+static __attribute__((noinline)) bool await_release(void)
+{
+	int saved_errno = errno;
+
+	while (ring->is_held && ring_bell())
+		futex(&ring->is_held, FUTEX_WAIT, 1, &(struct timespec){ 0, NAP_NS });
+	errno = saved_errno;
+	return session.state == SESSION_OPEN;
+}
+
 uint64_t channel_reserve(unsigned int count)
 {
 	uint64_t position, end;
 
+	if (unlikely(atomic_load_explicit(&ring->is_held, RELAXED)) && !await_release())
+		return NO_POSITION;
 	if (__libc_single_threaded) {
 		position = atomic_load_explicit(&ring->head, RELAXED);
 		atomic_store_explicit(&ring->head, position + count, RELAXED);

@@ -10,10 +10,15 @@ EXPORT void *malloc(size_t size)
 	return ALLOCATE(size, next.malloc(size));
 }
 
-/* If the product overflows, the call fails. */
+/* No allocator has SIZE_MAX bytes. */
+static inline size_t array_size(size_t count, size_t size)
+{
+	return __builtin_mul_overflow(count, size, &size) ? SIZE_MAX : size;
+}
+
 EXPORT void *calloc(size_t count, size_t size)
 {
-	return ALLOCATE(count * size, next.calloc(count, size));
+	return ALLOCATE(array_size(count, size), next.calloc(count, size));
 }
 
 EXPORT void *aligned_alloc(size_t alignment, size_t size)
@@ -40,10 +45,14 @@ EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 {
 	int errnum;
 
-	if (sampler_skips(size) || !enter())
-		return next.posix_memalign(block, alignment, size);
+	if (sampler_skips(size) || !enter()) {
+		errnum = next.posix_memalign(block, alignment, size);
+		if (unlikely(errnum == ENOMEM))
+			record_skipped_failure(size, CALLER);
+		return errnum;
+	}
 	errnum = next.posix_memalign(block, alignment, size);
-	leave_with_block(errnum ? NULL : *block, size, CALLER);
+	leave_with_block(errnum ? NULL : *block, errnum == EINVAL ? 0 : size, CALLER);
 	return errnum;
 }
 
@@ -54,7 +63,7 @@ EXPORT void *realloc(void *old, size_t size)
 	void *block;
 
 	if ((sampler_ignores(old) && sampler_skips(size)) || !enter())
-		return next.realloc(old, size);
+		return UNLESS_FAILED(size, next.realloc(old, size));
 	/* Another thread may be given the old block before this call returns. */
 	position = reserve_free(old);
 	block = next.realloc(old, size);
@@ -88,10 +97,7 @@ EXPORT void free(void *block)
 
 EXPORT void *reallocarray(void *old, size_t count, size_t size)
 {
-	if (!__builtin_mul_overflow(count, size, &size))
-		return realloc(old, size);
-	errno = ENOMEM;
-	return NULL;
+	return realloc(old, array_size(count, size));
 }
 
 void free_sized(void *block, size_t size)

@@ -6,9 +6,10 @@
 #include "plugins/heap/record.h"
 #include "plugins/heap/sampler.h"
 
-/* A macro, since the stack begins at the caller of the function that it stands in. */
-#define ALLOCATE(size, call)                                \
-	(likely(sampler_skips(size)) || !enter() ? (call) : \
+/* Macros, since the stack begins at the caller of the function that they stand in. */
+#define UNLESS_FAILED(size, call) ((call) ?: record_skipped_failure((size), CALLER))
+#define ALLOCATE(size, call)                                                   \
+	(likely(sampler_skips(size)) || !enter() ? UNLESS_FAILED(size, call) : \
 						   leave_with_block((call), (size), CALLER))
 
 void record_and_free(void *block);

@@ -32,6 +32,8 @@ EXPORT void *mmap(void *hint, size_t size, int protection, int flags, int fd, of
 	start = next.mmap(hint, size, protection, flags, fd, offset);
 	if (start != MAP_FAILED)
 		record_with_stack(SLOT_MAP, start, whole_pages(size), CALLER);
+	else if (errno == ENOMEM)
+		record_failure(SLOT_MAP_FAILED, size, CALLER);
 	leave();
 	return start;
 }
@@ -72,6 +74,8 @@ EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
 		     (uintptr_t)old, whole_pages(old_size), 0);
 	if (start != MAP_FAILED)
 		record_with_stack(SLOT_MAP, start, whole_pages(size), CALLER);
+	else if (errno == ENOMEM && flags & MREMAP_MAYMOVE) /* or it only had no room in place */
+		record_failure(SLOT_MAP_FAILED, size, CALLER);
 	leave();
 	return start;
 }

@@ -17,7 +17,7 @@
 
 /* "VERSION,NAME,SECRET,UID,SAMPLE_BYTES,FILTERS", in hexadecimal. The last has a fixed width. */
 #define HEAP_VARIABLE "MEMPROF_HEAP"
-#define HEAP_PROTOCOL_VERSION 2
+#define HEAP_PROTOCOL_VERSION 3
 #define HEAP_SOCKET_PREFIX "memprof-heap-" /* abstract, and followed by the bytes of NAME */
 
 #define HEAP_MAX_DEPTH 256
@@ -41,6 +41,8 @@ enum slot_type {
 	SLOT_FREE,
 	SLOT_MAP,
 	SLOT_UNMAP,
+	SLOT_ALLOC_FAILED,
+	SLOT_MAP_FAILED,
 	SLOT_STACK, /* defines the hash @stack: @size frames follow; @address says if it is cut */
 	SLOT_FRAMES,
 	/* The sender of these waits until they have been read. */
@@ -76,6 +78,9 @@ struct heap_ring {
 	_Atomic uint64_t head __attribute__((aligned(128)));
 	_Atomic uint64_t tail __attribute__((aligned(128)));
 	_Atomic uint32_t is_awaited; /* a futex; memprof clears it when it moves the tail */
+	/* A futex. While it is set, calls wait, so that memprof can look at a heap that is still.
+	 */
+	_Atomic uint32_t is_held;
 	/* One past a position that has been taken and not filled for too long. */
 	_Atomic uint64_t abandoned;
 	_Atomic uint64_t lost;

@@ -86,6 +86,25 @@ void record_with_stack(enum slot_type type, const void *address, size_t size,
 	channel_fill(channel_reserve(1), type, (uintptr_t)address, size, trace.hash);
 }
 
+__attribute__((noinline)) void record_failure(enum slot_type type, size_t size,
+					      const struct frame *caller)
+{
+	int saved_errno = errno;
+
+	if (size)
+		record_with_stack(type, NULL, size, caller);
+	errno = saved_errno;
+}
+
+void *record_skipped_failure(size_t size, const struct frame *caller)
+{
+	if (enter()) {
+		record_failure(SLOT_ALLOC_FAILED, size, caller);
+		leave();
+	}
+	return NULL;
+}
+
 void *leave_with_block(void *block, size_t size, const struct frame *caller)
 {
 	if ((!sample_bytes || sampler_chooses(size)) && block) {
@@ -94,6 +113,8 @@ void *leave_with_block(void *block, size_t size, const struct frame *caller)
 		else
 			channel_count_lost();
 	}
+	if (unlikely(!block))
+		record_failure(SLOT_ALLOC_FAILED, size, caller);
 	leave();
 	return block;
 }
@@ -161,4 +182,20 @@ static __attribute__((destructor)) void end(void)
 		channel_ask(SLOT_EXITING, 0, 0);
 		leave();
 	}
+}
+
+EXPORT void _exit(int status)
+{
+	if (unlikely(!next.is_found))
+		find_next();
+	/* A child of vfork() has the session of its parent, which goes on. */
+	if (session.state == SESSION_OPEN && (uint32_t)gettid() == thread.tid)
+		end();
+	next._exit(status);
+	__builtin_unreachable();
+}
+
+EXPORT void _Exit(int status)
+{
+	_exit(status);
 }

@@ -16,7 +16,8 @@
 	X(calloc)         \
 	X(realloc)        \
 	X(posix_memalign) \
-	X(aligned_alloc) X(memalign) X(valloc) X(pvalloc) X(mmap) X(munmap) X(mremap) X(syscall)
+	X(aligned_alloc)  \
+	X(memalign) X(valloc) X(pvalloc) X(mmap) X(munmap) X(mremap) X(syscall) X(_exit)
 
 /* The functions that the program would have called. */
 struct next {
@@ -61,8 +62,14 @@ static inline bool enter(void)
 void record_with_stack(enum slot_type type, const void *address, size_t size,
 		       const struct frame *caller);
 
-/* Records @block unless it is NULL, leaves, and returns it. */
+/* The same for a call that found no memory. It keeps the call's errno. */
+void record_failure(enum slot_type type, size_t size, const struct frame *caller);
+
+/* Records @block, or the failure to allocate it, leaves, and returns it. */
 void *leave_with_block(void *block, size_t size, const struct frame *caller);
+
+/* Outside enter(), for a call that the sampler skipped and that failed. Returns NULL. */
+void *record_skipped_failure(size_t size, const struct frame *caller);
 
 /* Before a block is given up: the position for its SLOT_FREE, or NO_POSITION if it needs none. */
 uint64_t reserve_free(const void *block);

@@ -156,6 +156,11 @@ static int choose_named(struct analysis *analysis)
 	bool has_any = false;
 	int err = 0;
 
+	/* A short program may have a peak for the whole run, and none in any window. */
+	vec_for_each(run, &analysis->runs) {
+		if (run->run->program_peak_bytes != MP_MISSING)
+			measured |= metric_bit(METRIC_RSS_PEAK_BYTES);
+	}
 	for (size_t i = 0; !err && i < options->nr_named; i++) {
 		has_any |= measured >> options->named[i] & 1;
 		err = choose(analysis, options->named[i]);

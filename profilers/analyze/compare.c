@@ -136,6 +136,15 @@ static void choose_basis(struct comparison *comparison, struct group *group, boo
 			"totals are compared as for one job, unless --compare-by rate is given");
 }
 
+static double unseen_bytes(const struct recorded_run *run)
+{
+	u64 peak = run_total(run, METRIC_RSS_PEAK_BYTES), seen = run_total(run, METRIC_RSS_BYTES);
+
+	return peak == MP_MISSING || seen == MP_MISSING || !*run->target_program ?
+		       0 :
+		       (double)(peak - MIN(peak, seen));
+}
+
 /* @values has room for the side's runs. */
 static void measure_side(struct change *change, const struct group *group, enum side side,
 			 double *values)
@@ -153,6 +162,9 @@ static void measure_side(struct change *change, const struct group *group, enum 
 		values[i] =
 			total == MP_MISSING || !(values[i] > 0) ? NAN : (double)total / values[i];
 		change->is_estimate |= members[i].run->estimated >> change->metric & 1;
+		change->gap = change->gap ?: comparison_find_gap(members[i].run, change->metric);
+		if (change->metric == METRIC_RSS_BYTES || change->metric == METRIC_RSS_ANON_BYTES)
+			change->unseen_bytes[side] += unseen_bytes(members[i].run) / (double)nr;
 	}
 	*(side == OLD ? &change->old : &change->new) = series_moments(values, nr);
 	change->basis = metric_is_level(change->metric) ? "peak" : by_rate ? "per_second" : "total";

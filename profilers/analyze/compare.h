@@ -26,6 +26,9 @@ struct change {
 	enum change_verdict verdict;
 	bool is_estimate; /* a counter ran only a part of the time */
 	bool is_new_program, is_gated, fails;
+	const char *gap; /* why the runs lack the data to judge it, and the remedy; or NULL */
+	/* Of a part of the RSS: how far the kernel's peak lay above every window, old and new. */
+	double unseen_bytes[2];
 	double seconds[2]; /* for a rate, the mean length of the old and of the new runs; else 1 */
 };
 
@@ -62,6 +65,8 @@ int comparison_save(const struct comparison *comparison, const char *folder);
 int comparison_gate(const struct comparison *comparison);
 
 /* What the parts of the comparison share. */
+/* Why a run's figure for the metric may be too low, and the remedy; or NULL. */
+const char *comparison_find_gap(const struct recorded_run *run, enum metric metric);
 double change_standard_error(const struct change *change);
 bool change_exceeds_limit(const struct comparison *comparison, const struct change *change);
 void comparison_apply_limit(struct comparison *comparison);

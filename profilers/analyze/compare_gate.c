@@ -1,11 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* --fail-above: a rise fails only if it is beyond both the limit and the noise. */
+/* --fail-above fails for a rise beyond both the limit and the noise, and for missing data. */
 #include <memprof/error.h>
 
 #include "profilers/analyze/compare.h"
 
 #define FALSE_ALARMS 0.025
 #define BYTES_PER_PAGE 4096
+/* The kernel's counters of resident pages are no more exact than this. */
+#define RSS_TOLERANCE_BYTES (1 << 20)
+
+static bool lacks_final_peak(const struct recorded_run *run)
+{
+	vec_for_each(row, &run->rows) {
+		if (row->has_exited && row->values[METRIC_RSS_PEAK_BYTES] == MP_MISSING)
+			return !run->has_asked_for_peak;
+	}
+	return false;
+}
+
+const char *comparison_find_gap(const struct recorded_run *run, enum metric metric)
+{
+	if (run->is_ours && !run->has_ended)
+		return "a run did not end in good order; record it again, or remove it";
+	if (!metric_is_level(metric) && run->lost && run->lost != MP_MISSING)
+		return "a run lost records; record it again with a larger -m, or as root";
+	if (metric == METRIC_RSS_PEAK_BYTES && lacks_final_peak(run))
+		return "a process exited before its last peak was read; record it again with '-- PROGRAM', or as root";
+	return NULL;
+}
 
 static double excess_of(const struct comparison *comparison, const struct change *change)
 {
@@ -53,6 +75,25 @@ static bool is_gated(const struct comparison *comparison, const struct change *c
 	       change->metric != METRIC_LBR_SAMPLES && change->metric != METRIC_LBR_ENTRIES;
 }
 
+/* The RSS is read when a window ends, and may have risen past the limit in between. */
+static bool may_hide_rise(const struct comparison *comparison, const struct change *change)
+{
+	double unseen = change->unseen_bytes[1] - change->unseen_bytes[0];
+
+	return comparison->metrics && unseen > RSS_TOLERANCE_BYTES &&
+	       !change_exceeds_limit(comparison, change) &&
+	       excess_of(comparison, change) + unseen > 0;
+}
+
+static const char *find_gap(const struct comparison *comparison, const struct change *change)
+{
+	if (change->verdict == CHANGE_NOT_MEASURED)
+		return "it was not measured in both sets; record both in the same way, or choose metrics with --metric";
+	if (!change->gap && may_hide_rise(comparison, change))
+		return "the new runs' peak came between the ends of two windows; gate rss_peak_bytes, or record with a shorter -i";
+	return change->gap;
+}
+
 void comparison_apply_limit(struct comparison *comparison)
 {
 	size_t nr_noisy = 0;
@@ -61,10 +102,11 @@ void comparison_apply_limit(struct comparison *comparison)
 		change->is_gated = is_gated(comparison, change);
 		nr_noisy += change->is_gated && change_standard_error(change) > 0;
 	}
-	vec_for_each(change, &comparison->changes)
-		change->fails = (change->is_gated && change->verdict == CHANGE_NOT_MEASURED) ||
-				(change_exceeds_limit(comparison, change) &&
-				 is_beyond_noise(comparison, change, nr_noisy));
+	vec_for_each(change, &comparison->changes) {
+		change->gap = change->is_gated ? find_gap(comparison, change) : NULL;
+		change->fails = change->gap || (change_exceeds_limit(comparison, change) &&
+						is_beyond_noise(comparison, change, nr_noisy));
+	}
 }
 
 static void put_name(struct buf *list, const struct change *change, size_t *nr)
@@ -83,16 +125,18 @@ int comparison_gate(const struct comparison *comparison)
 	auto_buf struct buf risen = {}, unmeasured = {}, doubtful = {};
 	size_t nr_gated = 0, nr_risen = 0, nr_unmeasured = 0, nr_doubtful = 0;
 	double limit = comparison->fail_above;
+	const char *gap = NULL;
 
 	if (isnan(limit))
 		return 0;
 	vec_for_each(change, &comparison->changes) {
 		nr_gated += change->is_gated;
-		if (change->fails && change->verdict == CHANGE_NOT_MEASURED)
+		gap = gap ?: change->gap;
+		if (change->gap && change->gap == gap)
 			put_name(&unmeasured, change, &nr_unmeasured);
-		else if (change->fails)
+		else if (change->fails && !change->gap)
 			put_name(&risen, change, &nr_risen);
-		else if (change_exceeds_limit(comparison, change))
+		else if (!change->fails && change_exceeds_limit(comparison, change))
 			put_name(&doubtful, change, &nr_doubtful);
 	}
 	if (nr_doubtful)
@@ -103,11 +147,9 @@ int comparison_gate(const struct comparison *comparison)
 				"--fail-above %g: %s rose by more than %g%% from '%s' to '%s'",
 				limit, buf_string(&risen), limit, comparison->old_name,
 				comparison->new_name);
-	if (nr_unmeasured)
-		return mp_error(
-			ENODATA,
-			"--fail-above cannot judge what was not measured in both sets: %s; record both in the same way, or choose metrics with --metric",
-			buf_string(&unmeasured));
+	if (gap)
+		return mp_error(ENODATA, "--fail-above cannot judge %s: %s",
+				buf_string(&unmeasured), gap);
 	if (!nr_gated)
 		return mp_error(
 			ENODATA,

@@ -60,7 +60,9 @@ static void put_change(struct buf *out, const struct change *change)
 	put_amount(out, change, change->new.mean);
 	buf_puts(out, ": ");
 	put_size(out, change);
-	buf_puts(out, change->fails ? ", above the limit\n" : "\n");
+	buf_puts(out, change->gap   ? ", from incomplete data\n" :
+		      change->fails ? ", above the limit\n" :
+				      "\n");
 }
 
 /* Between single runs, nearly every metric differs a little. */

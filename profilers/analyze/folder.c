@@ -115,7 +115,7 @@ static int mark(const struct analysis *analysis)
 int folder_prepare(const struct analysis *analysis)
 {
 	const char *output = analysis->options.output;
-	int err = *output ? destination_make_folder(output) : -ENOENT;
+	int err = *output ? destination_make_users_folder(output) : -ENOENT;
 	auto_buf struct buf old = {};
 	bool is_marked;
 

@@ -68,7 +68,7 @@ int report_write(const struct analysis *analysis)
 {
 	guarded(gallery_fini) struct gallery gallery = { analysis };
 	guarded(report_fini) struct report report = { analysis, &gallery };
-	auto_buf struct buf page = {};
+	auto_buf struct buf page = {}, path = {};
 	int err = gallery_draw(&gallery);
 
 	if (err)
@@ -79,7 +79,8 @@ int report_write(const struct analysis *analysis)
 	if (report.failed)
 		return -ENOMEM;
 	report_put_html(&page, &report);
-	err = sink_save(&page, "%s/report.html", analysis->options.output);
+	buf_printf(&path, "%s/report.html", analysis->options.output);
+	err = sink_save_as(&page, buf_string(&path), SINK_PAGE);
 	err = err ?: save_markdown(&report, ALL_TOPICS, "report.md");
 	err = err ?: save_markdown(&report, TOPIC_ATTRIBUTION, "attribution_report.md");
 	return err ?: save_markdown(&report, TOPIC_RELATIONS, "metric_relation_report.md");

@@ -28,6 +28,8 @@ void stop_at_hit(struct stopped_child *child, struct mp_node *node, const struct
 	}
 	if (program && pid != program && !proc_read_stat(&stat, pid, 0))
 		*child = (struct stopped_child){ pid, stat.start_ticks };
+	/* A stopped process cannot act on Ctrl-C, so memprof must. */
+	signals_leave_to_program(NULL);
 	mp_note("stopped process %d %s of thread %d; 'gdb -p %d' attaches, and 'kill -CONT %d' lets it go on%s",
 		pid, when, sample->tid, pid, pid, program ? "; Ctrl-C ends it" : "");
 }

@@ -16,7 +16,13 @@ int shared_memory_new(size_t size, int *fd, void **out)
 	if (*fd >= 0 && !ftruncate(*fd, (off_t)size) && !fcntl(*fd, F_ADD_SEALS, F_SEAL_SHRINK))
 		memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, *fd, 0);
 	if (memory == MAP_FAILED)
-		return mp_error(errno, "cannot share memory with the target: %m");
+		return mp_error(
+			errno,
+			"cannot share %zu KiB with a process of the target: %m; raise 'ulimit -%c', or use --sample, which needs less",
+			howmany(size, 1024),
+			errno == EFBIG	? 'f' :
+			errno == EMFILE ? 'n' :
+					  'v');
 	*out = memory;
 	return 0;
 }

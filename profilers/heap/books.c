@@ -14,6 +14,7 @@ void books_free(struct books *books)
 	tdestroy(books->mappings, free);
 	free(books->blocks.slots);
 	free(books->command);
+	close_fd(&books->pidfd);
 	free(books);
 }
 
@@ -196,6 +197,15 @@ int books_map(struct books *books, struct moment moment, struct call_site *site,
 	return books_unmap(books, moment, address, size) ?:
 		       add_mapping(books, (struct block){ address, size, books->time_ns, site },
 				   moment.tid, is_remainder);
+}
+
+int books_count_failure(struct books *books, struct moment moment, struct call_site *site, u64 size)
+{
+	advance(books, moment.time_ns);
+	books->nr_failures++;
+	site->failed.bytes = MAX(site->failed.bytes, size);
+	site->failed.count += ONE_BLOCK;
+	return journal_failure(books, site, size);
 }
 
 struct walk {

@@ -6,6 +6,7 @@
 #include "core/heap_file/heap_file.h"
 #include "core/symbols/stack.h"
 #include "profilers/heap/blocks.h"
+#include "profilers/heap/resident.h"
 
 /* Sampled blocks stand for fractions, which must add up to nothing when all are freed. */
 #define ONE_BLOCK 4096
@@ -20,6 +21,7 @@ struct call_site {
 	struct tally at_peak; /* valid only if the site has changed since its pool's peak */
 	u64 nr_peaks;	      /* its pool's, when it last changed */
 	struct tally at_from, at_to;
+	struct tally failed; /* its bytes are those of the largest request */
 	const struct mp_stack *stack;
 	const struct mp_stack *lasting_stack; /* for records that outlive the books, or NULL */
 	u32 saved_as;			      /* one past its number in the recording, or 0 */
@@ -31,16 +33,15 @@ struct pool {
 	u64 peak_ns, nr_peaks;
 };
 
-struct rss {
-	u64 time_ns; /* 0 if it was never measured */
-	u64 total;
-	u64 parts[NR_HEAP_RSS_PARTS];
-};
-
 struct books {
 	struct heap *heap;
 	u32 number;
-	int pid; /* 0 for the kernel */
+	int pid;	   /* 0 for the kernel */
+	int pidfd;	   /* or -1 */
+	struct feed *feed; /* with the interposer; else NULL */
+	ino_t executable;  /* its inode; or 0 */
+	bool has_called_exit;
+	struct heap_end end; /* how is ENDING_NONE until they are closed */
 	char comm[MP_COMM_SIZE];
 	char *command;
 	u64 sample_bytes;
@@ -48,14 +49,14 @@ struct books {
 	bool is_hidden;			/* it has a malloc() of its own */
 	u64 own_start, own_end;		/* of the interposer */
 	u64 start_ns, time_ns, mark_ns; /* the last is the next end of --growth's span */
-	u64 lost;
+	u64 lost, nr_failures;
 
 	struct pool pools[NR_HEAP_POOLS];
 	struct blocks blocks;
 	void *mappings; /* a tsearch() tree of struct block */
 	struct stack_set stacks;
 	VEC(struct call_site *) sites;
-	struct rss rss; /* the largest since the last report */
+	struct resident resident;
 };
 
 /* When, and by which thread. */
@@ -81,6 +82,9 @@ int books_map(struct books *books, struct moment moment, struct call_site *site,
 	      u64 size, bool is_remainder);
 /* A size of 0 is the whole mapping at @address. */
 int books_unmap(struct books *books, struct moment moment, u64 address, u64 size);
+
+int books_count_failure(struct books *books, struct moment moment, struct call_site *site,
+			u64 size);
 
 void books_for_each_mapping(const struct books *books,
 			    void (*visit)(void *context, const struct block *mapping),

@@ -38,7 +38,6 @@ void heap_feed_free(void *value)
 
 	if (feed->ring)
 		munmap(feed->ring, feed->size);
-	close_fd(&feed->pidfd);
 	address_space_clear(&feed->space);
 	map_fini(&feed->stacks, free);
 	free(feed);
@@ -142,6 +141,11 @@ static inline int take_slot(struct feed *feed, enum slot_type type, const struct
 			      -ENOMEM;
 	case SLOT_UNMAP:
 		return slot->size ? books_unmap(books, moment, slot->address, slot->size) : 0;
+	case SLOT_ALLOC_FAILED:
+	case SLOT_MAP_FAILED:
+		site = site_of(feed, slot->stack,
+			       type == SLOT_MAP_FAILED ? HEAP_MAPPINGS : HEAP_BLOCKS);
+		return site ? books_count_failure(books, moment, site, slot->size) : -ENOMEM;
 	case SLOT_STACK:
 		memcpy(&feed->defined, slot, sizeof(*slot));
 		feed->nr_frames = 0;
@@ -151,7 +155,8 @@ static inline int take_slot(struct feed *feed, enum slot_type type, const struct
 	case SLOT_CODE:
 		return learn_code(feed, slot);
 	case SLOT_EXITING:
-		return heap_measure_rss(books, moment.time_ns);
+		feed->is_exiting = books->has_called_exit = true;
+		return 0;
 	default:
 		return 0;
 	}
@@ -161,12 +166,14 @@ static void release_slots(struct feed *feed)
 {
 	struct heap_ring *ring = feed->ring;
 
+	if (feed->is_exiting)
+		return;
 	ring->tail = feed->tail;
 	if (atomic_exchange(&ring->is_awaited, 0))
 		futex(&ring->is_awaited, FUTEX_WAKE, INT_MAX, NULL);
 }
 
-int heap_feed_read(struct feed *feed, bool has_ended)
+static int take_slots(struct feed *feed, bool has_ended)
 {
 	struct heap_ring *ring = feed->ring;
 	u64 start = feed->tail, count = MIN(ring->head - start, feed->nr_slots);
@@ -189,12 +196,45 @@ int heap_feed_read(struct feed *feed, bool has_ended)
 		else
 			break;
 		/* A call that the end of its process interrupted has not happened. */
-		lost += type > SLOT_EXITING && !has_ended;
+		lost += err || (type > SLOT_EXITING && !has_ended);
 		if (++feed->tail % SLOTS_PER_RELEASE == 0)
 			release_slots(feed);
 	}
 	if (feed->tail != start)
 		release_slots(feed);
 	mp_add_lost(feed->books->heap->node, lost);
-	return err ?: heap_count_lost(feed->books, lost);
+	return heap_count_lost(feed->books, lost) ?: err;
+}
+
+int heap_feed_read(struct feed *feed, bool has_ended)
+{
+	int err = take_slots(feed, has_ended);
+
+	if (!feed->is_exiting)
+		return err;
+	if (!err && !has_ended)
+		err = resident_measure(feed->books);
+	feed->is_exiting = false;
+	release_slots(feed);
+	return err;
+}
+
+int heap_feed_catch_up(struct feed *feed)
+{
+	return take_slots(feed, false);
+}
+
+void heap_feed_hold(struct feed *feed, bool is_held)
+{
+	feed->ring->is_held = is_held;
+	if (!is_held)
+		futex(&feed->ring->is_held, FUTEX_WAKE, INT_MAX, NULL);
+}
+
+int heap_feed_give_up(struct feed *feed)
+{
+	u64 lost = MIN(feed->ring->head - feed->tail, feed->nr_slots);
+
+	mp_add_lost(feed->books->heap->node, lost);
+	return heap_count_lost(feed->books, lost);
 }

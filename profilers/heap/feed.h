@@ -12,7 +12,7 @@
 struct feed {
 	struct books *books;
 	struct ticks *ticks;
-	int pidfd;
+	bool is_exiting; /* a thread waits for the resident set to be measured */
 	struct heap_ring *ring;
 	size_t size;
 	u64 nr_slots, tail, lost;
@@ -31,6 +31,12 @@ struct feed {
 int heap_feed_open(struct feed *feed, u64 nr_slots, int *fd);
 /* Once the process has ended, the slots that it left unfilled are passed over. */
 int heap_feed_read(struct feed *feed, bool has_ended);
+/* The same for a process that lives, while its resident set is being measured. */
+int heap_feed_catch_up(struct feed *feed);
+/* Makes the calls of the process wait, or lets them go on. */
+void heap_feed_hold(struct feed *feed, bool is_held);
+/* After a failure: counts what has not been read as lost. */
+int heap_feed_give_up(struct feed *feed);
 void heap_feed_free(void *value);
 
 #endif

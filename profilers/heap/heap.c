@@ -16,6 +16,8 @@
  * time.
  */
 #define RSS_TIME_SHARE 40
+/* The peak of so many processes is read at each tick, in case one is killed. */
+#define MAX_POLLED_BOOKS 8
 #define DEFAULT_LIFETIME "1ms"
 #define MAX_SAMPLE_BYTES (1 << 30)
 
@@ -68,6 +70,35 @@ static int check_source(const struct heap *heap)
 	return 0;
 }
 
+/* Options that would be ignored, or would hide frees and so make blocks seem to leak. */
+static int check_common_options(const struct heap *heap)
+{
+	const struct mp_node *node = heap->node;
+	const struct target *target = node_target(node);
+	bool uses_interposer = target->program.pid && !heap->allocs.nr, needs_frees = heap->save;
+	int err = 0;
+
+	for (int report = 0; report < REPORT_ALLOCATIONS; report++)
+		needs_frees |= heap->wants[report];
+	if (heap->load)
+		err = node_refuse(node, "cpus cgroups comm inherit ptrace duration input record",
+				  "--load reads a whole recording");
+	if (!err && (heap->load || uses_interposer) && !node->parent)
+		err = node_refuse(node, "mmap-pages watermark", "this run has no perf rings");
+	if (!err && (heap->load || uses_interposer))
+		err = node_refuse(node, "no-user-callchain kernel-callchain",
+				  "these stacks have only user frames");
+	if (!err && node->run->root->settings.cpus && (uses_interposer || needs_frees))
+		err = mp_usage_error("heap must see the frees on every CPU; leave out -C");
+	if (!err && target_is_threads(target) && needs_frees && !heap->allocs.nr)
+		err = mp_usage_error(
+			"heap must see the frees of every thread; give -p in place of -t");
+	if (!err && node->run->root->settings.overwrite)
+		err = mp_usage_error(
+			"heap must see every allocation and free; leave out --overwrite");
+	return err;
+}
+
 static int choose_reports(struct heap *heap)
 {
 	struct mp_node *node = heap->node;
@@ -93,25 +124,41 @@ static int choose_reports(struct heap *heap)
 	}
 	if (has_graph && nr_by_site + heap->events != 1)
 		return mp_usage_error(
-			"--flame-graph draws one report; choose one of --peak, --leaks, --growth, --churn and --allocations");
-	node->run->has_stacks |= nr_by_site || mp_wants_stacks(node);
+			"--flame-graph draws one report; choose one of --peak, --leaks, --growth, --churn, --allocations and --failures");
+	if (!err && wants[REPORT_RSS])
+		err = mp_declare(node, &rss_sample_event);
+	/* Their fields would not suit a filter or a flame graph of another report. */
+	heap->reports_failures = memchr(wants, true, sizeof(heap->wants)) && !node->parent &&
+				 !node->settings.filter && !has_graph;
+	if (!err && heap->reports_failures)
+		err = mp_declare(node, &report_events[REPORT_FAILURES]);
+	node->run->has_stacks |= nr_by_site || heap->reports_failures || mp_wants_stacks(node);
 	return err || !heap->events ? err : mp_declare(node, &block_event);
 }
 
-static int measure_all_rss(struct heap *heap, u64 now)
+static int measure_all_rss(struct heap *heap)
 {
 	u64 cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	struct books *books;
 	int err = 0;
 
-	/* The kernel's records are behind the present. */
-	if (heap->probes)
-		now = MAX(heap->node->run->stream.order.delivered_ns, now - FLUSH_NS);
 	map_for_each(books, &heap->books)
-		err = err ?: heap_measure_rss(books, now);
+		err = err ?: resident_measure(books);
 	cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 	heap->rss_due_ns = now_ns() + MAX(MIN_RSS_PERIOD_NS, cpu_ns * RSS_TIME_SHARE);
 	return err;
+}
+
+/* With more processes, each has its turn less often. */
+static void poll_peaks(struct heap *heap)
+{
+	u64 period = howmany(heap->books.nr, MAX_POLLED_BOOKS), turn = heap->nr_ticks++;
+	struct books *books;
+
+	map_for_each(books, &heap->books) {
+		if (turn++ % period == 0)
+			resident_poll(books);
+	}
 }
 
 static int tick(struct mp_node *node)
@@ -124,8 +171,9 @@ static int tick(struct mp_node *node)
 		return err;
 	if (heap->preload)
 		preload_check_program(heap->preload);
+	poll_peaks(heap);
 	if (!err && now >= heap->rss_due_ns)
-		err = measure_all_rss(heap, now);
+		err = measure_all_rss(heap);
 	if (!err && now >= heap->flush_due_ns) {
 		heap->flush_due_ns = now + FLUSH_NS;
 		err = journal_flush(heap);
@@ -155,9 +203,10 @@ static int heap_setup(struct mp_node *node)
 	if (!err && heap->sample)
 		err = parse_sample(heap);
 	err = err ?: check_source(heap);
-	err = err ?: overlaps_add(node->run, "--load", heap->load, false);
-	err = err ?: overlaps_add(node->run, "--save", heap->save, true);
+	err = err ?: overlaps_add(node->run, "--load", heap->load, FILE_READ);
+	err = err ?: overlaps_add(node->run, "--save", heap->save, FILE_RECORDED);
 	err = err ?: choose_reports(heap);
+	err = err ?: check_common_options(heap);
 	if (err || heap->load)
 		return err;
 	err = heap->allocs.nr || !node_target(node)->program.pid ? heap_probes_open(heap) :
@@ -198,9 +247,10 @@ static int heap_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
 		return 0;
 	map_for_each(books, &heap->books) {
 		books_advance(books, end_ns);
-		books->rss = (struct rss){};
-		err = err ?: heap_measure_rss(books, end_ns);
-		err = err ?: report_books(books, ENDING_NONE);
+		resident_poll(books);
+		resident_restart(&books->resident);
+		err = err ?: resident_measure(books);
+		err = err ?: report_books(books);
 		vec_for_each(site, &books->sites)
 			(*site)->at_from = (*site)->live;
 	}
@@ -210,16 +260,22 @@ static int heap_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
 static int heap_finish(struct mp_node *node)
 {
 	struct heap *heap = mp_state(node);
-	int err;
+	struct ending *ending = &node->run->ending;
 
 	heap->journal.is_queued = false;
-	err = heap->preload ? preload_finish(heap->preload) : measure_all_rss(heap, now_ns());
-	err = err ?: heap_end_all_books(heap, node->interval_start_ns, HEAP_DETACHED);
-	if (!err && heap->allocs.nr && !heap->nr_allocating)
+	if (heap->preload)
+		preload_finish(heap->preload);
+	else
+		ending_note_failure(ending, measure_all_rss(heap));
+	ending_note_failure(ending,
+			    heap_end_all_books(heap, node->interval_start_ns, HEAP_DETACHED));
+	if (!ending->has_failed && heap->allocs.nr && !heap->nr_allocating)
 		mp_note("no --alloc event gave a block");
-	if (!err)
-		journal_finish(heap);
-	return err ?: heap_reports_print(heap);
+	if (heap->nr_unreported_failures && !node->parent)
+		mp_note("%" PRIu64 " allocation%s failed; --failures shows where",
+			heap->nr_unreported_failures, plural(heap->nr_unreported_failures));
+	journal_finish(heap);
+	return heap_reports_print(heap);
 }
 
 static void release_books(void *books)
@@ -249,19 +305,23 @@ static void heap_destroy(struct mp_node *node)
 #define MAX_SPAN_NS (NS_PER_SEC * 1000000000)
 
 static const struct mp_option heap_options[] = {
-	REPORT("summary", REPORT_SUMMARY, "Each process's allocations, peak and live bytes"),
-	REPORT("rss", REPORT_RSS, "What its resident set consists of"),
-	REPORT("peak", REPORT_PEAK, "The call sites of what was live at its peak"),
-	REPORT("leaks", REPORT_LEAKS, "Those of what is still live when it ends"),
-	REPORT("growth", REPORT_GROWTH, "Those that grew; needs -i, or --from or --to"),
+	REPORT("summary", REPORT_SUMMARY, "Show each process's allocations, peak and live bytes"),
+	REPORT("rss", REPORT_RSS, "Show what the resident set consists of"),
+	REPORT("peak", REPORT_PEAK,
+	       "Show where the memory that was live at the peak was allocated"),
+	REPORT("leaks", REPORT_LEAKS, "Show where memory that was never freed was allocated"),
+	REPORT("growth", REPORT_GROWTH,
+	       "Show the call sites that grew; needs -i, or --from or --to"),
 	{ "from", 0, MP_OPTION_SECONDS, AT(from_ns), "SECONDS",
 	  "The first moment of --growth (default: the start)", 0, MAX_SPAN_NS },
-	{ "to", 0, MP_OPTION_SECONDS, AT(to_ns), "SECONDS", "The second (default: the end)", 0,
-	  MAX_SPAN_NS },
-	REPORT("churn", REPORT_CHURN, "Those of short-lived blocks"),
+	{ "to", 0, MP_OPTION_SECONDS, AT(to_ns), "SECONDS",
+	  "The second moment of --growth (default: the end)", 0, MAX_SPAN_NS },
+	REPORT("churn", REPORT_CHURN, "Show where short-lived blocks were allocated"),
 	{ "lifetime", 0, MP_OPTION_STRING, AT(lifetime), "TIME",
 	  "What --churn calls short, such as 100us (default: " DEFAULT_LIFETIME ")" },
-	REPORT("allocations", REPORT_ALLOCATIONS, "Those of all that was ever allocated"),
+	REPORT("allocations", REPORT_ALLOCATIONS, "Show the call sites of all allocations"),
+	REPORT("failures", REPORT_FAILURES,
+	       "Show where allocations failed; other reports include this if any did"),
 	{ "events", 0, MP_OPTION_FLAG, AT(events), NULL,
 	  "Each allocation and free; the default for a nested heap" },
 	{ "top", 0, MP_OPTION_UINT, AT(top), "ROWS",
@@ -302,5 +362,6 @@ static const struct mp_profiler heap_profiler = {
 	.destroy = heap_destroy,
 	/* In the order of probes.c's enum value. */
 	.attributes = (const char *const[]){ "ptr", "size", "old", NULL },
+	.refuses = "overwrite",
 };
 MP_REGISTER(heap_profiler);

@@ -7,6 +7,9 @@
 #include "profilers/heap/journal.h"
 #include "profilers/heap/report.h"
 
+/* The kernel's records have all arrived by this time after it wrote them. */
+#define HEAP_RECORD_LAG_NS (100 * NS_PER_MS)
+
 struct heap {
 	/* Options */
 	bool wants[NR_REPORTS], events;
@@ -23,8 +26,11 @@ struct heap {
 	struct map books; /* those that are open, by number */
 	u32 nr_books;
 	u64 nr_allocating; /* of those that have ended */
+	u64 nr_unreported_failures;
+	u64 program_peak_before_exec; /* the largest RSS of the programs that PROGRAM has been */
 	bool has_noted_stripped;
-	u64 rss_due_ns, flush_due_ns;
+	bool reports_failures; /* where there are any, although --failures was not given */
+	u64 nr_ticks, rss_due_ns, flush_due_ns;
 	struct journal journal;
 	struct reports reports;
 };
@@ -34,15 +40,17 @@ struct heap {
 /* With no command, /proc tells it and the parent. */
 int heap_begin_books(struct heap *heap, const struct heap_item *process, struct books **out);
 /* Reports on them, and frees them. */
-int heap_end_books(struct books *books, u64 time_ns, enum heap_ending ending);
+int heap_end_books(struct books *books, u64 time_ns, struct heap_end end);
 int heap_end_all_books(struct heap *heap, u64 time_ns, enum heap_ending ending);
 int heap_count_lost(struct books *books, u64 count);
-int heap_note_rss(struct books *books, const u64 parts[NR_HEAP_RSS_PARTS]);
-/* Does nothing if nobody wants to know, or the process has gone. */
-int heap_measure_rss(struct books *books, u64 time_ns);
+/* How a process that has exited did so. */
+struct heap_end heap_how_it_ended(const struct books *books);
+/* Whether /proc still shows the process, and the program, that the books are of. */
+bool heap_runs_same_program(const struct books *books);
 
-/* rss.c: returns 1 if it could. */
-int rss_explain(const struct books *books, u64 parts[NR_HEAP_RSS_PARTS]);
+/* rss.c: reads /proc through the thread @tid, where RssShmem is @shmem_bytes. False if it cannot.
+ */
+bool rss_explain(const struct books *books, int tid, u64 shmem_bytes, u64 parts[NR_HEAP_RSS_PARTS]);
 
 /* preload.c */
 int preload_open(struct heap *heap);
@@ -50,8 +58,8 @@ int preload_open(struct heap *heap);
 int preload_poll(struct preload *preload);
 /* Notices if PROGRAM has become one that does not load the interposer. */
 void preload_check_program(struct preload *preload);
-/* Lets the processes that are left go on alone. */
-int preload_finish(struct preload *preload);
+/* Closes all books, whatever fails, and lets the processes that are left go on alone. */
+void preload_finish(struct preload *preload);
 void preload_free(struct preload *preload);
 
 /* probes.c */

@@ -91,7 +91,7 @@ static int emit_block(struct books *books, const struct block *block, u32 tid, b
 					 emit_entry(NULL, &entry.header);
 }
 
-/* To end the run would end PROGRAM, so the books go on without the file. */
+/* The reports need no file, so the measurement goes on. */
 static noinline int give_up_writer(struct journal *journal, int err)
 {
 	if (err == -ENOMEM)
@@ -119,7 +119,7 @@ void journal_finish(struct heap *heap)
 	/* Not an error of the node's, which would lose its flame graph too. */
 	if (err) {
 		mp_note("%s is partial: %s", heap->save, strerror(-err));
-		heap->node->run->is_incomplete = true;
+		heap->node->run->ending.has_failed = true;
 	}
 }
 
@@ -155,6 +155,15 @@ int journal_allocation(struct books *books, const struct block *block, u32 tid, 
 								    site->saved_as - 1, tid,
 								    site->pool, is_remainder } });
 	return err || !books->heap->events ? err : emit_block(books, block, tid, false);
+}
+
+int journal_failure(struct books *books, struct call_site *site, u64 size)
+{
+	int err = books->heap->journal.writer && !site->saved_as ? save_stack(books, site) : 0;
+	struct heap_item item = { HEAP_FAILED,
+				  .block = { 0, size, site->saved_as - 1, .pool = site->pool } };
+
+	return err ?: journal_put(books, &item);
 }
 
 int journal_free(struct books *books, const struct block *block, u32 tid)

@@ -30,6 +30,7 @@ void journal_finish(struct heap *heap);
 /* Gives the item the number and the time of the books. */
 int journal_put(struct books *books, struct heap_item *item);
 int journal_allocation(struct books *books, const struct block *block, u32 tid, bool is_remainder);
+int journal_failure(struct books *books, struct call_site *site, u64 size);
 /* A block that is older than the books has no site. */
 int journal_free(struct books *books, const struct block *block, u32 tid);
 

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Opens and closes the books of each process. */
+#include <sys/stat.h>
+#include <sys/wait.h>
+
 #include "core/base/file.h"
+#include "core/target/pidfd.h"
 #include "core/target/procfs.h"
 #include "profilers/heap/heap.h"
 
@@ -37,6 +41,39 @@ static void name_after_command(struct books *books, const char *command)
 	snprintf(books->comm, sizeof(books->comm), "%.*s", size - (int)(name - command), name);
 }
 
+/* 0 if it has ended, or may not be looked at. */
+static ino_t executable_of(int pid)
+{
+	struct stat status;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/exe", pid);
+	return stat(path, &status) ? 0 : status.st_ino;
+}
+
+bool heap_runs_same_program(const struct books *books)
+{
+	ino_t executable = executable_of(books->pid);
+
+	return (!executable || executable == books->executable) && !pidfd_has_exited(books->pidfd);
+}
+
+struct heap_end heap_how_it_ended(const struct books *books)
+{
+	const struct program *program = &node_target(books->heap->node)->program;
+	struct program_outcome outcome;
+	int status = -1;
+
+	if (books->pid == program->pid && program_read_outcome(program, &outcome))
+		status = outcome.wait_status;
+	else if (books->pidfd >= 0)
+		status = pidfd_wait_status(books->pidfd, books->pid);
+	if (status < 0)
+		return (struct heap_end){ books->has_called_exit ? HEAP_EXITED : HEAP_VANISHED };
+	return WIFSIGNALED(status) ? (struct heap_end){ HEAP_KILLED, WTERMSIG(status) } :
+				     (struct heap_end){ HEAP_EXITED };
+}
+
 int heap_begin_books(struct heap *heap, const struct heap_item *process, struct books **out)
 {
 	struct books *books = *out = map_ensure(&heap->books, heap->nr_books, sizeof(*books));
@@ -48,16 +85,24 @@ int heap_begin_books(struct heap *heap, const struct heap_item *process, struct 
 	*books = (struct books){ heap,
 				 heap->nr_books++,
 				 (int)item.begin.pid,
+				 .pidfd = -1,
+				 .end.how = ENDING_NONE,
 				 .sample_bytes = item.begin.sample_bytes,
 				 .start_ns = item.time_ns,
 				 .time_ns = item.time_ns,
 				 .mark_ns = heap->start_ns + heap->from_ns };
-	if (item.begin.command)
+	if (item.begin.command) {
 		name_after_command(books, item.begin.command);
-	else
+	} else {
 		describe_process(books, &item, &command);
+		books->executable = executable_of(books->pid);
+	}
 	books->command = strdup(item.begin.command);
-	return books->command ? journal_put(books, &item) : -ENOMEM;
+	if (books->command)
+		return journal_put(books, &item);
+	books_free(map_remove(&heap->books, books->number));
+	*out = NULL;
+	return -ENOMEM;
 }
 
 int heap_count_lost(struct books *books, u64 count)
@@ -66,7 +111,7 @@ int heap_count_lost(struct books *books, u64 count)
 	return count ? journal_put(books, &(struct heap_item){ HEAP_LOST, .lost = count }) : 0;
 }
 
-int heap_end_books(struct books *books, u64 time_ns, enum heap_ending ending)
+int heap_end_books(struct books *books, u64 time_ns, struct heap_end end)
 {
 	struct heap *heap = books->heap;
 	/* The kernel does not say whose events it has lost. */
@@ -74,9 +119,13 @@ int heap_end_books(struct books *books, u64 time_ns, enum heap_ending ending)
 
 	books_advance(books, time_ns);
 	heap->nr_allocating += !!books->pools[HEAP_BLOCKS].allocated.count;
-	if (!err && ending != ENDING_UNKNOWN)
-		err = journal_put(books, &(struct heap_item){ HEAP_EXIT, .ending = ending });
-	err = err ?: report_books(books, ending);
+	books->end = end;
+	err = err ?: resident_finish(books);
+	if (!err && end.how != ENDING_CUT)
+		err = journal_put(books, &(struct heap_item){ HEAP_EXIT, .end = end });
+	err = err ?: report_books(books);
+	if (!heap->wants[REPORT_FAILURES] && !heap->reports_failures)
+		heap->nr_unreported_failures += books->nr_failures;
 	books_free(map_remove(&heap->books, books->number));
 	return err;
 }
@@ -89,37 +138,7 @@ int heap_end_all_books(struct heap *heap, u64 time_ns, enum heap_ending ending)
 		struct books *books = map_get(&heap->books, number);
 
 		if (books)
-			err = heap_end_books(books, time_ns, ending);
+			err = heap_end_books(books, time_ns, (struct heap_end){ ending });
 	}
 	return err;
-}
-
-int heap_note_rss(struct books *books, const u64 parts[NR_HEAP_RSS_PARTS])
-{
-	struct heap_item item = { HEAP_RSS };
-	struct rss rss = { books->time_ns };
-
-	for (int i = 0; i < NR_HEAP_RSS_PARTS; i++) {
-		item.rss[i] = rss.parts[i] = parts[i];
-		if (i != HEAP_RSS_UNTOUCHED && parts[i] != MP_MISSING)
-			rss.total += parts[i];
-	}
-	if (rss.total >= books->rss.total)
-		books->rss = rss;
-	return journal_put(books, &item);
-}
-
-int heap_measure_rss(struct books *books, u64 time_ns)
-{
-	const struct heap *heap = books->heap;
-	u64 parts[NR_HEAP_RSS_PARTS];
-	int result;
-
-	if ((!heap->wants[REPORT_RSS] && !heap->save) || heap->allocs.nr)
-		return 0;
-	result = rss_explain(books, parts);
-	if (result <= 0)
-		return result;
-	books_advance(books, time_ns);
-	return heap_note_rss(books, parts);
 }

@@ -37,6 +37,8 @@ static int load_block(struct books *books, const struct heap_item *item, const s
 		       NULL;
 	if (!site)
 		return -ENOMEM;
+	if (item->type == HEAP_FAILED)
+		return books_count_failure(books, moment, site, item->block.size);
 	return is_mapping ? books_map(books, moment, site, address, item->block.size,
 				      item->block.is_remainder) :
 			    books_allocate(books, moment, site, address, item->block.size);
@@ -45,23 +47,34 @@ static int load_block(struct books *books, const struct heap_item *item, const s
 static int load_item(struct heap *heap, const struct heap_item *item, stack_vec *stacks)
 {
 	struct books *books = map_get(&heap->books, item->process);
+	int err;
 
 	if (item->type == HEAP_STACK)
 		return load_stack(heap, &item->stack.frames, stacks);
 	if (item->type == HEAP_PROCESS) {
 		if (!heap->nr_books)
 			heap->start_ns = item->time_ns;
-		return heap_begin_books(heap, item, &books);
+		/* Only the samples are known, unless the kernel's peak follows. */
+		err = heap_begin_books(heap, item, &books);
+		if (!err)
+			books->resident.peak.is_lower_bound = true;
+		return err;
 	}
 	if (!books)
 		return 0;
 	books_advance(books, item->time_ns);
 	if (item->type == HEAP_RSS)
-		return heap_note_rss(books, item->rss);
-	if (item->type == HEAP_LOST)
+		return resident_add_sample(books, item->rss);
+	if (item->type == HEAP_PEAK) {
+		books->resident.peak = item->peak;
+		return 0;
+	}
+	if (item->type == HEAP_LOST) {
+		mp_add_lost(heap->node, item->lost);
 		return heap_count_lost(books, item->lost);
+	}
 	if (item->type == HEAP_EXIT)
-		return heap_end_books(books, item->time_ns, item->ending);
+		return heap_end_books(books, item->time_ns, item->end);
 	return load_block(books, item, stacks);
 }
 
@@ -72,6 +85,7 @@ int heap_load(struct heap *heap)
 	stack_vec stacks = {};
 	int err = heap_reader_open(heap->load, &reader);
 
+	heap->node->run->loss_cause = "that was when they were recorded";
 	while (!err && (err = heap_reader_next(reader, &item)) > 0)
 		err = load_item(heap, &item, &stacks);
 	if (!err && heap_reader_is_partial(reader))
@@ -80,5 +94,5 @@ int heap_load(struct heap *heap)
 	heap_reader_free(reader);
 	vec_fini(&stacks);
 	mp_done(heap->node);
-	return err ?: heap_end_all_books(heap, 0, ENDING_UNKNOWN);
+	return err ?: heap_end_all_books(heap, 0, ENDING_CUT);
 }

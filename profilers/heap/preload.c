@@ -1,16 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Puts the interposer into PROGRAM, and gives each of its processes a ring. */
 #include <limits.h>
-#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 
 #include "core/capture/descriptors.h"
 #include "core/command/plugins.h"
+#include "core/target/pidfd.h"
 #include "core/target/procfs.h"
 #include "core/run/run.h"
 #include "profilers/heap/bell.h"
@@ -42,8 +41,7 @@ struct preload {
 	struct map feeds;   /* by pid */
 	unsigned int nr_turned_away;
 	bool has_met_program;
-	ino_t program_inode;	      /* of the executable with which PROGRAM last said hello */
-	char successor[MP_COMM_SIZE]; /* what it has become since, or empty */
+	char successor[MP_COMM_SIZE]; /* what PROGRAM has become since its last hello, or empty */
 	char shadowed[MP_COMM_SIZE];  /* the first process whose malloc() is not the interposer's */
 	u64 nr_shadowed;
 	u32 noted_sandboxes; /* a bit for each enum heap_sandbox */
@@ -60,26 +58,17 @@ static int watch(const struct preload *preload, int fd, enum watched kind, int d
 
 static bool has_exited(const struct feed *feed)
 {
-	return poll(&(struct pollfd){ feed->pidfd, POLLIN }, 1, 0) > 0;
-}
-
-/* 0 if it has ended, or may not be looked at. */
-static ino_t executable_of(int pid)
-{
-	struct stat status;
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/%d/exe", pid);
-	return stat(path, &status) ? 0 : status.st_ino;
+	return pidfd_has_exited(feed->books->pidfd);
 }
 
 void preload_check_program(struct preload *preload)
 {
 	int pid = node_target(preload->heap->node)->program.pid;
-	ino_t inode = preload->program_inode ? executable_of(pid) : 0;
+	const struct feed *feed = map_get(&preload->feeds, pid);
 	struct proc_stat stat;
 
-	if (inode && inode != preload->program_inode && !proc_read_stat(&stat, pid, 0))
+	if (feed && !heap_runs_same_program(feed->books) && !has_exited(feed) &&
+	    !proc_read_stat(&stat, pid, 0))
 		copy_string(preload->successor, stat.comm);
 }
 
@@ -96,28 +85,33 @@ static void note_sandbox(struct preload *preload, const struct feed *feed)
 						 "its books end there");
 }
 
+/* The books are reported even if their last events cannot be read. */
 static int end_feed(struct preload *preload, struct feed *feed, enum heap_ending ending)
 {
-	int err = heap_feed_read(feed, ending != HEAP_DETACHED);
+	struct books *books = feed->books;
+	bool is_shut_in = feed->ring->sandbox == SANDBOX_NO_RECORDING;
+	int err = heap_feed_read(feed, ending != HEAP_DETACHED), report_err;
+	struct heap_end end = { ending };
 
+	if (err && ending != HEAP_DETACHED)
+		heap_feed_give_up(feed);
 	note_sandbox(preload, feed);
-
-	map_remove(&preload->feeds, feed->books->pid);
+	map_remove(&preload->feeds, books->pid);
 	/* One that only wraps the next malloc() hides nothing. */
-	feed->books->is_hidden =
-		feed->ring->is_shadowed && !feed->books->pools[HEAP_BLOCKS].allocated.count;
-	if (feed->books->is_hidden && !preload->nr_shadowed++)
-		copy_string(preload->shadowed, feed->books->comm);
-	if (*preload->successor &&
-	    feed->books->pid == node_target(preload->heap->node)->program.pid)
-		ending = HEAP_EXECUTED;
-	if (!err && ending == HEAP_DETACHED && feed->ring->sandbox != SANDBOX_NO_RECORDING)
-		err = heap_measure_rss(feed->books, now_ns());
-	if (feed->ring->sandbox == SANDBOX_NO_RECORDING)
-		ending = HEAP_DETACHED;
-	err = err ?: heap_end_books(feed->books, now_ns(), ending);
+	books->is_hidden = feed->ring->is_shadowed && !books->pools[HEAP_BLOCKS].allocated.count;
+	if (books->is_hidden && !preload->nr_shadowed++)
+		copy_string(preload->shadowed, books->comm);
+	if (is_shut_in)
+		end.how = HEAP_DETACHED;
+	else if (*preload->successor && books->pid == node_target(books->heap->node)->program.pid)
+		end.how = HEAP_EXECUTED;
+	else if (ending == HEAP_EXITED)
+		end = heap_how_it_ended(books);
+	else if (!err && ending == HEAP_DETACHED)
+		err = resident_measure(books);
+	report_err = heap_end_books(books, now_ns(), end);
 	heap_feed_free(feed);
-	return err;
+	return err ?: report_err;
 }
 
 /* It fails only if the process has gone, which its pidfd will tell. */
@@ -135,48 +129,57 @@ static void send_memory(int socket_fd, int fd, size_t size)
 	sendmsg(socket_fd, &message, MSG_NOSIGNAL);
 }
 
-static int add_feed(struct preload *preload, int socket_fd, int pid, const struct heap_hello *hello)
+/* The feed is in the table only if it has both its ring and its books. */
+static int open_feed(struct preload *preload, int pid, struct feed **out, int *ring_fd)
 {
 	struct heap *heap = preload->heap;
 	struct heap_item process = { HEAP_PROCESS, 0, now_ns(),
 				     .begin = { pid, 0, heap->sample_bytes } };
-	int err, pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
-	auto_close int ring_fd = -1;
-	struct feed *feed;
+	struct feed *feed = *out = map_ensure(&preload->feeds, pid, sizeof(*feed));
+	int err;
 
-	if (pidfd < 0)
-		return errno == ESRCH ? 0 : mp_error(errno, "cannot follow process %d: %m", pid);
-	/* It goes on alone once its socket is closed. */
-	if (pidfd >= getdtablesize() - KEPT_DESCRIPTORS) {
-		preload->nr_turned_away++;
-		close(pidfd);
-		return 0;
-	}
-	feed = map_ensure(&preload->feeds, pid, sizeof(*feed));
-	if (!feed) {
-		close(pidfd);
+	if (!feed)
 		return -ENOMEM;
-	}
-	feed->pidfd = pidfd;
 	feed->ticks = &preload->ticks;
-	err = watch(preload, pidfd, WATCH_PROCESS, pid);
-	if (!err)
-		err = heap_feed_open(feed, heap->sample_bytes ? SAMPLED_SLOTS : EXACT_SLOTS,
-				     &ring_fd);
+	err = heap_feed_open(feed, heap->sample_bytes ? SAMPLED_SLOTS : EXACT_SLOTS, ring_fd);
 	err = err ?: heap_begin_books(heap, &process, &feed->books);
 	if (err)
-		return err;
-	feed->books->has_older_blocks = hello->is_forked;
-	feed->books->own_start = hello->start;
-	feed->books->own_end = hello->end;
-	if (pid == node_target(heap->node)->program.pid) {
+		heap_feed_free(map_remove(&preload->feeds, pid));
+	else
+		feed->books->feed = feed;
+	return err;
+}
+
+static int add_feed(struct preload *preload, int socket_fd, int pid, const struct heap_hello *hello)
+{
+	auto_close int pidfd = (int)syscall(SYS_pidfd_open, pid, 0), ring_fd = -1;
+	struct books *books;
+	struct feed *feed;
+	int err;
+
+	if (pid == node_target(preload->heap->node)->program.pid) {
 		preload->has_met_program = true;
-		preload->program_inode = executable_of(pid);
 		*preload->successor = '\0';
 	}
+	if (pidfd < 0)
+		return errno == ESRCH ? 0 : mp_error(errno, "cannot follow process %d: %m", pid);
+	/* Closing its socket lets the process continue unprofiled. */
+	if (pidfd >= getdtablesize() - KEPT_DESCRIPTORS) {
+		preload->nr_turned_away++;
+		return 0;
+	}
+	err = open_feed(preload, pid, &feed, &ring_fd);
+	if (err)
+		return err;
+	books = feed->books;
+	books->pidfd = pidfd;
+	pidfd = -1;
+	books->has_older_blocks = hello->is_forked;
+	books->own_start = hello->start;
+	books->own_end = hello->end;
 	send_memory(socket_fd, preload->bell.memory_fd, sizeof(struct heap_bell));
 	send_memory(socket_fd, ring_fd, feed->size);
-	return 0;
+	return watch(preload, books->pidfd, WATCH_PROCESS, pid);
 }
 
 static int hear_caller(struct preload *preload, int fd)
@@ -306,24 +309,26 @@ static void note_survivors(const struct preload *preload)
 	}
 }
 
-int preload_finish(struct preload *preload)
+void preload_finish(struct preload *preload)
 {
-	auto_ints int_vec pids = {};
-	struct feed *feed;
-	int err = 0;
+	struct heap *heap = preload->heap;
+	struct ending *ending = &heap->node->run->ending;
 
-	hang_up(preload);
 	note_survivors(preload);
-	map_for_each(feed, &preload->feeds)
-		err = err ?: vec_push(&pids, feed->books->pid);
-	vec_for_each(pid, &pids) {
-		feed = map_get(&preload->feeds, *pid);
-		if (!err)
-			err = end_feed(preload, feed,
-				       has_exited(feed) ? HEAP_EXITED : HEAP_DETACHED);
+	close_fd(&preload->listen_fd);
+	map_fini(&preload->callers, close_caller);
+	for (u32 number = 0; preload->feeds.nr; number++) {
+		struct books *books = map_get(&heap->books, number);
+
+		if (books && books->feed)
+			ending_note_failure(
+				ending,
+				end_feed(preload, books->feed,
+					 has_exited(books->feed) ? HEAP_EXITED : HEAP_DETACHED));
 	}
-	note_what_was_hidden(preload);
-	return err;
+	hang_up(preload);
+	if (!ending->has_failed)
+		note_what_was_hidden(preload);
 }
 
 static int find_interposer(struct buf *path)

@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Keeps the books from events: those of --alloc and --free, or uprobes on the malloc family. */
+#include <sys/syscall.h>
+
 #include "core/base/error.h"
+#include "core/base/words.h"
 #include "core/run/expressions.h"
 #include "core/target/procfs.h"
 #include "core/run/run.h"
+#include "events/tracepoint.h"
 #include "profilers/heap/heap.h"
 
 /* Of each stack. More would fill the rings sooner. */
@@ -12,6 +16,9 @@
 /* What the kernel's allocators return in place of a block. MAP_FAILED is among the second. */
 #define ZERO_SIZE_PTR 16
 #define MAX_ERRNO UINT64_C(4095)
+
+/* They only tell how a process ended, and must leave descriptors for all else. */
+#define MAX_PIDFDS 256
 
 enum value {
 	VALUE_PTR,
@@ -22,6 +29,9 @@ enum value {
 
 struct probe_input {
 	bool is_free;
+	bool is_of_kernel; /* its blocks belong to no process, whatever their addresses are */
+	bool is_kprobe;
+	bool hears_machine;		/* it also comes from processes outside the target */
 	struct expr *values[NR_VALUES]; /* or NULL */
 };
 
@@ -36,6 +46,7 @@ struct probes {
 	struct map inputs; /* by event */
 	struct map calls;  /* by thread */
 	struct map books;  /* by pid */
+	bool misses_kernel_frees;
 };
 
 static int books_of(struct probes *probes, int pid, u64 time_ns, struct books **out)
@@ -45,14 +56,35 @@ static int books_of(struct probes *probes, int pid, u64 time_ns, struct books **
 	*out = map_get(&probes->books, pid);
 	if (*out)
 		return 0;
-	if (!pid && !target_is_everything(node_target(probes->heap->node)))
+	if (!pid && probes->misses_kernel_frees)
 		mp_note("kernel blocks that are freed outside the target will seem to be live; for leaks, give no target");
 	err = heap_begin_books(probes->heap,
 			       &(struct heap_item){ HEAP_PROCESS, 0, time_ns, .begin.pid = pid },
 			       out);
-	if (!err)
-		(*out)->has_older_blocks = true;
-	return err ?: map_put(&probes->books, pid, *out);
+	if (err)
+		return err;
+	(*out)->has_older_blocks = true;
+	if (pid && !mp_is_replay(probes->heap->node) && probes->books.nr < MAX_PIDFDS)
+		(*out)->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+	if (time_ns == probes->heap->start_ns)
+		resident_attach(*out);
+	return map_put(&probes->books, pid, *out);
+}
+
+static bool address_is_failure(u64 address)
+{
+	return !address || address >= -MAX_ERRNO;
+}
+
+/* The process whose books have the block, or 0 for the kernel. */
+static int owner_of(const struct probe_input *input, const struct mp_record *record, u64 address)
+{
+	if (address_is_failure(address))
+		return record->in_kernel && (input->is_of_kernel || input->is_kprobe) ? 0 :
+											record->pid;
+	return address_is_in_kernel(address) || (input->is_of_kernel && record->in_kernel) ?
+		       0 :
+		       record->pid;
 }
 
 static int follow_task(struct probes *probes, const struct mp_record *record)
@@ -67,52 +99,52 @@ static int follow_task(struct probes *probes, const struct mp_record *record)
 	if (!record->pid || (!is_exec && !node_process_has_exited(probes->heap->node, record->pid)))
 		return 0;
 	books = map_remove(&probes->books, record->pid);
-	return books ? heap_end_books(books, record->time_ns,
-				      is_exec ? HEAP_EXECUTED : HEAP_EXITED) :
-		       0;
+	if (!books)
+		return 0;
+	return heap_end_books(books, record->time_ns,
+			      is_exec ? (struct heap_end){ HEAP_EXECUTED } :
+					heap_how_it_ended(books));
 }
 
-/* The kernel's blocks belong to no process. */
-static int release(struct probes *probes, const struct mp_record *record, u64 address, u64 since_ns)
+static int release(struct probes *probes, const struct probe_input *input,
+		   const struct mp_record *record, u64 address, u64 since_ns)
 {
-	struct books *books;
-	const struct block *block;
-	int err = books_of(probes, address_is_in_kernel(address) ? 0 : record->pid, record->time_ns,
-			   &books);
+	int pid = owner_of(input, record, address);
+	struct books *books = map_get(&probes->books, pid);
+	const struct block *block = books ? blocks_find(&books->blocks, address) : NULL;
 
-	if (err)
-		return err;
 	/* Another thread may have been given the address before realloc() returned. */
-	block = blocks_find(&books->blocks, address);
-	return block && block->time_ns > since_ns ?
-		       0 :
+	if (block ? block->time_ns > since_ns : input->hears_machine)
+		return 0;
+	return books_of(probes, pid, record->time_ns, &books) ?:
 		       books_release(books, (struct moment){ record->time_ns, record->tid },
 				     address);
 }
 
-static int allocate(struct probes *probes, const struct mp_record *record, u64 address,
-		    const struct call *call)
+static int allocate(struct probes *probes, const struct probe_input *input,
+		    const struct mp_record *record, u64 address, const struct call *call)
 {
 	static const struct stack_entry none;
 	static const struct mp_stack no_stack = { &none, .cut = true };
-	bool has_block =
-		address && (address != ZERO_SIZE_PTR || call->size) && address < -MAX_ERRNO;
+	struct moment moment = { record->time_ns, record->tid };
+	bool has_block = !address_is_failure(address) && (address != ZERO_SIZE_PTR || call->size);
+	bool has_failed = address_is_failure(address) && call->size;
 	struct call_site *site;
 	struct books *books;
 	int err = call->old && (has_block || !call->size) ?
-			  release(probes, record, call->old, call->time_ns) :
+			  release(probes, input, record, call->old, call->time_ns) :
 			  0;
 
-	if (err || !has_block)
+	if (err || (!has_block && !has_failed))
 		return err;
-	err = books_of(probes, address_is_in_kernel(address) ? 0 : record->pid, record->time_ns,
-		       &books);
+	err = books_of(probes, owner_of(input, record, address), record->time_ns, &books);
 	if (err)
 		return err;
 	site = books_site(books, record->stack ?: &no_stack, HEAP_BLOCKS);
-	return site ? books_allocate(books, (struct moment){ record->time_ns, record->tid }, site,
-				     address, call->size) :
-		      -ENOMEM;
+	if (!site)
+		return -ENOMEM;
+	return has_block ? books_allocate(books, moment, site, address, call->size) :
+			   books_count_failure(books, moment, site, call->size);
 }
 
 int heap_probes_record(struct probes *probes, const struct mp_record *record)
@@ -135,11 +167,11 @@ int heap_probes_record(struct probes *probes, const struct mp_record *record)
 	if (input->is_free)
 		return values[VALUE_PTR] &&
 				       (values[VALUE_PTR] != ZERO_SIZE_PTR || !record->in_kernel) ?
-			       release(probes, record, values[VALUE_PTR], UINT64_MAX) :
+			       release(probes, input, record, values[VALUE_PTR], UINT64_MAX) :
 			       0;
 	call = (struct call){ values[VALUE_SIZE], values[VALUE_OLD], record->time_ns, true };
 	if (input->values[VALUE_PTR] && input->values[VALUE_SIZE])
-		return allocate(probes, record, values[VALUE_PTR], &call);
+		return allocate(probes, input, record, values[VALUE_PTR], &call);
 
 	open = map_ensure(&probes->calls, record->tid, sizeof(*open));
 	if (!open)
@@ -156,7 +188,7 @@ int heap_probes_record(struct probes *probes, const struct mp_record *record)
 	if (!open->is_open)
 		return 0;
 	open->is_open = false;
-	return allocate(probes, record, values[VALUE_PTR], open);
+	return allocate(probes, input, record, values[VALUE_PTR], open);
 }
 
 static void free_input(void *value)
@@ -166,6 +198,24 @@ static void free_input(void *value)
 	array_for_each(expr, input->values)
 		expr_free(*expr);
 	free(input);
+}
+
+/*
+ * A tracepoint of the kernel may name its blocks by page numbers or handles. System calls and the
+ * tracepoints of mmap() give addresses in a process, and what a probe gives is known by its
+ * address.
+ */
+static void find_owner(struct probe_input *input, const struct mp_event *event)
+{
+	const char *name = event->tracepoint ? event->tracepoint->event.name : "";
+	char kind[16];
+
+	snprintf(kind, sizeof(kind), "%.*s", (int)strcspn(name, ":"), name);
+	input->is_kprobe = has_word("kprobe kretprobe", kind);
+	/* The last test finds the probes that another tool has defined. */
+	input->is_of_kernel = *kind && !input->is_kprobe &&
+			      !has_word("syscalls raw_syscalls mmap uprobe uretprobe usdt", kind) &&
+			      !strstr(event->tracepoint->text, " __probe_");
 }
 
 static int add_input(struct probes *probes, const struct mp_event *event, bool is_free)
@@ -193,9 +243,18 @@ static int add_input(struct probes *probes, const struct mp_event *event, bool i
 			"%s needs to be told which fields to read, as in '%s//ptr=FIELD/%s'; 'memprof trace -e %s help' lists them",
 			is_free ? "--free" : "--alloc", event->name, is_free ? "" : "size=FIELD/",
 			event->name);
+	find_owner(input, event);
 	vec_for_each(source, &node->run->capture.sources.list) {
-		if ((*source)->event == event)
-			(*source)->has_stack |= !is_free && input->values[VALUE_PTR];
+		if ((*source)->event != event)
+			continue;
+		(*source)->has_stack |= !is_free && input->values[VALUE_PTR];
+		/* Any process, or an interrupt, may free what the kernel allocated for the target.
+		 */
+		if (is_free && (input->is_of_kernel || input->is_kprobe) &&
+		    !target_is_everything(node_target(node))) {
+			input->hears_machine = source_widen(*source);
+			probes->misses_kernel_frees |= !input->hears_machine;
+		}
 	}
 	return 0;
 }

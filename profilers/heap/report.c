@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <signal.h>
+
 #include "core/run/run.h"
 #include "profilers/heap/heap.h"
 #include "profilers/heap/report_text.h"
@@ -15,13 +17,19 @@ struct summary_row {
 	struct site_row allocated;
 	u64 peak_bytes, peak_time_ns, live_bytes, live_count, lost;
 	const char *command, *ending;
+	u64 signal;
+};
+
+struct failure_row {
+	u64 failures, requested_bytes;
+	const char *pool;
 };
 
 struct rss_row {
 	u64 bytes;
-	u64 live_bytes, kept_bytes, anonymous_bytes, file_bytes, stack_bytes, profiler_bytes,
-		untouched_bytes;
-	bool estimated;
+	u64 live_bytes, kept_bytes, anonymous_bytes, shmem_bytes, file_bytes, stack_bytes,
+		profiler_bytes, untouched_bytes;
+	bool estimated, is_lower_bound;
 };
 
 #define SITE_FIELDS                                                                               \
@@ -43,6 +51,13 @@ static const struct mp_field summary_fields[] = {
 	SUMMARY_FIELD(lost),
 	MP_FIELD(struct summary_row, command, MP_STRING, MP_FIELD_POINTER, NULL),
 	MP_FIELD(struct summary_row, ending, MP_STRING, MP_FIELD_POINTER, NULL),
+	MP_FIELD(struct summary_row, signal, MP_UNSIGNED, MP_FIELD_OPTIONAL, "That ended it"),
+};
+
+static const struct mp_field failure_fields[] = {
+	MP_FIELD(struct failure_row, failures, MP_UNSIGNED, 0, NULL),
+	MP_FIELD(struct failure_row, requested_bytes, MP_UNSIGNED, 0, "By the largest of them"),
+	MP_FIELD(struct failure_row, pool, MP_STRING, MP_FIELD_POINTER, "heap or mappings"),
 };
 
 static const struct mp_field rss_fields[] = {
@@ -55,6 +70,8 @@ static const struct mp_field rss_fields[] = {
 	RSS_FIELD(profiler_bytes),
 	RSS_FIELD(untouched_bytes),
 	MP_FIELD(struct rss_row, estimated, MP_BOOL, 0, "By --sample"),
+	RSS_FIELD(shmem_bytes),
+	MP_FIELD(struct rss_row, is_lower_bound, MP_BOOL, 0, "The peak may have been higher"),
 };
 
 #define EVENT(name, fields)                                          \
@@ -70,7 +87,10 @@ const struct mp_event report_events[NR_REPORTS] = {
 	[REPORT_GROWTH] = EVENT("heap-growth", site_fields),
 	[REPORT_CHURN] = EVENT("heap-churn", site_fields),
 	[REPORT_ALLOCATIONS] = EVENT("heap-allocations", site_fields),
+	[REPORT_FAILURES] = EVENT("heap-failures", failure_fields),
 };
+
+const struct mp_event rss_sample_event = EVENT("heap-rss-sample", rss_fields);
 
 static struct mp_record record_of(const struct books *books, enum report report, const void *row,
 				  size_t size)
@@ -91,9 +111,13 @@ static struct site_row row_of(const struct books *books, enum heap_pool pool, st
 				  is_estimated(books, pool) };
 }
 
-static int emit_summary(const struct books *books, unsigned int ending)
+static int emit_summary(const struct books *books)
 {
-	static const char *const endings[] = { "exit", "exec", "detach", "unknown", "none" };
+	static const char *const endings[] = {
+		[HEAP_EXITED] = "exit",	  [HEAP_EXECUTED] = "exec",    [HEAP_DETACHED] = "detach",
+		[HEAP_KILLED] = "signal", [HEAP_VANISHED] = "unknown", [ENDING_CUT] = "unknown",
+		[ENDING_NONE] = "none",
+	};
 	int taken = 0;
 
 	/* Only the interposer sees mappings. */
@@ -107,7 +131,8 @@ static int emit_summary(const struct books *books, unsigned int ending)
 					   tally_count(pool->live),
 					   books->lost,
 					   books->command,
-					   endings[ending] };
+					   endings[books->end.how],
+					   books->end.signal ?: MP_MISSING };
 		struct mp_record record = record_of(books, REPORT_SUMMARY, &row, sizeof(row));
 
 		taken = mp_emit(books->heap->node, &record);
@@ -117,16 +142,26 @@ static int emit_summary(const struct books *books, unsigned int ending)
 
 static int emit_rss(const struct books *books)
 {
-	struct rss_row row = { books->rss.total, .estimated = books->sample_bytes };
+	const struct resident *resident = &books->resident;
+	const struct resident_sample *sample = &resident->largest;
+	struct rss_row row = { .estimated = books->sample_bytes,
+			       .is_lower_bound = resident->peak.is_lower_bound };
 	struct mp_record record = record_of(books, REPORT_RSS, &row, sizeof(row));
 	int taken;
 
-	memcpy((char *)&row + offsetof(struct rss_row, live_bytes), books->rss.parts,
-	       sizeof(books->rss.parts));
-	if (books->rss.time_ns)
-		record.time_ns = books->rss.time_ns;
-	else
+	if (!resident_is_explained(resident)) {
 		memset(&row, 0xff, offsetof(struct rss_row, estimated));
+		row.bytes = resident->peak.bytes ?: MP_MISSING;
+		taken = mp_emit(books->heap->node, &record);
+		if (taken < 0 || !sample->time_ns)
+			return MIN(taken, 0);
+		record.event = &rss_sample_event;
+		row.is_lower_bound = true;
+	}
+	row.bytes = sample->total;
+	memcpy((char *)&row + offsetof(struct rss_row, live_bytes), sample->parts,
+	       sizeof(sample->parts));
+	record.time_ns = sample->time_ns;
 	taken = mp_emit(books->heap->node, &record);
 	return MIN(taken, 0);
 }
@@ -154,6 +189,8 @@ static struct tally tally_for(const struct books *books, const struct call_site 
 		return growth_of(books, site);
 	case REPORT_CHURN:
 		return site->short_lived;
+	case REPORT_FAILURES:
+		return site->failed;
 	default:
 		return site->allocated;
 	}
@@ -174,11 +211,25 @@ static int by_count(const void *first, const void *second)
 	return COMPARE(b->tally.count, a->tally.count) ?: by_bytes(a, b);
 }
 
+/* Returns an enum emission, or an error. */
+static int emit_site(const struct books *books, enum report report,
+		     const struct ranked_site *ranked)
+{
+	struct site_row row = row_of(books, ranked->site->pool, ranked->tally);
+	struct failure_row failure = { row.count, row.bytes, row.pool };
+	struct mp_record record = report == REPORT_FAILURES ?
+					  record_of(books, report, &failure, sizeof(failure)) :
+					  record_of(books, report, &row, sizeof(row));
+
+	record.stack = ranked->site->stack;
+	return node_emit_row(books->heap->node, &record);
+}
+
 static int report_sites(const struct books *books, enum report report, enum heap_pool pool,
 			struct buf *text)
 {
 	VEC(struct ranked_site) ranked = {};
-	size_t nr_taken = 0;
+	size_t nr_kept = 0, nr_taken = 0;
 	int err = 0;
 
 	vec_for_each(site, &books->sites) {
@@ -189,31 +240,28 @@ static int report_sites(const struct books *books, enum report report, enum heap
 	}
 	vec_sort(&ranked, report == REPORT_CHURN ? by_count : by_bytes);
 	for (size_t i = 0; !err && i < ranked.nr; i++) {
-		struct site_row row = row_of(books, pool, ranked.items[i].tally);
-		struct mp_record record = record_of(books, report, &row, sizeof(row));
-		int taken;
+		int emission = emit_site(books, report, &ranked.items[i]);
 
-		record.stack = ranked.items[i].site->stack;
-		taken = mp_emit(books->heap->node, &record);
-		if (taken > 0)
-			ranked.items[nr_taken++] = ranked.items[i];
-		err = MIN(taken, 0);
+		if (emission > EMISSION_FILTERED)
+			ranked.items[nr_kept++] = ranked.items[i];
+		nr_taken += emission == EMISSION_TAKEN;
+		err = MIN(emission, 0);
 	}
 	if (!err && text)
-		err = heap_put_sites(text, books, report, pool, ranked.items, nr_taken);
+		err = heap_put_sites(text, books, report,
+				     &(struct ranking){ pool, ranked.items, nr_kept, nr_taken });
 	vec_fini(&ranked);
 	return err;
 }
 
-static int report_one(const struct books *books, enum report report, unsigned int ending,
-		      struct buf *text)
+static int report_one(const struct books *books, enum report report, struct buf *text)
 {
 	if (report > REPORT_RSS)
 		return report_sites(books, report, HEAP_BLOCKS, text) ?:
 			       report_sites(books, report, HEAP_MAPPINGS, text);
 	if (text)
 		(report == REPORT_RSS ? heap_put_rss : heap_put_summary)(text, books);
-	return report == REPORT_RSS ? emit_rss(books) : emit_summary(books, ending);
+	return report == REPORT_RSS ? emit_rss(books) : emit_summary(books);
 }
 
 /* A build or a script has thousands of processes. Gives NULL for one that is not among the top. */
@@ -224,6 +272,9 @@ static int find_place(struct heap *heap, const struct books *books, struct buf *
 	size_t at = reports->texts.nr;
 	struct report_text *texts;
 
+	/* The process that ran out of memory, or was killed for it, is the one to show. */
+	if (books->nr_failures || books->end.signal == SIGKILL)
+		rank |= UINT64_C(1) << 63;
 	if (!vec_add(&reports->texts))
 		return -ENOMEM;
 	for (texts = reports->texts.items; at && texts[at - 1].rank < rank; at--)
@@ -237,7 +288,7 @@ static int find_place(struct heap *heap, const struct books *books, struct buf *
 	return 0;
 }
 
-int report_books(struct books *books, unsigned int ending)
+int report_books(struct books *books)
 {
 	struct heap *heap = books->heap;
 	struct buf *text = NULL;
@@ -249,10 +300,11 @@ int report_books(struct books *books, unsigned int ending)
 	if (mp_prints_text(heap->node) && memchr(heap->wants, true, sizeof(heap->wants)))
 		err = find_place(heap, books, &text);
 	if (text)
-		heap_put_process(text, books, ending);
+		heap_put_process(text, books);
 	for (int report = 0; !err && report < NR_REPORTS; report++) {
-		if (heap->wants[report])
-			err = report_one(books, report, ending, text);
+		if (heap->wants[report] ||
+		    (report == REPORT_FAILURES && heap->reports_failures && books->nr_failures))
+			err = report_one(books, report, text);
 	}
 	return err;
 }

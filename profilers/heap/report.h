@@ -17,11 +17,12 @@ enum report {
 	REPORT_GROWTH,
 	REPORT_CHURN,
 	REPORT_ALLOCATIONS,
+	REPORT_FAILURES,
 	NR_REPORTS,
 };
 
 /* Beyond enum heap_ending: the recording was cut short; this is only the end of an interval. */
-#define ENDING_UNKNOWN NR_HEAP_ENDINGS
+#define ENDING_CUT NR_HEAP_ENDINGS
 #define ENDING_NONE (NR_HEAP_ENDINGS + 1)
 
 struct report_text {
@@ -37,8 +38,10 @@ struct reports {
 
 extern const char *const pool_names[NR_HEAP_POOLS];
 extern const struct mp_event report_events[NR_REPORTS];
+/* The largest sample of a resident set whose peak fell between samples. */
+extern const struct mp_event rss_sample_event;
 
-int report_books(struct books *books, unsigned int ending);
+int report_books(struct books *books);
 int heap_reports_print(struct heap *heap);
 void heap_reports_fini(struct reports *reports);
 

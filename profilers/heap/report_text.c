@@ -24,18 +24,33 @@ static void put_cell(struct buf *out, void (*put)(struct buf *, u64), u64 value,
 	buf_pad(out, start, COLUMN);
 }
 
-void heap_put_process(struct buf *out, const struct books *books, unsigned int ending)
+static void put_ending(struct buf *out, struct heap_end end)
 {
 	static const char *const endings[] = {
-		[HEAP_EXITED] = "ended",	   [HEAP_EXECUTED] = "became another program",
-		[HEAP_DETACHED] = "still running", [ENDING_UNKNOWN] = "its recording is cut short",
+		[HEAP_EXITED] = "ended",
+		[HEAP_EXECUTED] = "became another program",
+		[HEAP_DETACHED] = "still running",
+		[HEAP_VANISHED] = "exited or was killed",
+		[ENDING_CUT] = "its recording is cut short",
 		[ENDING_NONE] = "running",
 	};
 
+	if (end.how != HEAP_KILLED)
+		buf_puts(out, endings[end.how]);
+	else if (sigabbrev_np((int)end.signal))
+		buf_printf(out, "ended by SIG%s", sigabbrev_np((int)end.signal));
+	else
+		buf_printf(out, "ended by signal %u", end.signal);
+}
+
+void heap_put_process(struct buf *out, const struct books *books)
+{
 	escape_text(out, books->command, strlen(books->command));
 	if (books->pid)
 		buf_printf(out, " (pid %d)", books->pid);
-	buf_printf(out, ": %s at %.3f s\n", endings[ending], seconds(books, books->time_ns));
+	buf_puts(out, ": ");
+	put_ending(out, books->end);
+	buf_printf(out, " at %.3f s\n", seconds(books, books->time_ns));
 	if (books->sample_bytes) {
 		buf_puts(out, "Figures with ~ are estimates, from one sample in every ");
 		units_put_bytes(out, books->sample_bytes);
@@ -72,26 +87,44 @@ void heap_put_summary(struct buf *out, const struct books *books)
 	buf_putc(out, '\n');
 }
 
+static void put_missed_peak(struct buf *out, const struct heap_peak *peak)
+{
+	buf_printf(out, "\nResident, at its peak: %s", peak->is_lower_bound ? "at least " : "");
+	units_put_bytes(out, peak->bytes);
+	buf_puts(
+		out,
+		", by the kernel's count. The peak fell between samples, so its parts are unknown.\n");
+}
+
 void heap_put_rss(struct buf *out, const struct books *books)
 {
 	static const char *const names[] = {
 		[HEAP_RSS_LIVE] = "in live blocks",
 		[HEAP_RSS_KEPT] = "kept by the allocator",
 		[HEAP_RSS_ANONYMOUS] = "in other anonymous memory",
+		[HEAP_RSS_SHMEM] = "in shared memory",
 		[HEAP_RSS_FILES] = "in files",
 		[HEAP_RSS_STACKS] = "in stacks",
 		[HEAP_RSS_PROFILER] = "used by this profiler",
 		[HEAP_RSS_UNTOUCHED] = "allocated but not resident: never touched, or swapped out",
 	};
 	const struct pool *pool = &books->pools[HEAP_BLOCKS];
-	const struct rss *rss = &books->rss;
+	const struct resident *resident = &books->resident;
+	const struct resident_sample *rss = &resident->largest;
 
-	if (!rss->time_ns) {
+	if (!resident->peak.bytes) {
 		buf_puts(out,
 			 "\nResident: n/a, since the process ended too soon or may not be read\n");
 		return;
 	}
-	buf_printf(out, "\nResident, at the largest that was seen (%.3f s): ",
+	if (!resident_is_explained(resident))
+		put_missed_peak(out, &resident->peak);
+	if (!rss->time_ns)
+		return;
+	buf_printf(out, "\nResident, at %s (%.3f s): ",
+		   !resident_is_explained(resident) || resident->peak.is_lower_bound ?
+			   "the largest sample" :
+			   "its peak",
 		   seconds(books, rss->time_ns));
 	units_put_bytes(out, rss->total);
 	buf_putc(out, '\n');
@@ -107,6 +140,8 @@ void heap_put_rss(struct buf *out, const struct books *books)
 				   100.0 * (double)rss->parts[i] / (double)MAX(rss->total, 1));
 		buf_printf(
 			out, "  %s%s\n", names[i],
+			is_missing && i == HEAP_RSS_SHMEM ?
+				": this recording counts it as files or anonymous" :
 			is_missing ?
 				": it counts below, with the blocks from before the fork or attach" :
 				"");
@@ -180,40 +215,74 @@ static void put_stack(struct buf *out, const struct mp_frames *frames)
 		buf_puts(out, "      [cut]\n");
 }
 
-int heap_put_sites(struct buf *out, const struct books *books, enum report report,
-		   enum heap_pool pool, const struct ranked_site *sites, size_t count)
+static void put_failures(struct buf *out, struct tally tally, enum heap_pool pool)
 {
-	size_t shown = MIN(count, books->heap->top);
+	units_put_exact(out, tally_count(tally));
+	buf_printf(out, " %s%s, %s ", pool == HEAP_BLOCKS ? "allocation" : "mapping",
+		   plural(tally_count(tally)), tally_count(tally) == 1 ? "of" : "of up to");
+	units_put_exact(out, tally.bytes);
+	buf_printf(out, " byte%s", plural(tally.bytes));
+}
+
+/* Returns the bytes of all sites. */
+static u64 put_total(struct buf *out, const struct books *books, enum report report,
+		     const struct ranking *ranking)
+{
 	struct tally total = {};
 
-	if (!count && pool != HEAP_BLOCKS)
-		return 0;
-	for (size_t i = 0; i < count; i++) {
-		total.bytes += sites[i].tally.bytes;
-		total.count += sites[i].tally.count;
+	for (size_t i = 0; i < ranking->nr; i++) {
+		total.bytes += ranking->sites[i].tally.bytes;
+		total.count += ranking->sites[i].tally.count;
 	}
 	buf_putc(out, '\n');
-	put_title(out, books, report, pool);
-	buf_puts(out, ": ");
-	put_tally(out, total, is_estimated(books, pool), pool);
+	if (report == REPORT_FAILURES) {
+		buf_puts(out, ranking->pool == HEAP_BLOCKS ? "Failed allocations: " :
+							     "Failed mappings: ");
+		units_put_exact(out, tally_count(total));
+	} else {
+		put_title(out, books, report, ranking->pool);
+		buf_puts(out, ": ");
+		put_tally(out, total, is_estimated(books, ranking->pool), ranking->pool);
+	}
 	buf_puts(out, ", from ");
-	units_put_exact(out, count);
-	buf_printf(out, " call site%s\n", plural(count));
+	units_put_exact(out, ranking->nr);
+	buf_printf(out, " call site%s\n", plural(ranking->nr));
+	return total.bytes;
+}
+
+int heap_put_sites(struct buf *out, const struct books *books, enum report report,
+		   const struct ranking *ranking)
+{
+	size_t shown = MIN(ranking->nr_taken, books->heap->top);
+	enum heap_pool pool = ranking->pool;
+	u64 total_bytes;
+
+	if (!ranking->nr && (pool != HEAP_BLOCKS || !books->heap->wants[report]))
+		return 0;
+	total_bytes = put_total(out, books, report, ranking);
 	for (size_t i = 0; i < shown; i++) {
+		const struct ranked_site *ranked = &ranking->sites[i];
 		struct mp_frames frames;
-		int err = mp_stack_frames(books->heap->node, sites[i].site->stack, &frames);
+		int err = mp_stack_frames(books->heap->node, ranked->site->stack, &frames);
 
 		if (err)
 			return err;
 		buf_puts(out, "  ");
-		put_tally(out, sites[i].tally, is_estimated(books, pool), pool);
-		buf_printf(out, " (%.1f%%)\n",
-			   100.0 * (double)sites[i].tally.bytes / (double)MAX(total.bytes, 1));
+		if (report == REPORT_FAILURES) {
+			put_failures(out, ranked->tally, pool);
+		} else {
+			put_tally(out, ranked->tally, is_estimated(books, pool), pool);
+			buf_printf(out, " (%.1f%%)",
+				   100.0 * (double)ranked->tally.bytes /
+					   (double)MAX(total_bytes, 1));
+		}
+		buf_putc(out, '\n');
 		put_stack(out, &frames);
 		if (!i)
 			note_if_stripped(books->heap, &frames);
 	}
-	if (shown < count)
-		buf_printf(out, "  and %zu more; --top shows them\n", count - shown);
+	if (shown < ranking->nr)
+		buf_printf(out, "  and %zu more; %s shows them\n", ranking->nr - shown,
+			   shown < books->heap->top ? "a larger -N" : "--top");
 	return 0;
 }

@@ -10,6 +10,14 @@ struct ranked_site {
 	struct tally tally;
 };
 
+/* The call sites of one pool that --filter let through, from the largest. */
+struct ranking {
+	enum heap_pool pool;
+	const struct ranked_site *sites;
+	size_t nr;
+	size_t nr_taken; /* before the count of -N was reached */
+};
+
 static inline u64 tally_count(struct tally tally)
 {
 	return (tally.count + ONE_BLOCK / 2) / ONE_BLOCK;
@@ -20,11 +28,10 @@ static inline bool is_estimated(const struct books *books, enum heap_pool pool)
 	return books->sample_bytes && pool == HEAP_BLOCKS;
 }
 
-void heap_put_process(struct buf *out, const struct books *books, unsigned int ending);
+void heap_put_process(struct buf *out, const struct books *books);
 void heap_put_summary(struct buf *out, const struct books *books);
 void heap_put_rss(struct buf *out, const struct books *books);
-/* @sites are those that --filter let through, from the largest. */
 int heap_put_sites(struct buf *out, const struct books *books, enum report report,
-		   enum heap_pool pool, const struct ranked_site *sites, size_t count);
+		   const struct ranking *ranking);
 
 #endif

@@ -16,7 +16,7 @@ struct area {
 	u64 resident, anonymous;
 	u64 mapped; /* the resident part of the program's own mappings in it */
 	enum heap_rss_part part;
-	bool is_inaccessible;
+	bool is_inaccessible, is_shared;
 };
 
 struct chunk {
@@ -48,26 +48,46 @@ static enum heap_rss_part classify(struct survey *survey, const struct area *are
 	    (!*path && below && below->is_inaccessible && below->end == area->start &&
 	     below->end - below->start <= MAX_GUARD_SIZE))
 		return HEAP_RSS_STACKS;
-	return mapping_is_anonymous(&(struct mapping){ .path = path }) && !starts_with(path, "[v") ?
+	return !area->is_shared && mapping_is_anonymous(&(struct mapping){ .path = path }) &&
+			       !starts_with(path, "[v") ?
 		       HEAP_RSS_ANONYMOUS :
 		       HEAP_RSS_FILES;
+}
+
+/*
+ * smaps comes in pieces, between which the process runs on. An area that has grown meanwhile is
+ * listed again, and that listing replaces the earlier ones.
+ */
+static void forget_areas_from(struct survey *survey, u64 start)
+{
+	while (survey->areas.nr && survey->areas.items[survey->areas.nr - 1].end > start)
+		survey->areas.nr--;
+}
+
+static void begin_area(struct survey *survey, char *line)
+{
+	u64 start = strtoull(line, &line, 16), end = strtoull(line + 1, &line, 16);
+	struct area *area;
+	int path_at = 0;
+
+	forget_areas_from(survey, start);
+	area = vec_add(&survey->areas);
+	survey->failed |= !area;
+	if (!area)
+		return;
+	sscanf(line, "%*s %*s %*s %*s %n", &path_at);
+	*area = (struct area){ start, end,
+			       .is_inaccessible = starts_with(line, " ---p") && !line[path_at],
+			       .is_shared = path_at && line[strlen(" rwx")] == 's' };
+	area->part = classify(survey, area, line + path_at);
 }
 
 static void read_line(struct survey *survey, char *line)
 {
 	struct area *area = survey->areas.nr ? &survey->areas.items[survey->areas.nr - 1] : NULL;
-	int path_at = 0;
 
 	if (isxdigit((u8)*line) && !isupper((u8)*line)) {
-		area = vec_add(&survey->areas);
-		survey->failed |= !area;
-		if (!area)
-			return;
-		area->start = strtoull(line, &line, 16);
-		area->end = strtoull(line + 1, &line, 16);
-		sscanf(line, "%*s %*s %*s %*s %n", &path_at);
-		area->is_inaccessible = starts_with(line, " ---p") && !line[path_at];
-		area->part = classify(survey, area, line + path_at);
+		begin_area(survey, line);
 	} else if (area && starts_with(line, "Rss:")) {
 		area->resident = strtoull(line + strlen("Rss:"), NULL, 10) * 1024;
 	} else if (area && starts_with(line, "Anonymous:")) {
@@ -142,6 +162,17 @@ static void place_mapping(void *survey, const struct block *mapping)
 	place(survey, mapping);
 }
 
+/* smaps does not say which files are shared memory, but the kernel has their sum. */
+static void split_off_shmem(const struct survey *survey, u64 shmem_bytes, u64 *parts)
+{
+	vec_for_each(area, &survey->areas) {
+		if (area->is_shared && area->part != HEAP_RSS_FILES)
+			shmem_bytes -= MIN(area->resident, shmem_bytes);
+	}
+	parts[HEAP_RSS_SHMEM] = MIN(shmem_bytes, parts[HEAP_RSS_FILES]);
+	parts[HEAP_RSS_FILES] -= parts[HEAP_RSS_SHMEM];
+}
+
 static void sum_up(struct survey *survey, u64 *parts)
 {
 	const struct books *books = survey->books;
@@ -176,22 +207,24 @@ static void sum_up(struct survey *survey, u64 *parts)
 	}
 }
 
-int rss_explain(const struct books *books, u64 parts[NR_HEAP_RSS_PARTS])
+bool rss_explain(const struct books *books, int tid, u64 shmem_bytes, u64 parts[NR_HEAP_RSS_PARTS])
 {
 	struct survey survey = { books, .page_size = getpagesize() };
 	auto_buf struct buf text = {};
 	char path[32], *rest, *line;
 
-	snprintf(path, sizeof(path), "/proc/%d/pagemap", books->pid);
+	snprintf(path, sizeof(path), "/proc/%d/pagemap", tid);
 	survey.pagemap_fd = open(path, O_RDONLY | O_CLOEXEC);
-	survey.failed = survey.pagemap_fd < 0 || file_read(&text, "/proc/%d/smaps", books->pid);
+	survey.failed = survey.pagemap_fd < 0 || file_read(&text, "/proc/%d/smaps", tid);
 	rest = (char *)buf_string(&text);
 	while (!survey.failed && (line = strsep(&rest, "\n")))
 		read_line(&survey, line);
 	/* Without the ring it has become another program. */
 	survey.failed |= !survey.areas.nr || (books->own_end && !survey.has_ring);
-	if (!survey.failed)
+	if (!survey.failed) {
 		sum_up(&survey, parts);
+		split_off_shmem(&survey, shmem_bytes, parts);
+	}
 	close_fd(&survey.pagemap_fd);
 	map_fini(&survey.chunks, free);
 	vec_fini(&survey.areas);

@@ -166,7 +166,7 @@ static int emit_row(struct mp_node *node, const struct row *row, u64 time_ns)
 		stack = row_stack(ranking_top(&row->stacks));
 		record.stack = &stack;
 	}
-	return mp_emit(node, &record);
+	return node_emit_row(node, &record);
 }
 
 /* Where the CPU tells of modified lines, its word counts. */
@@ -204,7 +204,8 @@ int report_rows(struct mp_node *node, u64 start_ns, u64 end_ns)
 			sharers_sort(row->sharers);
 		rest += nr_shown == top;
 		err = nr_shown < top ? emit_row(node, row, end_ns) : 0;
-		if (err > 0)
+		rest += err == EMISSION_PAST_LIMIT;
+		if (err == EMISSION_TAKEN)
 			list.items[nr_shown++] = row;
 	}
 	list.nr = nr_shown;

@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 
 #include "core/output/text.h"
+#include "core/output/units.h"
 #include "profilers/mem-window/mem_window.h"
 #include "profilers/mem-window/summary.h"
 #include "profilers/mem-window/table.h"
@@ -36,7 +37,7 @@ int display_window(struct mp_node *node, const entry_vec *entries, u64 start_ns,
 	return node_print(node, &text);
 }
 
-int display_totals(struct mp_node *node)
+int display_totals(struct mp_node *node, u64 program_peak_bytes)
 {
 	const struct mem_window *state = mp_state(node);
 	const struct totals *totals = &state->totals;
@@ -57,6 +58,13 @@ int display_totals(struct mp_node *node)
 		buf_putc(&text, '\n');
 	}
 	row_from_entry(&sum, &totals->sum, &table.measured);
+	if (program_peak_bytes != MP_MISSING) {
+		buf_printf(&text, "  %-11s", "peak RSS");
+		units_put_bytes(&text, program_peak_bytes);
+		buf_puts(&text, totals->count > 1 && !table.per_thread ?
+					", of the largest process\n" :
+					"\n");
+	}
 	summary_put(&text, &sum, totals->lacks_hardware);
 	vec_for_each(entry, &entries)
 		estimates |= (*entry)->memory.approximate && state->window_id > 1;

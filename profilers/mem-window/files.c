@@ -41,13 +41,13 @@ int files_open(struct files **out, const char *folder, bool with_events)
 		return -ENOMEM;
 	uuid_generate_random(id);
 	uuid_unparse_lower(id, files->run_id);
-	err = destination_make_folder(folder);
+	err = destination_make_users_folder(folder);
 	for (int i = 0; !err && i < NR_FILES; i++) {
 		auto_buf struct buf path = {};
 
 		buf_printf(&path, "%s/%s", folder, names[i]);
 		if (with_events || (i != EVENTS && i != MAPPINGS))
-			err = sink_open(&files->sinks[i], buf_string(&path), SINK_APPEND);
+			err = sink_open(&files->sinks[i], buf_string(&path), SINK_APPEND_RECORDING);
 	}
 	return err;
 }
@@ -277,15 +277,19 @@ int files_flush(struct files *files)
 	return err;
 }
 
-int files_end(struct files *files, u64 lost)
+int files_end(struct files *files, const struct run_end *end)
 {
 	int err = files_flush(files);
-	struct buf *out = begin_line(files, METADATA);
+	struct buf *out;
 
+	if (err || !end->is_in_good_order)
+		return err;
+	out = begin_line(files, METADATA);
 	put_iso_time(out, "end_ts_iso", now_ns());
 	json_string(out, "_record_type", "run_end");
-	json_uint(out, "lost", lost);
-	err = err ?: end_line(files, METADATA);
+	json_uint(out, "lost", end->lost);
+	json_optional(out, "program_peak_rss_bytes", end->program_peak_bytes);
+	err = end_line(files, METADATA);
 	array_for_each(sink, files->sinks)
 		err = err ?: sink_close(sink);
 	return err;

@@ -15,6 +15,12 @@ struct run_description {
 	const char *backend;
 };
 
+struct run_end {
+	bool is_in_good_order;
+	u64 lost;
+	u64 program_peak_bytes; /* see struct program_outcome; or MP_MISSING */
+};
+
 struct files;
 
 /* Creates the folder if need be, and opens its files to append to them. */
@@ -34,6 +40,6 @@ int files_put_event(struct files *files, const struct memory_event *event,
 int files_put_task_event(struct files *files, const struct mp_record *record);
 
 int files_flush(struct files *files);
-int files_end(struct files *files, u64 lost);
+int files_end(struct files *files, const struct run_end *end);
 
 #endif

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* mem-window: what each process or thread does to memory, window by window. */
+#include "core/run/run.h"
 #include "core/target/procfs.h"
 #include "profilers/mem-window/mem_window.h"
 
@@ -180,6 +181,20 @@ static int emit_row(struct mp_node *node, const struct entry *entry, u64 start_n
 	return err ?: 1;
 }
 
+/* /proc has no peak for a process that has exited, but the kernel tells it to the parent. */
+static void take_final_peak(struct entry *entry, const struct program *program)
+{
+	struct program_outcome outcome;
+
+	if (!entry->exited || entry->pid != program->pid ||
+	    !program_read_outcome(program, &outcome) || outcome.peak_bytes == MP_MISSING ||
+	    outcome.has_waited_for_children)
+		return;
+	if (figures_compare(outcome.peak_bytes, entry->memory.peak) > 0)
+		entry->memory.peak = outcome.peak_bytes;
+	entry->memory.peak_is_final = entry->listed = true;
+}
+
 /* Lists the closing window's rows, the busiest first. */
 static int list_rows(struct mem_window *state, entry_vec *entries)
 {
@@ -187,6 +202,7 @@ static int list_rows(struct mem_window *state, entry_vec *entries)
 	int err = 0;
 
 	map_for_each(entry, &state->windows.closing) {
+		take_final_peak(entry, &state->census.target->program);
 		hardware_observe(&state->hardware, &entry->tally);
 		/* An idle one has no row, but its exit still ends its total. */
 		if (entry_has_row(entry))
@@ -228,13 +244,18 @@ static int window_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
 static int window_finish(struct mp_node *node)
 {
 	struct mem_window *state = mp_state(node);
-	int err = mp_prints_text(node) ? display_totals(node) : 0;
+	struct run_end end = { !node->run->ending.has_failed, mp_lost(node), MP_MISSING };
+	struct program_outcome outcome;
+	int err;
 
+	if (program_read_outcome(&node_target(node)->program, &outcome))
+		end.program_peak_bytes = outcome.peak_bytes;
+	err = mp_prints_text(node) ? display_totals(node, end.program_peak_bytes) : 0;
 	hardware_note(hardware_stuck(&state->hardware),
 		      "the counter stayed at 0 and may not work on this machine");
 	hardware_note(state->hardware.waited & ~state->hardware.ran,
 		      "other tools held all of the PMU's registers");
-	return err || !state->files ? err : files_end(state->files, mp_lost(node));
+	return err || !state->files ? err : files_end(state->files, &end);
 }
 
 static void window_destroy(struct mp_node *node)

@@ -48,7 +48,7 @@ static inline struct measured measured_and_believed(const struct mem_window *sta
 }
 
 int display_window(struct mp_node *node, const entry_vec *entries, u64 start_ns, u64 end_ns);
-int display_totals(struct mp_node *node);
+int display_totals(struct mp_node *node, u64 program_peak_bytes);
 
 /* Sets up the best ways that the kernel allows this user, and says what is missing and why. */
 int methods_choose(struct mp_node *node, struct mem_window *state);

@@ -19,7 +19,8 @@ struct tally {
 /* In bytes, each of which may be MP_MISSING. */
 struct footprint {
 	u64 resident, kinds[NR_MEMORY_KINDS], peak, working_set;
-	bool approximate; /* from the kernel's running counters, and not from /proc */
+	bool approximate;   /* from the kernel's running counters, and not from /proc */
+	bool peak_is_final; /* it is the kernel's figure for a PROGRAM that has exited */
 };
 
 struct entry {

@@ -218,7 +218,9 @@ static void put_cell(struct buf *out, const struct column *column, const struct 
 		break;
 	default:
 		if (column->style == STYLE_RESIDENT && row->memory.approximate &&
-		    value != MP_MISSING)
+		    value != MP_MISSING &&
+		    !(row->memory.peak_is_final &&
+		      column->offset == offsetof(struct row, memory.peak)))
 			buf_putc(out, '~');
 		units_put_bytes(out, value);
 	}

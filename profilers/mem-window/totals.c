@@ -27,6 +27,7 @@ static void merge(struct entry *total, const struct entry *entry)
 		total->memory = entry->memory;
 	else
 		total->memory.approximate |= entry->exited && before.resident != MP_MISSING;
+	total->memory.peak_is_final = entry->memory.peak_is_final;
 	total->memory.peak = highest(before.peak, entry->memory.peak);
 	total->memory.working_set = highest(before.working_set, entry->memory.working_set);
 }

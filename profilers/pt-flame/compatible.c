@@ -6,8 +6,8 @@
 
 struct compatible {
 	struct pt_flame pt;
-	struct mp_strings lists;
-	u64 ignored;
+	struct mp_strings lists, cpus;
+	u64 split_lines;
 	bool only_stacks;
 	string_vec files;
 };
@@ -60,14 +60,13 @@ static void compatible_destroy(struct mp_node *node)
 #define AT(member) offsetof(struct compatible, member)
 
 static const struct mp_option compatible_options[] = {
-	{ "cpu", 'c', MP_OPTION_UINT, AT(ignored), "CPU", "The CPU of the next -t; not needed", 0,
-	  INT32_MAX },
+	{ "cpu", 'c', MP_OPTION_LIST, AT(cpus), "CPU", "The CPU of the next -t; not needed" },
 	{ "traces", 't', MP_OPTION_LIST, AT(lists), "FILE,...", "One CPU's files" },
 	{ "limit", 'l', MP_OPTION_UINT, AT(pt.engine.max_branches), "N",
 	  "Replay only the first so many branches", 0, INT64_MAX },
 	{ "jobs", 'j', MP_OPTION_UINT, AT(pt.job.options.jobs), "N", "Parse on so many threads", 0,
 	  MAX_JOBS },
-	{ "split", 's', MP_OPTION_UINT, AT(ignored), "LINES", "Has no effect", 0, INT64_MAX },
+	{ "split", 's', MP_OPTION_UINT, AT(split_lines), "LINES", "Has no effect", 0, INT64_MAX },
 	{ "stacks", 'S', MP_OPTION_STRING, AT(pt.snapshots.prefix), "PREFIX",
 	  "Save snapshots of the stacks as PREFIX_0, PREFIX_1 and so on" },
 	{ "stacks-after", 'W', MP_OPTION_STRING, AT(pt.stacks_after), "NS",

@@ -112,10 +112,10 @@ static int check_outputs(const struct pt_flame *pt)
 
 	for (size_t i = 0; i < pt->job.files.nr; i++) {
 		err = err ?: check_not_snapshot(&pt->snapshots, pt->job.files.items[i]);
-		err = err ?: overlaps_add(run, "the trace", pt->job.files.items[i], false);
+		err = err ?: overlaps_add(run, "the trace", pt->job.files.items[i], FILE_READ);
 	}
-	err = err ?: overlaps_add(run, "--perfetto", pt->perfetto_path, true);
-	err = err ?: overlaps_add(run, "--last-stacks", pt->last_stacks_path, true);
+	err = err ?: overlaps_add(run, "--perfetto", pt->perfetto_path, FILE_WRITTEN);
+	err = err ?: overlaps_add(run, "--last-stacks", pt->last_stacks_path, FILE_WRITTEN);
 	if (!err && needs_trace && pt->input->is_sampled)
 		return mp_usage_error(
 			"%s needs a trace of branches, which samples are not; use a CPU with Intel PT, or --input with a recording from one",
@@ -147,7 +147,8 @@ static int prepare_outputs(struct pt_flame *pt)
 	int err = graph.path ? flame_new(&graph, &pt->flame) : 0;
 
 	if (!err && pt->flame)
-		err = overlaps_add(pt->job.node->run, "--flame-graph", flame_path(pt->flame), true);
+		err = overlaps_add(pt->job.node->run, "--flame-graph", flame_path(pt->flame),
+				   FILE_WRITTEN);
 	if (err || !(pt->wants_summary || pt->emits_spans))
 		return err;
 	pt->engine.take_span = take_span;
@@ -227,7 +228,8 @@ int pt_flame_finish(struct mp_node *node)
 		err = snapshot_write(engine, pt->last_stacks_path, engine->last_ns);
 	err = err ?: engine_finish(engine);
 	if (!err && pt->flame)
-		err = graph_write_flame(engine, pt->flame);
+		err = flame_add_lost(pt->flame, mp_lost(node), false) ?:
+			      graph_write_flame(engine, pt->flame);
 	if (!err && engine->perfetto)
 		err = perfetto_write(engine->perfetto);
 	if (!err && pt->wants_summary)

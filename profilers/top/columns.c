@@ -94,6 +94,12 @@ static int read_sums(struct mp_node *node, struct feed *feed, const struct attri
 		column.type = expr_type(expr);
 		column.title = attributes->alias && !feed->nr_terms ? event->name : text + 1;
 		err = add_term(mp_state(node), feed, expr, column);
+		/* A graph has one unit, so the first top-by= decides which events are in it. */
+		if (!err && column.role == ROLE_BY && !feed->weight) {
+			node->graph_weight = node->graph_weight ?: text + 1;
+			if (strcmp(node->graph_weight, text + 1) == 0)
+				feed->weight = &feed->terms[feed->nr_terms - 1];
+		}
 	}
 	return err;
 }

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* top: sums events by a key. */
+#include <math.h>
+
+#include "core/run/graph.h"
 #include "profilers/top/top.h"
 
 static void release_sums(void *sums)
@@ -84,11 +87,22 @@ static int rename_sums(struct sums *sums, struct expr_value name)
 	return sums->comm ? 0 : -ENOMEM;
 }
 
+/* A flame graph has no negative widths. */
+static u64 weight_of(struct expr_value value)
+{
+	union sum sum = { value.integer };
+
+	if (value.type == MP_DOUBLE)
+		return sum.real > 0 ? (u64)fmin(sum.real + 0.5, 0x1p63) : 0;
+	return value.type == MP_SIGNED && (s64)sum.integer < 0 ? 0 : sum.integer;
+}
+
 static int top_record(struct mp_node *node, const struct mp_record *record)
 {
 	struct top *top = mp_state(node);
 	const struct feed *feed = map_get(&top->feeds, (uintptr_t)record->event);
 	struct expr_value key;
+	u64 weight = !node->graph_weight;
 	struct sums *sums;
 	int err = 0;
 
@@ -108,10 +122,12 @@ static int top_record(struct mp_node *node, const struct mp_record *record)
 		if (!value.missing)
 			add_to_sum(value.type, &sums->columns[term->column],
 				   (union sum){ value.integer });
+		if (!value.missing && term == feed->weight)
+			weight = weight_of(value);
 	}
 	if (feed->comm && sums != top->interval.overflow)
 		err = rename_sums(sums, expr_evaluate(feed->comm, record));
-	return err || !node->graph ? err : mp_add_to_graph(node, record);
+	return err || !node->graph || !weight ? err : graph_add(node, record, weight);
 }
 
 static int move_to_total(struct top *top)

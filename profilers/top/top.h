@@ -55,6 +55,7 @@ struct feed {
 		size_t column;
 	} terms[MAX_COLUMNS];
 	size_t nr_terms;
+	const struct term *weight; /* of its stacks in a flame graph; or NULL */
 };
 
 /* The payload of a record. */

@@ -33,7 +33,7 @@ enum {
 struct books {
 	struct map live[NR_HEAP_POOLS];
 	u64 bytes[NR_HEAP_POOLS], peak[NR_HEAP_POOLS];
-	u64 time, nr_events, older_frees, lost;
+	u64 time, nr_events, older_frees, lost, failures, largest_rss;
 	double allocations;
 };
 
@@ -41,6 +41,8 @@ struct process {
 	char *command;
 	u32 pid;
 	u64 start_ns, ending;
+	u32 signal;
+	struct heap_peak rss_peak;
 	struct books books;
 	struct digest digest;
 };
@@ -50,7 +52,7 @@ struct summary {
 	struct call_tree tree;
 	struct quota quotas[NR_QUOTAS];
 	u64 nr_items, nr_blocks;
-	bool is_survey, is_partial;
+	bool is_survey, is_partial, shows_arguments;
 };
 
 static void free_summary(struct summary **variable)
@@ -145,6 +147,7 @@ static int apply_event(struct summary *summary, struct process *process,
 static int add_process(struct summary *summary, const struct heap_item *item)
 {
 	struct process *process = vec_add(&summary->processes);
+	const char *command = item->begin.command ?: "";
 
 	if (!process)
 		return -ENOMEM;
@@ -152,7 +155,9 @@ static int add_process(struct summary *summary, const struct heap_item *item)
 	process->start_ns = item->time_ns;
 	process->ending = MP_MISSING;
 	process->digest.sample_bytes = item->begin.sample_bytes;
-	process->command = strdup(item->begin.command ?: "");
+	/* Arguments may hold passwords, and a page is made to be shared. */
+	process->command =
+		strndup(command, summary->shows_arguments ? SIZE_MAX : strcspn(command, " "));
 	return process->command ? 0 : -ENOMEM;
 }
 
@@ -173,12 +178,20 @@ static int apply(struct summary *summary, const struct heap_item *item)
 				  MAX(item->time_ns, process->start_ns) - process->start_ns);
 	if (item->type == HEAP_ALLOC || item->type == HEAP_FREE)
 		return apply_event(summary, process, item);
-	if (item->type == HEAP_LOST)
+	if (item->type == HEAP_LOST) {
 		process->books.lost += item->lost;
-	else if (item->type == HEAP_EXIT)
-		process->ending = item->ending;
-	else if (!summary->is_survey)
+	} else if (item->type == HEAP_FAILED) {
+		process->books.failures++;
+	} else if (item->type == HEAP_PEAK) {
+		process->rss_peak = item->peak;
+	} else if (item->type == HEAP_EXIT) {
+		process->ending = item->end.how;
+		process->signal = item->end.signal;
+	} else if (!summary->is_survey) {
+		process->books.largest_rss =
+			MAX(process->books.largest_rss, heap_rss_total(item->rss));
 		digest_add_rss(&process->digest, process->books.time, item->rss);
+	}
 	return 0;
 }
 
@@ -249,12 +262,20 @@ static int put_process(struct buf *out, struct process *process)
 	json_uint(out, "allocations", llround(books->allocations));
 	json_uint(out, "older_frees", books->older_frees);
 	json_uint(out, "lost", books->lost);
+	json_uint(out, "failures", books->failures);
+	json_uint(out, "signal", process->signal);
+	json_string(out, "signal_name", sigabbrev_np((int)process->signal));
+	json_optional(out, "missed_rss_peak",
+		      heap_rss_is_near(books->largest_rss, process->rss_peak.bytes) ?
+			      MP_MISSING :
+			      process->rss_peak.bytes);
+	json_bool(out, "rss_peak_is_lower_bound", process->rss_peak.is_lower_bound);
 	err = digest_put(&process->digest, books->time, out);
 	json_end(out);
 	return err;
 }
 
-int heap_summarize(const char *path, struct attachment *attachment)
+int heap_summarize(const char *path, bool shows_arguments, struct attachment *attachment)
 {
 	guarded(free_summary) struct summary *summary = calloc(1, sizeof(*summary));
 	auto_buf struct buf json = {};
@@ -266,6 +287,7 @@ int heap_summarize(const char *path, struct attachment *attachment)
 	if (!stat(path, &status) && !S_ISREG(status.st_mode))
 		return mp_error(ESPIPE, "a heap recording is read twice; save it to a file first");
 	summary->is_survey = true;
+	summary->shows_arguments = shows_arguments;
 	err = read_recording(summary, path);
 	if (err)
 		return err;

@@ -5,6 +5,6 @@
 
 #include "profilers/view/attachment.h"
 
-int heap_summarize(const char *path, struct attachment *attachment);
+int heap_summarize(const char *path, bool shows_arguments, struct attachment *attachment);
 
 #endif

@@ -11,8 +11,12 @@
 #include "core/windows/runs.h"
 #include "profilers/view/attachment.h"
 #include "profilers/view/heap_summary.h"
+#include "profilers/view/log_filter.h"
 
 #define CHUNK_SIZE (1 << 20)
+/* The page skips a line of over 1 MiB. One that is far longer shows that the file is no log. */
+#define MAX_LINE_MIB 64
+#define MAX_UNPACKED_GIB 8
 
 static const unsigned char empty_page[] = {
 #include "profilers/view/page.inc"
@@ -20,6 +24,7 @@ static const unsigned char empty_page[] = {
 
 struct view {
 	const char *output;
+	bool shows_arguments;
 	struct buf page;
 	size_t nr_attached;
 };
@@ -52,11 +57,41 @@ static bool has_mark(const char *text, size_t size)
 	return false;
 }
 
+/* @nr_unended counts the bytes since the last end of a line. */
+static int check_size(gzFile file, const char *chunk, size_t size, size_t *nr_unended)
+{
+	*nr_unended =
+		memchr(chunk, '\n', size) || memchr(chunk, '\r', size) ? 0 : *nr_unended + size;
+	if (*nr_unended >> 20 >= MAX_LINE_MIB)
+		return mp_error(
+			EFBIG, "it has a line of over %d MiB; give a log, or another input of view",
+			MAX_LINE_MIB);
+	if (gztell(file) >> 30 >= MAX_UNPACKED_GIB)
+		return mp_error(EFBIG, "it is larger than %d GiB, too much for a page; split it",
+				MAX_UNPACKED_GIB);
+	return 0;
+}
+
+/* With no @filter, all of the text goes in. */
+static int attach_text(struct attachment *attachment, struct log_filter *filter, const char *text,
+		       size_t size)
+{
+	auto_buf struct buf kept = {};
+
+	if (!filter)
+		return attachment_write(attachment, text, size);
+	log_filter_put(filter, &kept, text, size);
+	return kept.failed ? -ENOMEM : attachment_write(attachment, kept.data, kept.size);
+}
+
 /* Returns 1 if the page can make something of it, or else 0 or an error. */
-static int copy_file(struct attachment *attachment, const char *path)
+static int copy_file(const struct view *view, struct attachment *attachment, const char *path)
 {
 	guarded(close_gzip) gzFile file = gzopen(path, "rbe");
 	auto_free char *chunk = NULL;
+	guarded(log_filter_fini) struct log_filter log = {};
+	struct log_filter *filter = is_of_windows(basename(path)) ? NULL : &log;
+	size_t nr_unended = 0;
 	bool is_marked = false;
 	int size, status;
 
@@ -69,23 +104,28 @@ static int copy_file(struct attachment *attachment, const char *path)
 		int err;
 
 		if (gztell(file) == size && heap_file_matches(chunk, size))
-			return heap_summarize(path, attachment) ?: 1;
-		err = attachment_write(attachment, chunk, size);
+			return heap_summarize(path, view->shows_arguments, attachment) ?: 1;
+		is_marked = is_marked || has_mark(chunk, size);
+		/* It is not text. A log has NULs only where a crash has left a hole. */
+		if (!is_marked && gztell(file) == size && memchr(chunk, '\0', MIN(size, 4096)))
+			return 0;
+		err = check_size(file, chunk, size, &nr_unended) ?:
+			      attach_text(attachment, filter, chunk, size);
 		if (err)
 			return err;
-		is_marked = is_marked || has_mark(chunk, size);
 	}
 	gzerror(file, &status);
 	if (status == Z_ERRNO)
 		return mp_error(errno, "%m");
-	return status ? mp_error(EINVAL, "its gzip is cut short or damaged; zcat saves the rest") :
-			is_marked;
+	if (status)
+		return mp_error(EINVAL, "its gzip is cut short or damaged; zcat saves the rest");
+	return attach_text(attachment, filter, "", 0) ?: is_marked;
 }
 
 static int attach_file(struct view *view, const char *path)
 {
 	guarded(attachment_fini) struct attachment attachment = {};
-	int result = copy_file(&attachment, path);
+	int result = copy_file(view, &attachment, path);
 
 	if (result < 0)
 		return error_context(result, path);
@@ -152,7 +192,7 @@ static int view_setup(struct mp_node *node)
 			"there is nothing to show; give a heap recording, a folder of mem-window, "
 			"or GE logs in UTF-8, written with ASCEND_GLOBAL_LOG_LEVEL=1");
 	if (!err && view->output)
-		err = sink_open(sink, view->output, SINK_REPLACE);
+		err = sink_open(sink, view->output, SINK_PAGE);
 	return err ?: node_print(node, &view->page);
 }
 
@@ -166,6 +206,8 @@ static void view_destroy(struct mp_node *node)
 static const struct mp_option view_options[] = {
 	{ "output", 'o', MP_OPTION_STRING, offsetof(struct view, output), "FILE",
 	  "The page to write, in place of standard output" },
+	{ "show-arguments", 0, MP_OPTION_FLAG, offsetof(struct view, shows_arguments), NULL,
+	  "Put each command's arguments in the page, although they may hold passwords" },
 	{}
 };
 

@@ -31,7 +31,7 @@ struct flame {
 	struct buf path, title, quantity, unit, host, target;
 	struct draft draft;
 	u64 last_file_ms;
-	bool has_stacks;
+	bool has_stacks, has_failed;
 };
 
 static const struct format *format_by_ending(const char *path)
@@ -157,6 +157,16 @@ int flame_add(struct flame *flame, const char *root, const struct mp_frames *fra
 	return tree_add(&flame->graph.tree, in_slice, root, frames, weight);
 }
 
+int flame_add_lost(struct flame *flame, u64 count, bool are_counted)
+{
+	char name[48];
+
+	flame->graph.lost += count;
+	flame->graph.has_lost_frame = are_counted;
+	snprintf(name, sizeof(name), LOST_FRAME, count, plural(count));
+	return are_counted ? flame_add(flame, name, &(struct mp_frames){}, count) : 0;
+}
+
 int flame_add_call(struct flame *flame, u32 *at, const struct flame_call *call)
 {
 	flame->has_stacks |= call->total > 0;
@@ -167,11 +177,19 @@ int flame_add_call(struct flame *flame, u32 *at, const struct flame_call *call)
 static int write_graph(struct flame *flame, const char *path)
 {
 	struct graph *graph = &flame->graph;
-	int err = tree_sort(&graph->tree);
+	int err;
 
+	/* The failure has been reported, and the file keeps the slices that were whole. */
+	if (flame->has_failed)
+		return 0;
+	err = tree_sort(&graph->tree);
 	err = err ?: draft_begin(&flame->draft, path);
 	err = err ?: flame->format->write(graph, &flame->draft.sink);
 	err = err ?: draft_commit(&flame->draft);
+	flame->has_failed = err;
+	if (err)
+		draft_fini(&flame->draft);
+	graph->lost = 0;
 	tree_fini(&graph->tree);
 	return tree_init(&graph->tree, flame->format->detail) ?: err;
 }

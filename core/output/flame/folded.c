@@ -32,6 +32,9 @@ int folded_write(const struct graph *graph, struct sink *sink)
 
 	if (err)
 		return err;
+	/* The format has no comments, and a weight of 0 changes no graph. */
+	if (graph->lost && !graph->has_lost_frame)
+		buf_printf(&sink->buf, LOST_FRAME " 0\n", graph->lost, plural(graph->lost));
 	for (const struct tree_node *node = NULL; (node = tree_next(&graph->tree, node));) {
 		ends.nr = node->depth;
 		stack.size = ends.items[node->depth - 1];

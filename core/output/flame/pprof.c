@@ -236,12 +236,16 @@ static void put_header(struct pprof *pprof, const struct graph *graph)
 {
 	Pprof__Quantity quantity = PPROF__QUANTITY__INIT;
 	Pprof__Profile times = PPROF__PROFILE__INIT;
+	auto_buf struct buf loss = {};
 
 	string_index(pprof, "");
 	quantity.name = string_index(pprof, graph->options.quantity);
 	quantity.unit = string_index(pprof, graph->options.unit);
 	put_item(pprof, quantities, &quantity);
 	put_item(pprof, comments, string_index(pprof, graph->options.title));
+	graph_put_loss(&loss, graph);
+	if (loss.size)
+		put_item(pprof, comments, string_index(pprof, buf_string(&loss)));
 	times.time_nanos = graph->start_ns;
 	times.duration_nanos = graph->end_ns - graph->start_ns;
 	/* The format does without a period, but Pyroscope's merging does not. */

@@ -294,6 +294,11 @@ static int put_picture(struct svg *svg)
 		"<text id=\"title\" x=\"%d\" y=\"30\" font-size=\"17\" font-weight=\"bold\">",
 		MARGIN);
 	put_xml(out, svg->graph->options.title);
+	if (svg->graph->lost) {
+		buf_puts(out, "<tspan id=\"lost\" dx=\"16\" font-size=\"13\" fill=\"#c0282d\"> (");
+		graph_put_loss(out, svg->graph);
+		buf_puts(out, ")</tspan>");
+	}
 	buf_printf(out, "</text>\n<text x=\"%d\" y=\"51\">", MARGIN);
 	put_summary(svg);
 	buf_puts(out, "</text>\n");

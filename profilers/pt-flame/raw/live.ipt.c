@@ -68,7 +68,7 @@ static int end_if_unwritten(struct pt_job *job, int err)
 	mp_note("cannot write the trace to %s: %s; it ends here. Use a shorter --duration, --overwrite, or another %s",
 		live->path ?: live->folder, error_message(err), live->path ? "path" : "TMPDIR");
 	error_clear();
-	live->is_cut_short = job->node->run->is_incomplete = true;
+	live->is_cut_short = job->node->run->ending.has_failed = true;
 	mp_done(job->node);
 	return 0;
 }
@@ -114,7 +114,8 @@ static int setup(struct pt_job *job)
 			"the trace is read back for decoding, so give --record a file");
 	tracer->node = job->node;
 	tracer->ring_pages = settings->ring_pages;
-	err = pt_setup_init(&tracer->setup, PMU_SYSFS, job->options.kernel);
+	err = overlaps_add(job->node->run, "--record", live->path, FILE_RECORDED);
+	err = err ?: pt_setup_init(&tracer->setup, PMU_SYSFS, job->options.kernel);
 	err = err ?: address_filters_parse(&live->filters, &job->options.address_filters);
 	err = err ?: check_filters(job, &live->filters);
 	read_cpuid(&tracer->setup);
@@ -136,7 +137,7 @@ static int watch(const struct live *live, int fd)
 static int open_recording(struct live *live)
 {
 	int fd = live->tracer.fd = live->path ?
-					   destination_create(live->path, O_RDWR | O_TRUNC, 0666) :
+					   destination_create_recording(live->path, O_RDWR) :
 					   open(live->folder, O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
 	struct stat status;
 

@@ -19,6 +19,11 @@ import { chunksOf } from "./text.js";
  * @property {number} allocations
  * @property {number} older_frees
  * @property {number} lost
+ * @property {number} failures
+ * @property {number} signal That ended it, or 0.
+ * @property {string | null} signal_name
+ * @property {number | null} missed_rss_peak The kernel's, if no sample is near it.
+ * @property {boolean} rss_peak_is_lower_bound
  * @property {boolean} is_thinned
  * @property {number[][]} tracks By pool: the time and the bytes.
  * @property {(number | null)[]} rss The time, and each of RSS_PARTS.
@@ -38,12 +43,15 @@ const RSS_PARTS = [
 	{ name: "live", color: "blue", help: "The resident part of live blocks" },
 	{ name: "kept by allocator", color: "orange", help: "Resident, and in no live block" },
 	{ name: "anonymous", color: "violet", help: "Other anonymous mappings" },
+	{ name: "shared", color: "red", help: "Shared memory: tmpfs, memfds and shared mappings" },
 	{ name: "files", color: "green", help: "Mapped files, code included" },
 	{ name: "stacks", color: "teal", help: "The threads' stacks" },
 	{ name: "profiler", color: "gray", help: "memprof's own library and ring" },
 	{ name: "never touched", color: "pale", help: "Or swapped out: not resident", isExtra: true },
 ];
-const ENDINGS = ["Leaked at exit", "Live at exec", "Live at the end"];
+const ENDINGS = [
+	"Leaked at exit", "Live at exec", "Live at the end", "Live when killed", "Live at the end",
+];
 
 /** @param {unknown[]} rows @param {number} width @param {number} index */
 function column(rows, width, index) {
@@ -95,6 +103,14 @@ function notesOf(process, isPartial) {
 	return /** @type {string[]} */ ([
 		isPartial && "This recording is partial: it was cut short, and what is live at its end " +
 			"need not have leaked.",
+		process.signal && "The process was ended by " +
+			(process.signal_name ? `SIG${process.signal_name}.` : `signal ${process.signal}.`),
+		process.failures && `Failed allocations: ${exact(process.failures)}. ` +
+			"memprof heap --load FILE --failures shows their stacks.",
+		process.missed_rss_peak && "The kernel counted a peak RSS of " +
+			`${process.rss_peak_is_lower_bound ? "at least " : ""}` +
+			`${exact(process.missed_rss_peak)} bytes. The peak fell between samples, so the ` +
+			"chart does not show it.",
 		process.lost && `${exact(process.lost)} events were lost, so no figure is exact.`,
 		process.sample_bytes && "The heap's figures are estimates, from a sample in every " +
 			`${exact(process.sample_bytes)} bytes. Only the sampled blocks are listed.`,
@@ -103,7 +119,7 @@ function notesOf(process, isPartial) {
 			"stretch, so peaks are exact.",
 		process.older_frees && `${exact(process.older_frees)} frees were of blocks older than ` +
 			"the recording, and are in no figure.",
-		!process.rss.length && "RSS was not measured.",
+		!process.rss.length && "The parts of the RSS were not measured.",
 	].filter(Boolean));
 }
 
