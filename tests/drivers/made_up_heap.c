@@ -91,8 +91,8 @@ static void put_first_process(struct script *script, u64 nr_blocks, u64 sample_b
 
 	for (int i = 0; i < 100; i++)
 		release(script, 0x1000 + i * 16);
-	put(script, (struct heap_item){ HEAP_RSS, .rss = { MIB, 2 * MIB, 3 * MIB, 4 * MIB, 5 * MIB,
-							   MP_MISSING, 7 * MIB } });
+	put(script, (struct heap_item){ HEAP_RSS, .rss = { MIB, 2 * MIB, 3 * MIB, 6 * MIB, 4 * MIB,
+							   5 * MIB, MP_MISSING, 7 * MIB } });
 	allocate(script, HEAP + MIB, 4096, DEEP);
 	allocate(script, HEAP + 2 * MIB, 100000, HOSTILE);
 	churn(script, 0, nr_blocks / 2, step_ns);

@@ -73,7 +73,7 @@ def test_a_named_metric_that_the_old_runs_lack_fails_the_gate(sanitized, tmp_pat
     save_runs(tmp_path / "new", [{"minor_faults": 5, "cycles": 9}] * 2)
     compare(sanitized, tmp_path, "--fail-above 10")
     result, _ = compare(sanitized, tmp_path, "--fail-above 10 --metric cycles", 1)
-    assert "not measured in both sets: cycles" in result.err
+    assert "cannot judge cycles: it was not measured in both sets" in result.err
 
 
 def test_the_parts_of_a_metric_that_changed_get_no_lines(sanitized, tmp_path):
@@ -127,6 +127,39 @@ def test_real_runs_pass_unchanged_and_fail_with_more_faults(host):
             echo $?
         done""")
     assert result.out.split() == ["0", "1"]
+
+
+@pytest.mark.parametrize("user", ["", "setpriv --reuid 65534 --regid 65534 --clear-groups"])
+@pytest.mark.parametrize("wrapper", ["", "sh -c '\"$@\"; :' sh"])
+def test_a_peak_just_before_the_exit_fails_the_gate(host, user, wrapper):
+    result = host.run(f"""for i in 1 2; do for side in old:10 new:100; do
+            {user} memprof mem-window -o ${{side%:*}} -- {wrapper} peaks spikes ${{side#*:}}
+        done; done | grep -E '^[0-9]+$'
+        memprof analyze new --compare old --metric rss_peak_bytes --fail-above 10 -o out \\
+            --figures none >/dev/null; echo $?; part rows; cat out/comparison.jsonl""")
+    *peaks, status = map(int, result.part().split())
+    row, = result.records("rows")
+    assert status == 1 and row["verdict"] == "rose"
+    assert [row["old_mean"], row["new_mean"]] == pytest.approx(peaks[:2], abs=1 << 20)
+
+
+@pytest.mark.parametrize("end, metric, reason", [
+    (None, "minor_faults", "did not end in good order"),
+    ({"lost": 5}, "minor_faults", "lost records"),
+    ({"lost": 0}, "rss_peak_bytes", "exited before its last peak was read"),
+])
+def test_the_gate_fails_when_it_lacks_the_data(sanitized, tmp_path, end, metric, reason):
+    save_runs(tmp_path / "old", [5000], metric, seconds=1)
+    save_runs(tmp_path / "new", [5000], metric, seconds=1)
+    metadata, windows = (tmp_path / "new" / f"{name}.jsonl"
+                         for name in ("run_metadata", "window_metrics"))
+    run, row = json.loads(metadata.read_text()), json.loads(windows.read_text())
+    lines = [{**run, "format_version": 1}] + [{**run, "_record_type": "run_end", **(end or {})}]
+    metadata.write_text("".join(json.dumps(line) + "\n" for line in lines[:2 if end else 1]))
+    with open(windows, "a") as out:
+        print(json.dumps({**row, "pid": 2, "exited": True, metric: None}), file=out)
+    result, _ = compare(sanitized, tmp_path, f"--fail-above 10 --metric {metric}", 1)
+    assert reason in result.notes[-1]
 
 
 def test_the_baseline_leaves_what_was_not_measured_empty(sanitized, tmp_path):

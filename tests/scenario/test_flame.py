@@ -83,4 +83,13 @@ def test_a_full_disk_leaves_the_earlier_result(sanitized):
             {FAULTS} --flame-graph small/f.svg -- true >/dev/null; echo $?; ls small; cat small/*'
         """)
     assert result.out.split() == ["1", "f.svg", "earlier"]
-    assert "small/f.svg: No space left on device; free some room" in result.notes[-1]
+    assert "small/f.svg: No space left on device; free some room" in result.notes[0]
+
+
+def test_top_weighs_stacks_by_what_it_ranks(sanitized):
+    result = sanitized.run("""for ending in folded svg; do
+            memprof top -e 'heap/action=="alloc"/top-by=size/' --flame-graph f.$ending \\
+                -o /dev/null -- heaps mallocs 5000
+        done; cat f.folded; part svg; cat f.svg""")
+    assert under("leak_here", read_folded(result.part())) == 5000
+    assert '"unit":"bytes"' in result.part("svg").replace("&#34;", '"')

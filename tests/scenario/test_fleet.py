@@ -285,18 +285,18 @@ def test_the_unit_has_the_capabilities_that_it_needs_and_no_other(amd64):
     result = amd64.run(f"""
         echo 3 >/proc/sys/kernel/perf_event_paranoid
         ip link set lo up
-        export {shlex.join(setting(UNIT, "Environment"))}
+        export {shlex.join(setting(UNIT, "Environment")).replace("--window 5", "--window 0.5")}
         scrape() {{ wget -qO page 127.0.0.1:9477/metrics && grep -q "$1" page; }}
         serve() {{
             part "$1"
-            capable 999 $2 -- {command} $3 >/dev/null &
+            capable 999 $2 -- {command} >/dev/null &
             eventually scrape memprof_info
         }}
         stop() {{ cat page; kill $! && wait $!; }}
         ln -s /bin/workload holder
         hold workload as 1000 ./holder hold 5000 file
 
-        serve granted "{" ".join(granted)}" "--window 0.5"
+        serve granted "{" ".join(granted)}"
         workload as 1000 workload faults 3000
         has_ended() {{ scrape '"workload"' && ! grep -q 'processes.*"workload"' page; }}
         eventually has_ended

@@ -156,3 +156,18 @@ def test_trace_tells_an_ordinary_user_what_to_change(amd64):
     assert "perf_event_paranoid=0 (it is 2)" in result.notes[1]
     assert "ulimit -l" in result.notes[2]
     assert [record["offset"] for record in result.records()] == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("command", [
+    "dataset pairs {} -o -", "dataset features {} -o out", "dataset collect out --programs {}",
+    "view {} -o out.html", "analyze run", "pt-flame - <{}", "trace --input {}", "heap --load {}"])
+@pytest.mark.parametrize("source", ["/dev/zero", "line"])
+def test_endless_input_is_refused_within_little_memory(anyone, command, source):
+    result = anyone.run(f"""mkdir run; ln -s ../input run/window_metrics.jsonl
+        if [ {source} = line ]; then
+            mkfifo input; tr '\\0' x </dev/zero >input 2>/dev/null &
+        else
+            ln -s {source} input
+        fi
+        ulimit -v 400000; memprof {command.format("input")}""", status=None)
+    assert result.status in (1, 2) and result.notes and "memory" not in result.err

@@ -231,7 +231,7 @@ MISTAKES = {
     "missing": ("nothing", TEXT, 1, "cannot open nothing"),
     "folder": (".", TEXT, 2, "is a folder"),
     "live": ("trace --duration 1", TEXT, 2, "--duration does not go with"),
-    "overwrite": ("trace -o trace", TEXT, 2, "-o and the trace both name trace"),
+    "overwrite": ("trace -o trace", TEXT, 2, "the trace and -o both name trace"),
     "one name": ("trace --perfetto old.svg", TEXT, 2, "--flame-graph both name old.svg"),
     "twice": ("trace ./trace", TEXT, 1, "begin with the same branch"),
     "recording": ("trace --comm x", "PERFILE2", 2, "as --input trace"),

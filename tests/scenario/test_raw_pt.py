@@ -356,7 +356,9 @@ def test_live_trace_is_decoded_and_perf_reads_the_recording(live, tmp_path):
 
 
 def test_a_full_disk_ends_the_trace_and_keeps_what_there_is(live):
-    result = live("mkfifo input; TMPDIR=small traced --format json -- $calls <>input", status=1)
+    result = live("""mkfifo input; (eventually grep -q 'waiting for' notes; echo >input) &
+        (TMPDIR=small traced --format json -- $calls <>input 2>notes)
+        status=$?; cat notes >&2; exit $status""", status=1)
     assert "No space left" in result.notes[0] and calls_in(result.out)["compare"] > 20
 
 

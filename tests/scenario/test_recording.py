@@ -40,6 +40,8 @@ def test_the_corpus_reads_as_perf_reads_it(name, corpus):
     records = json_lines(output_of(BUILD / "sanitized" / "memprof", "trace", "--input", path,
                                    "--format", "json"))
     samples, chains = perf_samples(path)
+    if "lost_samples" in name:
+        assert records.pop()["event"] == "lost"
     assert len(records) == CORPUS[name]
     assert sorted((record["time_ns"], record["pid"], record["tid"], record["fields"]["ip"],
                    record["fields"]["period"]) for record in records) == samples
@@ -116,7 +118,7 @@ def test_targets_and_loss_apply_to_a_recording(host):
             -p $(sed -n '1s/.*"pid":\\([0-9]*\\).*/\\1/p' named)""")
     live, replay = result.records()
     assert live["lost"] == replay["lost"] == 200002 - replay["delivered"] > 0
-    assert [record["offset"] for record in result.records("named")] == [0, 1]
+    assert [record.get("offset") for record in result.records("named")] == [0, 1, None]
     assert result.part("named") == result.part("by-id")
 
 

@@ -38,7 +38,8 @@ def test_a_listening_receiver_outlives_its_peers_and_their_nonsense(sanitized, f
         memprof trace -e '*//pull=0.0.0.0:{free_port}/' -N 5 --format json --duration 60 &
         for i in $(seq 600); do ss -Hltn | grep -q :{free_port} && break; sleep 0.05; done
         {push} -- workload syscalls 2
-        bash -c 'echo "GET / HTTP/1.0 and then some" >/dev/tcp/127.0.0.1/{free_port}'
+        bash -c 'exec 5<>/dev/tcp/127.0.0.1/{free_port}; echo "GET / HTTP/1.0 and more" >&5
+            cat <&5'
         {push} -- workload syscalls 3
         wait
 END

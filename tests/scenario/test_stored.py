@@ -9,7 +9,9 @@ Those of version 1 are of these commands, whose programs are not to be found any
     trace -e 'bp-watch/config.max_orders --filter "value>60"/stack/push=hits.data/' -- shop
     dataset collect dataset --duration 0.3, of "burst now 100" and "burst now 2000"
 
-plugin.tar.gz has that release's public headers and its example plugin.
+plugin.tar.gz has that release's public headers and its example plugin. Version 2 has:
+
+    heap --save ends.heap -- sh -c 'peaks fails 8; exec peaks spikes 100 killed'
 """
 
 import csv
@@ -32,6 +34,14 @@ def test_a_heap_recording(anyone):
     assert (summary["count"], summary["ending"], summary["lost"]) == (5005, "exit", 0)
     assert (leak["bytes"], leak["count"], leak["stack"][0]["function"]) == (5000, 5, "leak_here")
     assert "partial" not in result.err
+
+
+def test_a_heap_recording_of_version_2(anyone):
+    rows = anyone.run(f"""set -e; memprof view '{TESTS}'/stored/2/ends.heap -o page.html
+        memprof heap --load '{TESTS}'/stored/2/ends.heap --summary --rss --format json""").records()
+    assert sum(row.get("failures", 0) for row in rows) == 4
+    assert [row["signal"] for row in rows if row.get("ending") == "signal"] == [9]
+    assert 100 << 20 < max(row["bytes"] for row in rows if row["event"] == "heap-rss") < 103 << 20
 
 
 def test_a_folder_of_windows(anyone):

@@ -42,7 +42,8 @@ def test_csv(machine, command):
 
 @pytest.mark.parametrize("command, lines", zip(COMMANDS, [10, 1]))
 def test_text(machine, command, lines):
-    result = machine.run(f"memprof {command} -i 60000 -- {PROGRAM}")
+    one_window = "-i 60000" if "mem-window" in command else ""
+    result = machine.run(f"memprof {command} {one_window} -- {PROGRAM}")
     assert [result.out.count(f" {name[2]} ") for name in NAMES] == [lines] * len(NAMES)
     assert "\x1b" not in result.out
 

@@ -88,7 +88,7 @@ def test_a_burst_waits_for_a_slow_pipe(host):
 
 def test_loss_is_exact_with_one_page(host):
     result = host.run(f"{MARKS} -m 1 -o out --stats - -- workload syscalls 1000000; "
-                      "part lines; wc -l <out")
+                      "part lines; grep -vc ': lost: ' out")
     stats = result.records()[0]
     assert stats["delivered"] + stats["lost"] == 1000000
     assert stats["delivered"] == int(result.part("lines"))
@@ -137,10 +137,11 @@ def test_the_flight_recorder_keeps_the_newest(machine):
     assert {record["comm"] for record in result.records("dumped")} == {"workload"}
 
 
-def test_a_closed_pipe_ends_the_run_quietly(machine):
+def test_a_closed_pipe_ends_the_run_with_one_line(machine):
     result = machine.run(f"({MARKS} -- workload syscalls 9999999999; echo $? >status) | head -n 1"
                          "; part status; cat status")
-    assert result.part().count("\n") == 1 and result.err == "" and result.part("status") == "0\n"
+    assert result.part().count("\n") == 1 and result.part("status") == "0\n"
+    assert result.err.count("\n") == 1 and "was closed, so workload" in result.err
 
 
 @pytest.mark.parametrize("order", ["", "--order"])

@@ -319,7 +319,7 @@ def test_old_is_never_wrong_after_a_loss(host, user):
         kill -CONT $profiler; sleep 0.2
         release; await_ready; interrupt
         part stats; cat stats""")
-    hits = result.records()
+    hits = [row for row in result.records() if row["event"] != "lost"]
     assert 0 < result.records("stats")[0]["lost"] == 400 - len(hits)
     assert (hits[-1]["old"], hits[-1]["value"]) == (None if user else 399, 400)
 
@@ -449,7 +449,7 @@ def test_a_held_program_dies_with_memprof(host):
         memprof bp-watch counter -o never_opened -- watched writes 1 &
         profiler=$!
         eventually grep -q -e fifo_open -e wait_for_partner /proc/$profiler/wchan
-        program=$(pgrep -P $profiler)
+        program=$(pgrep -P $profiler -x watched)
         grep '^State' /proc/$program/status
         kill -KILL $profiler
         is_gone() { ! grep -qs '^State:.[^Z]' /proc/$program/status; }

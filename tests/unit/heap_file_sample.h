@@ -21,9 +21,12 @@ static const struct heap_item sample_items[] = {
 	{ HEAP_ALLOC, 1, 1600,
 	  .block = { 0xffff888000000000, 1UL << 40, 1, 12, HEAP_MAPPINGS, true } },
 	{ HEAP_FREE, 0, 2000, .block = { 0x10, .tid = 13 } },
-	{ HEAP_RSS, 0, 2100, .rss = { 0, 1, 2, 3, 4, MP_MISSING, 6 } },
+	{ HEAP_RSS, 0, 2100, .rss = { 0, 1, 2, 3, 4, MP_MISSING, 6, 7 } },
+	{ HEAP_FAILED, 1, 1650, .block = { 0, UINT64_MAX, 1, .pool = HEAP_MAPPINGS } },
+	{ HEAP_PEAK, 1, 1650, .peak = { 1UL << 33, true } },
 	{ HEAP_LOST, 1, 1700, .lost = 5 },
-	{ HEAP_EXIT, 0, 3000, .ending = HEAP_DETACHED },
+	{ HEAP_EXIT, 1, 1800, .end = { HEAP_KILLED, 9 } },
+	{ HEAP_EXIT, 0, 3000, .end = { HEAP_DETACHED } },
 };
 
 static inline int write_sample_items(const char *path, bool flushes)

@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <signal.h>
+
 /* A tree of profilers, three deep, with the same one in it twice. */
 #include "core/command/registry.h"
 #include "core/run/run.h"
@@ -104,8 +106,16 @@ static int root_record(struct mp_node *node, const struct mp_record *record)
 
 static int root_finish(struct mp_node *node)
 {
+	const struct root *root = mp_state(node);
+
+	assert_int_equal(root->few, 2);
+	assert_int_equal(root->many, 5);
+	assert_int_equal(mp_lost(node), 70);
+	assert_ptr_equal(mp_input(node, 0)->fields, tick_fields);
+	assert_string_equal(mp_input(node, 0)->name, "relay");
 	buf_puts(&log_text, "root");
-	return 0;
+	/* Or memprof would wait for it. */
+	return kill(node_target(node)->program.pid, SIGTERM);
 }
 
 static const struct mp_profiler root_profiler = {
@@ -119,18 +129,11 @@ static const struct mp_profiler root_profiler = {
 
 TEST(records_and_loss_travel_up_and_children_finish_first)
 {
-	const struct root *root;
 	struct run run;
 
 	assert_int_equal(run_init(&run, &root_profiler, (char *[]){ "--", "sleep", "60", NULL }),
 			 0);
-	assert_int_equal(run_execute(&run), 0);
-	root = mp_state(run.root);
-	assert_int_equal(root->few, 2);
-	assert_int_equal(root->many, 5);
-	assert_int_equal(mp_lost(run.root), 70);
-	assert_ptr_equal(mp_input(run.root, 0)->fields, tick_fields);
-	assert_string_equal(mp_input(run.root, 0)->name, "relay");
+	assert_int_equal(run_execute(&run), 128 + SIGTERM);
 	assert_string_equal(buf_string(&log_text), "few many relay root");
 	run_fini(&run);
 	buf_fini(&log_text);

@@ -54,7 +54,8 @@ def test_rss_stacks_and_the_flame_graph_of_a_range(page):
     assert "leaves out" not in page.text("#notes") and page.text("#found").startswith("10,004 ")
     assert page.legends()["RSS"] == {
         "live": MIB, "kept by allocator": 2 * MIB, "anonymous": 3 * MIB, "files": 4 * MIB,
-        "stacks": 5 * MIB, "profiler": "n/a", "total": 15 * MIB, "never touched": 7 * MIB}
+        "shared": 6 * MIB, "stacks": 5 * MIB, "profiler": "n/a", "total": 21 * MIB,
+        "never touched": 7 * MIB}
     page.drag(0.1, 0.3)
     assert flame(page)["all"] == STEADY
     hostile = next(name for name in flame(page) if name.startswith("</script><img src=x>��xxx"))
