@@ -12,6 +12,7 @@
 #include "core/command/registry.h"
 #include "core/output/sink.h"
 #include "core/run/run.h"
+#include "core/run/signals.h"
 
 static int unknown_command(const char *name)
 {
@@ -106,6 +107,6 @@ int main(int argc, char **argv)
 	if (!getenv("MEMPROF_DEBUG_BPF"))
 		libbpf_set_print(NULL);
 	result = run_main(argc > 0 ? basename(argv[0]) : "", argv + (argc > 0));
-
+	signals_pass_on_interrupt();
 	return result < 0 ? error_report(result) : result;
 }

@@ -96,6 +96,15 @@ static inline void close_fd(int *fd)
 	*fd = -1;
 }
 
+/* Moves a descriptor out of a guarded variable. */
+static inline int take_fd(int *fd)
+{
+	int taken = *fd;
+
+	*fd = -1;
+	return taken;
+}
+
 static inline void close_file(FILE **file)
 {
 	if (*file)

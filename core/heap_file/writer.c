@@ -200,7 +200,9 @@ static int write_out(struct heap_writer *writer, const void *data, size_t size)
 {
 	int err = file_write_all(writer->fd, data, size);
 
-	return err ? mp_error(-err, "cannot write %s: %m", writer->path) : 0;
+	return err ? mp_error(-err, "cannot write %s: %m; free some room, or choose another path",
+			      writer->path) :
+		     0;
 }
 
 static noinline int compress(struct heap_writer *writer, ZSTD_EndDirective directive)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #include "core/base/error.h"
 #include "core/run/ending.h"
@@ -54,6 +55,7 @@ int ending_await_program(const struct ending *ending, struct program *program)
 {
 	u64 note_ns = now_ns() + QUIET_WAIT_NS;
 	auto_buf struct buf reason = {};
+	struct program_outcome outcome;
 	int status;
 
 	signals_await_program();
@@ -71,6 +73,9 @@ int ending_await_program(const struct ending *ending, struct program *program)
 		poll(&(struct pollfd){ signals_fd(), POLLIN }, 1, POLL_MS);
 		signals_acknowledge();
 	}
+	if (program_read_outcome(program, &outcome) && WIFSIGNALED(outcome.wait_status) &&
+	    WTERMSIG(outcome.wait_status) == SIGINT && !ending->has_failed)
+		signals_note_program_was_interrupted();
 	status = program_end(program);
 	return ending->has_failed ? 1 : status;
 }

@@ -332,7 +332,8 @@ static void stop(struct loop *loop)
 	/* What the kernel dropped after the last record that -N wanted is no loss. */
 	if (!run->root->done || run->stream.loss_reported)
 		count_lost(loop, run->end_ns);
-	if (run_has_no_reader(run))
+	/* In a pipeline, Ctrl-C also kills the reader, while the program is still shutting down. */
+	if (run_has_no_reader(run) && !signals_have_reached_program())
 		run->ending.why_terminated = "the pipe that memprof writes to was closed";
 	else if (run->root->done && run->root->settings.max_records && !run->ending.has_failed)
 		run->ending.why_terminated = "the count of -N was reached";

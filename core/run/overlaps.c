@@ -4,14 +4,17 @@
 
 #include "core/base/destination.h"
 #include "core/base/file.h"
+#include "core/base/untrusted.h"
+#include "core/heap_file/heap_file.h"
 #include "core/run/overlaps.h"
 #include "core/run/run.h"
 #include "events/link_address.h"
+#include "events/perf_data/format.h"
 
 /* What may stand around a file's name in an argument, as in --in=a,b or sh -c 'sort <a'. */
 #define DELIMITERS " \t\n=,:;@<>|&()'\"`"
 
-static int add_file(file_use_vec *uses, const char *option, const char *path, bool writes)
+static int add_file(file_use_vec *uses, const char *option, const char *path, enum file_role role)
 {
 	auto_free char *copy = strdup(path), *folder = strdup(path);
 	struct stat status = {};
@@ -25,7 +28,10 @@ static int add_file(file_use_vec *uses, const char *option, const char *path, bo
 	use = vec_add(uses);
 	if (!use)
 		return -ENOMEM;
-	*use = (struct file_use){ option, take(copy), writes, status.st_dev, status.st_ino, "" };
+	*use = (struct file_use){
+		option,	       take(copy), role != FILE_READ, role == FILE_RECORDED, status.st_dev,
+		status.st_ino, ""
+	};
 	if (!exists)
 		use->name = strrchr(path, '/') ? strrchr(use->path, '/') + 1 : use->path;
 	return 0;
@@ -41,13 +47,14 @@ int overlaps_add(struct run *run, const char *option, const char *path, enum fil
 	if (!path)
 		return 0;
 	if (strcmp(path, "-") == 0)
-		return role == FILE_READ ? add_file(&run->files, option, "/dev/stdin", false) : 0;
-	err = add_file(&run->files, option, path, role != FILE_READ);
+		return role == FILE_READ ? add_file(&run->files, option, "/dev/stdin", FILE_READ) :
+					   0;
+	err = add_file(&run->files, option, path, role);
 	if (err || role != FILE_RECORDED || lstat(path, &status))
 		return err;
 	resolved = S_ISLNK(status.st_mode) ? realpath(path, NULL) : NULL;
 	buf_printf(&old, "%s" OLD_SUFFIX, resolved ?: path);
-	return add_file(&run->files, option, buf_string(&old), true);
+	return add_file(&run->files, option, buf_string(&old), role);
 }
 
 void overlaps_fini(file_use_vec *uses)
@@ -126,6 +133,16 @@ static int protect_argument(const file_use_vec *uses, const char *argument, int 
 	return err;
 }
 
+static int protect_python_module(const file_use_vec *uses, const char *name)
+{
+	auto_buf struct buf path = {};
+
+	for (; *name; name++)
+		buf_putc(&path, (char)(*name == '.' ? '/' : *name));
+	buf_puts(&path, ".py");
+	return protect(uses, buf_string(&path), "the module that the program runs");
+}
+
 static int protect_program(const file_use_vec *uses, char **argv)
 {
 	auto_buf struct buf path = {};
@@ -133,8 +150,11 @@ static int protect_program(const file_use_vec *uses, char **argv)
 
 	if (!err && !program_find(&path, *argv))
 		err = protect(uses, buf_string(&path), "the program");
-	while (!err && *++argv)
+	while (!err && *++argv) {
 		err = protect_argument(uses, *argv, 0);
+		if (!err && strcmp(argv[-1], "-m") == 0)
+			err = protect_python_module(uses, *argv);
+	}
 	return err;
 }
 
@@ -165,6 +185,23 @@ static int protect_target(const struct run *run)
 	return err;
 }
 
+/* To users of perf record, -o is the option that names a recording. */
+static int protect_recording(const struct file_use *use)
+{
+	auto_close int fd =
+		starts_with(use->path, "/dev/fd/") || starts_with(use->path, "/dev/std") ?
+			-1 :
+			open_regular_file(use->path, 0);
+	char start[sizeof(PERF_DATA_MAGIC)] = "";
+
+	if (fd < 0 || read(fd, start, sizeof(start) - 1) != sizeof(start) - 1 ||
+	    (strcmp(start, PERF_DATA_MAGIC) != 0 && !heap_file_matches(start, sizeof(start) - 1)))
+		return 0;
+	return mp_usage_error(
+		"%s would overwrite the recording %s; choose another name, or record with --record or heap's --save",
+		use->option, use->path);
+}
+
 int overlaps_check(struct run *run)
 {
 	const file_use_vec *uses = &run->files;
@@ -186,6 +223,8 @@ int overlaps_check(struct run *run)
 	vec_for_each(use, uses) {
 		if (!err && use->writes)
 			err = destination_refuse_program(use->path);
+		if (!err && use->writes && !use->keeps_old)
+			err = protect_recording(use);
 	}
 	return err;
 }

@@ -16,7 +16,7 @@ enum file_role {
 struct file_use {
 	const char *option;
 	char *path;
-	bool writes;
+	bool writes, keeps_old;
 	/* The file, or for one that does not exist yet, its folder and its name. */
 	dev_t device;
 	ino_t inode;

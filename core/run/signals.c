@@ -24,8 +24,10 @@ static _Atomic(const struct program *) running_program;
 static _Atomic bool only_waits;
 static _Atomic u64 left_to_program_ns[NSIG];
 static _Atomic int sent_alone;
+static _Atomic bool has_reached_program;
+static bool program_was_interrupted;
 /* The signal for which the witness is being waited for, and when it came. */
-static int undecided;
+static _Atomic int undecided;
 static u64 undecided_ns;
 
 static void ask_for_stop(int number)
@@ -51,6 +53,7 @@ static void take_group_signal(const struct program *program, int number)
 	/* Without memprof it would have led the group that the signal was sent to. */
 	if (group > 0 && group != getpgrp())
 		kill(group == program->pid ? -group : program->pid, number);
+	has_reached_program = true;
 	/* Programs use SIGQUIT as they like: Java prints its threads. */
 	if (only_waits || number == SIGQUIT)
 		return;
@@ -187,6 +190,24 @@ bool signals_want_stop(void)
 int signals_sent_to_memprof_alone(void)
 {
 	return sent_alone;
+}
+
+bool signals_have_reached_program(void)
+{
+	return undecided || has_reached_program;
+}
+
+void signals_note_program_was_interrupted(void)
+{
+	program_was_interrupted = true;
+}
+
+void signals_pass_on_interrupt(void)
+{
+	if (!program_was_interrupted)
+		return;
+	signal(SIGINT, SIG_DFL);
+	raise(SIGINT);
 }
 
 u64 signals_interrupt_ns(void)

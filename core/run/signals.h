@@ -34,6 +34,16 @@ bool signals_want_stop(void);
 /* The signal that was sent to memprof and did not reach the program; or 0. */
 int signals_sent_to_memprof_alone(void);
 
+/* Whether a signal has reached the program, which may now be shutting down. */
+bool signals_have_reached_program(void);
+
+/*
+ * A shell ends a loop or a script only if its child was killed by SIGINT. So once that has killed
+ * PROGRAM, the second of these makes it kill memprof too, when all is done.
+ */
+void signals_note_program_was_interrupted(void);
+void signals_pass_on_interrupt(void);
+
 /* When Ctrl-C was first left to the program; or 0. */
 u64 signals_interrupt_ns(void);
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -9,21 +10,21 @@
 
 #include <memprof/error.h>
 
-#include "core/base/file.h"
 #include "core/target/procfs.h"
 #include "core/target/program.h"
 
 enum {
 	PATIENCE_MS = 2000,
 	POLL_MS = 5,
-	/* What the held child may touch on its way to the exec. */
+	/* What the held child may still touch between reading its peak and the exec. */
 	EXEC_BYTES = 512 << 10,
 };
 
 /* What the held child is sent: a single byte to go, this word, or NAME=value. */
 #define USE_STDERR "stderr"
 
-static void __attribute__((noreturn)) await_release(int channel, char **argv)
+static void __attribute__((noreturn))
+await_release(const struct program *program, int channel, const char *path, char **argv)
 {
 	static char message[1 << 17];
 	ssize_t size;
@@ -37,9 +38,12 @@ static void __attribute__((noreturn)) await_release(int channel, char **argv)
 	}
 	/* If memprof fails or dies first, it reads nothing. */
 	if (size == 1) {
+		struct rusage usage;
 		int errnum;
 
-		execvp(argv[0], argv);
+		getrusage(RUSAGE_SELF, &usage);
+		*program->inherited_peak_bytes = usage.ru_maxrss * UINT64_C(1024);
+		execvp(path, argv);
 		errnum = errno;
 		send(channel, &errnum, sizeof(errnum), MSG_NOSIGNAL);
 	}
@@ -89,10 +93,15 @@ int program_fork(struct program *program, char **argv)
 	sighandler_t inherited = signal(SIGCHLD, SIG_DFL);
 	auto_buf struct buf path = {};
 	int ends[2], pid, errnum = program_find(&path, argv[0]);
+	void *shared;
 
 	/* A wrong name is the likeliest failure, and should come before any output is opened. */
 	if (errnum)
 		return exec_error(argv[0], errnum);
+	shared = mmap(NULL, sizeof(u64), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (shared == MAP_FAILED)
+		return -ENOMEM;
+	program->inherited_peak_bytes = shared;
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
 		return mp_error(errno, "cannot start %s: %m", argv[0]);
 	pid = fork();
@@ -100,14 +109,16 @@ int program_fork(struct program *program, char **argv)
 	if (pid == 0) {
 		signal(SIGCHLD, inherited);
 		close(ends[0]);
-		await_release(ends[1], argv);
+		await_release(program, ends[1], buf_string(&path), argv);
 	}
 	close(ends[1]);
 	if (pid < 0) {
 		close(ends[0]);
 		return mp_error(errnum, "cannot start %s: %m", argv[0]);
 	}
-	*program = (struct program){ .name = argv[0], .pid = pid, .channel = ends[0] };
+	program->name = argv[0];
+	program->pid = pid;
+	program->channel = ends[0];
 	return witness_start(&program->witness, argv);
 }
 
@@ -121,20 +132,10 @@ int program_exec_failure(const struct program *program)
 	return errnum ? exec_error(program->name, errnum) : 0;
 }
 
-void program_note_inherited_peak(struct program *program)
-{
-	auto_buf struct buf status = {};
-
-	file_read(&status, "/proc/%d/status", program->pid);
-	program->inherited_peak_bytes = proc_value(&status, "VmHWM");
-}
-
 int program_release(struct program *program)
 {
 	int err;
 
-	if (!program->is_loaded)
-		program_note_inherited_peak(program);
 	if (program->is_loaded ? ptrace(PTRACE_DETACH, program->pid, 0, 0) < 0 :
 				 send(program->channel, "", 1, MSG_NOSIGNAL) < 0)
 		return exec_error(program->name, errno);
@@ -194,7 +195,7 @@ bool program_read_outcome(const struct program *program, struct program_outcome 
 		.wait_status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) :
 							    W_EXITCODE(0, info.si_status),
 		.peak_bytes =
-			peak_bytes - MIN(peak_bytes, EXEC_BYTES) > program->inherited_peak_bytes ?
+			peak_bytes - MIN(peak_bytes, EXEC_BYTES) > *program->inherited_peak_bytes ?
 				peak_bytes :
 				MP_MISSING,
 		.has_waited_for_children =
@@ -239,6 +240,14 @@ int program_end(struct program *program)
 	if (has_run)
 		note_if_killed(program, status);
 	return exit_status_of(status);
+}
+
+void program_fini(struct program *program)
+{
+	witness_stop(&program->witness);
+	program_end(program);
+	if (program->inherited_peak_bytes)
+		munmap(take(program->inherited_peak_bytes), sizeof(u64));
 }
 
 void program_terminate(struct program *program, const char *reason)

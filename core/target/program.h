@@ -12,7 +12,8 @@ struct program {
 	int channel;	/* while it is held */
 	bool is_loaded; /* it is held after its exec, and not before */
 	struct witness witness;
-	u64 inherited_peak_bytes; /* the peak RSS of the copy of memprof that it was at first */
+	/* Shared with it: the peak RSS of the copy of memprof that it was until its exec. */
+	_Atomic u64 *inherited_peak_bytes;
 };
 
 /* What the kernel keeps of a program that has exited. */
@@ -53,9 +54,6 @@ int program_release(struct program *program);
 int program_set_environment(struct program *program, const char *name, const char *value);
 int program_send_output_to_stderr(struct program *program);
 
-/* Right before its exec. */
-void program_note_inherited_peak(struct program *program);
-
 /* Waits for the exec that it has been told to make. Returns 0, or why that failed. */
 int program_exec_failure(const struct program *program);
 
@@ -70,6 +68,9 @@ int exit_status_of(int wait_status);
 
 /* Waits for it, and returns its exit status as a shell would. One that is still held never runs. */
 int program_end(struct program *program);
+
+/* The same, and frees all else. */
+void program_fini(struct program *program);
 
 /* Sends it SIGTERM, says so with @reason, and waits for it. */
 void program_terminate(struct program *program, const char *reason);

@@ -229,7 +229,6 @@ int program_load(struct program *program)
 
 	if (!program_awaits_exec(program))
 		return 0;
-	program_note_inherited_peak(program);
 	/* If memprof dies, the kernel kills it: nothing of its own has run yet. */
 	if (ptrace(PTRACE_SEIZE, program->pid, 0, (long)(PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL)))
 		return trace_error(program);

@@ -176,8 +176,7 @@ int target_init(struct target *target, const struct settings *settings, char **p
 
 void target_fini(struct target *target)
 {
-	witness_stop(&target->program.witness);
-	program_end(&target->program);
+	program_fini(&target->program);
 	vec_fini(&target->tasks);
 	ints_fini(&target->cpus);
 	cgroups_close(&target->cgroups);

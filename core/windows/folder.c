@@ -44,6 +44,7 @@ static int add_run(struct folder *folder, const char *id)
 		.sample_rate = MP_MISSING,
 		.lost = MP_MISSING,
 		.program_peak_bytes = MP_MISSING,
+		.program_status = MP_MISSING,
 	};
 
 	buf_printf(&label, number > 1 ? "%s#%zu" : "%s", folder->label, number);
@@ -109,7 +110,8 @@ static int take_metadata(void *context, const struct jsonl_line *line)
 		run->has_asked_for_peak =
 			*run->target_program &&
 			json_object_object_get_ex(line->object, "program_peak_rss_bytes", NULL);
-		return jsonl_get_count(line, "lost", &run->lost) ?:
+		return jsonl_get_count(line, "lost", &run->lost)				  ?:
+			       jsonl_get_count(line, "program_exit_status", &run->program_status) ?:
 			       jsonl_get_count(line, "program_peak_rss_bytes",
 					       &run->program_peak_bytes);
 	}

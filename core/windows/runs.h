@@ -46,6 +46,7 @@ struct recorded_run {
 	u64 target_pid, sample_rate, lost;	     /* or MP_MISSING */
 	/* The kernel's peak RSS of the largest process of a launched program, or MP_MISSING. */
 	u64 program_peak_bytes;
+	u64 program_status;	 /* its exit status as a shell gives it, or MP_MISSING */
 	bool has_asked_for_peak; /* if it is missing all the same, it is a megabyte or two */
 	bool has_metadata;
 	bool is_ours;	/* from memprof, whose metadata has a format_version */

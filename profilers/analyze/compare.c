@@ -145,6 +145,18 @@ static double unseen_bytes(const struct recorded_run *run)
 		       (double)(peak - MIN(peak, seen));
 }
 
+/* A program that crashes early uses little memory. Some always exit with another status than 0. */
+static bool has_new_failure(const struct group *group, const struct recorded_run *run)
+{
+	if (!run->program_status || run->program_status == MP_MISSING)
+		return false;
+	for (size_t i = 0; i < group->nr_old; i++) {
+		if (group->members[i].run->program_status == run->program_status)
+			return false;
+	}
+	return true;
+}
+
 /* @values has room for the side's runs. */
 static void measure_side(struct change *change, const struct group *group, enum side side,
 			 double *values)
@@ -162,6 +174,9 @@ static void measure_side(struct change *change, const struct group *group, enum 
 		values[i] =
 			total == MP_MISSING || !(values[i] > 0) ? NAN : (double)total / values[i];
 		change->is_estimate |= members[i].run->estimated >> change->metric & 1;
+		if (has_new_failure(group, members[i].run))
+			change->gap =
+				"the program failed or was killed in a new run, as it was in no old one; fix that, and record the new runs again";
 		change->gap = change->gap ?: comparison_find_gap(members[i].run, change->metric);
 		if (change->metric == METRIC_RSS_BYTES || change->metric == METRIC_RSS_ANON_BYTES)
 			change->unseen_bytes[side] += unseen_bytes(members[i].run) / (double)nr;

@@ -55,7 +55,8 @@ bool heap_runs_same_program(const struct books *books)
 {
 	ino_t executable = executable_of(books->pid);
 
-	return (!executable || executable == books->executable) && !pidfd_has_exited(books->pidfd);
+	return (!executable || !books->executable || executable == books->executable) &&
+	       !pidfd_has_exited(books->pidfd);
 }
 
 struct heap_end heap_how_it_ended(const struct books *books)

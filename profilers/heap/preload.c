@@ -172,8 +172,7 @@ static int add_feed(struct preload *preload, int socket_fd, int pid, const struc
 	if (err)
 		return err;
 	books = feed->books;
-	books->pidfd = pidfd;
-	pidfd = -1;
+	books->pidfd = take_fd(&pidfd);
 	books->has_older_blocks = hello->is_forked;
 	books->own_start = hello->start;
 	books->own_end = hello->end;

@@ -207,13 +207,16 @@ static void free_input(void *value)
  */
 static void find_owner(struct probe_input *input, const struct mp_event *event)
 {
-	const char *name = event->tracepoint ? event->tracepoint->event.name : "";
+	const char *name;
 	char kind[16];
 
+	if (!event->tracepoint)
+		return;
+	name = event->tracepoint->event.name;
 	snprintf(kind, sizeof(kind), "%.*s", (int)strcspn(name, ":"), name);
 	input->is_kprobe = has_word("kprobe kretprobe", kind);
 	/* The last test finds the probes that another tool has defined. */
-	input->is_of_kernel = *kind && !input->is_kprobe &&
+	input->is_of_kernel = !input->is_kprobe &&
 			      !has_word("syscalls raw_syscalls mmap uprobe uretprobe usdt", kind) &&
 			      !strstr(event->tracepoint->text, " __probe_");
 }

@@ -246,7 +246,8 @@ static u64 put_total(struct buf *out, const struct books *books, enum report rep
 	}
 	buf_puts(out, ", from ");
 	units_put_exact(out, ranking->nr);
-	buf_printf(out, " call site%s\n", plural(ranking->nr));
+	buf_printf(out, " call site%s%s\n", plural(ranking->nr),
+		   books->heap->node->settings.filter ? " after --filter" : "");
 	return total.bytes;
 }
 

@@ -288,6 +288,7 @@ int files_end(struct files *files, const struct run_end *end)
 	put_iso_time(out, "end_ts_iso", now_ns());
 	json_string(out, "_record_type", "run_end");
 	json_uint(out, "lost", end->lost);
+	json_optional(out, "program_exit_status", end->program_status);
 	json_optional(out, "program_peak_rss_bytes", end->program_peak_bytes);
 	err = end_line(files, METADATA);
 	array_for_each(sink, files->sinks)

@@ -18,6 +18,7 @@ struct run_description {
 struct run_end {
 	bool is_in_good_order;
 	u64 lost;
+	u64 program_status;	/* as a shell gives it; or MP_MISSING */
 	u64 program_peak_bytes; /* see struct program_outcome; or MP_MISSING */
 };
 

@@ -244,12 +244,15 @@ static int window_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
 static int window_finish(struct mp_node *node)
 {
 	struct mem_window *state = mp_state(node);
-	struct run_end end = { !node->run->ending.has_failed, mp_lost(node), MP_MISSING };
+	struct run_end end = { !node->run->ending.has_failed, mp_lost(node), MP_MISSING,
+			       MP_MISSING };
 	struct program_outcome outcome;
 	int err;
 
-	if (program_read_outcome(&node_target(node)->program, &outcome))
+	if (program_read_outcome(&node_target(node)->program, &outcome)) {
+		end.program_status = exit_status_of(outcome.wait_status);
 		end.program_peak_bytes = outcome.peak_bytes;
+	}
 	err = mp_prints_text(node) ? display_totals(node, end.program_peak_bytes) : 0;
 	hardware_note(hardware_stuck(&state->hardware),
 		      "the counter stayed at 0 and may not work on this machine");

@@ -143,6 +143,28 @@ def test_a_peak_just_before_the_exit_fails_the_gate(host, user, wrapper):
     assert [row["old_mean"], row["new_mean"]] == pytest.approx(peaks[:2], abs=1 << 20)
 
 
+@pytest.mark.parametrize("program", ["sleep", "/bin/sleep"])
+def test_the_peak_of_a_small_program_is_not_that_of_memprofs_child(host, program):
+    result = host.run(f"""for i in 1 2 3 4 5; do
+            memprof mem-window -o run -- {program} 0.05 >/dev/null
+        done; cat run/*.jsonl
+        part kernel; hold sh -c 'echo; exec sleep 9'; eventually grep -q sleep /proc/$target/comm
+        sleep 0.1; awk '/VmHWM/ {{ print $2 }}' /proc/$target/status; kill $target""")
+    peaks = [row.get("rss_peak_bytes") or row.get("program_peak_rss_bytes") or 0
+             for row in result.records()]
+    assert max(peaks) == pytest.approx(int(result.part("kernel")) * 1024, abs=600 << 10)
+
+
+@pytest.mark.parametrize("old, new, status", [
+    ("exit 0", "kill -KILL $$", 1), ("exit 0", "exit 1", 1), ("exit 1", "exit 1", 0)])
+def test_a_program_that_now_fails_does_not_pass_the_gate(host, old, new, status):
+    result = host.run(f"""
+        memprof mem-window -o old -- sh -c 'peaks spikes 50; {old}'
+        memprof mem-window -o new -- sh -c 'peaks spikes 10; {new}'
+        memprof analyze new --compare old --metric rss_peak_bytes --fail-above 10""", status)
+    assert ("failed or was killed in a new run" in result.err) == bool(status)
+
+
 @pytest.mark.parametrize("end, metric, reason", [
     (None, "minor_faults", "did not end in good order"),
     ({"lost": 5}, "minor_faults", "lost records"),

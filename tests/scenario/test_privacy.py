@@ -25,6 +25,7 @@ RECORDERS = [
     ("echo data >x.svg", "x.svg", "sh -c 'wc <x.svg'"),
     ("echo data >x.svg", "./x.svg", "dd if=x.svg"),
     ("echo data >x.svg", "x.svg", "cat <x.svg"),
+    ("echo pass >x.py; ln x.py x.svg", "x.svg", "python3 -m x"),
     ("printf '#!/bin/sh\\n' >x.svg; chmod +x x.svg", "x.svg", "true"),
 ])
 def test_no_output_replaces_the_program_its_script_or_its_input(host, output, setup, name, program):
@@ -41,6 +42,13 @@ def test_an_earlier_recording_is_kept(sanitized, command, reader):
         memprof {command.format("r")} -- workload syscalls 3; cmp r.old first
         ! cmp -s r first; memprof {reader} r.old --format json""")
     assert result.records()
+
+
+@pytest.mark.parametrize("command, _", RECORDERS)
+def test_text_does_not_replace_a_recording(host, command, _):
+    result = host.run(f"""memprof {command.format("r")} -- true; cp r copy
+        memprof page-faults -o r -- true; echo $?; cmp r copy""")
+    assert result.out == "2\n" and "would overwrite the recording r" in result.notes[-1]
 
 
 @pytest.mark.parametrize("command, name", [

@@ -91,6 +91,21 @@ def test_the_report_covers_the_shutdown(terminal, tmp_path, way, wrapper):
     assert ("leak_in_shutdown", 777) in found and max(size for _, size in found) < 100000
 
 
+def test_ctrl_c_that_kills_the_reader_of_a_pipe_lets_the_program_shut_down(terminal):
+    run = terminal("sh -c 'trap : INT; memprof stat -e page-faults -i 10 -- "
+                   "sh -c \"exec service serves 1 >&2\" | cat >/dev/null'")
+    run.type(CTRL_C)
+    run.wait()
+    assert "saved after 1" in run.text and "SIGTERM" not in run.text
+
+
+def test_ctrl_c_that_kills_the_program_ends_a_shells_loop(terminal, tmp_path):
+    run = terminal("bash -c 'for i in 1 2; do memprof heap -o out -- heaps gated 1; echo on; done'")
+    run.type(CTRL_C)
+    assert run.wait() == -signal.SIGINT and "on" not in run.text
+    assert "ended by SIGINT" in (tmp_path / "out").read_text()
+
+
 def test_a_second_ctrl_c_ends_the_measurement_and_not_the_program(terminal, tmp_path):
     run = terminal("memprof heap --leaks --format json -o out -- service prompts 1")
     run.type(CTRL_C)
@@ -140,7 +155,8 @@ def test_a_full_disk_lets_the_program_finish(sanitized, profiler):
         (eventually grep -q 'waiting for' notes; touch enough) &
         unshare -m sh -c 'mount -t tmpfs -o size=16k none small
             memprof {profiler} -- service works 10 enough >out 2>notes
-            echo $?; grep finished out; cat notes >&2; find small -type f -size +0 | grep -c out'""")
+            echo $?; grep finished out; cat notes >&2
+            find small -type f -size +0 | grep -c out'""")
     status, finished, nr_results = result.out.split()
     assert (status, finished) == ("1", "finished") and int(nr_results)
     assert "No space left" in result.err and "terminated" not in result.err
