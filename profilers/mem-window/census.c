@@ -2,6 +2,8 @@
 #include "core/target/procfs.h"
 #include "profilers/mem-window/census.h"
 
+#define MAX_READ_ATTEMPTS 5
+
 struct faults {
 	u64 minor, major;
 };
@@ -152,13 +154,46 @@ static bool is_gone(const void *member)
 	return ((const struct member *)member)->gone;
 }
 
+/* Returns whether a member has been reaped since it was last read, or is being reaped. */
+static bool read_members(const struct census *census)
+{
+	bool has_changed = false;
+	struct member *member;
+
+	map_for_each(member, &census->members) {
+		if (member->gone)
+			continue;
+		read_member(census, member);
+		has_changed |= member->gone || member->stat.state == 'X';
+	}
+	return has_changed;
+}
+
+static bool has_lost_member(const struct census *census)
+{
+	const struct member *member;
+	struct proc_stat stat;
+
+	map_for_each(member, &census->members) {
+		if (!member->gone &&
+		    (proc_read_stat(&stat, member->id.pid, 0) || stat.state == 'X'))
+			return true;
+	}
+	return false;
+}
+
 static int refresh(struct census *census)
 {
 	int err = add_present(census);
 	struct member *member;
 
-	map_for_each(member, &census->members)
-		read_member(census, member);
+	/* A child that is reaped between its own reading and its parent's would count twice. */
+	for (int attempt = 0; attempt < MAX_READ_ATTEMPTS; attempt++) {
+		bool has_changed = read_members(census);
+
+		if (!counts_children(census) || (!has_changed && !has_lost_member(census)))
+			break;
+	}
 	map_for_each(member, &census->members) {
 		if (member->gone && counts_children(census))
 			credit_ancestor(census, member);

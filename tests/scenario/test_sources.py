@@ -341,6 +341,7 @@ def test_mistakes(anyone, arguments, message):
 
 def test_a_thread_that_leaves_the_cgroup_is_not_taken_to_run_on(amd64):
     result = amd64.run("""mkdir groups; mount -t cgroup2 none groups; mkdir groups/left
+        echo +pids >groups/cgroup.subtree_control
         attach memprof task-state --cgroups /left --format json
         hold sh -c 'echo 0 >groups/left/cgroup.procs; sleep 0.1; echo 0 >groups/cgroup.procs
             echo ready; read _'

@@ -142,7 +142,7 @@ def is_defined(groups):
     return any(group in Path("/sys/kernel/tracing/uprobe_events").read_text() for group in groups)
 
 
-# These fill the disk at once. That ends the run, but heap writes most at its end.
+# These fill the disk at once. That ends the measurement, but heap writes most at its end.
 FILLERS = PROFILERS if SECONDS else ["mem-window-threads", "heap", "trace", "bp-watch"]
 
 
@@ -155,8 +155,12 @@ def test_a_full_disk(host, tmp_path, name):
         unshare -m sh -c 'mount -t tmpfs -o size=16k none small && cd small
             head -c 8192 /dev/zero >ballast
             memprof {PROFILERS[name]} --format json {output} --duration {seconds} \\
-                -- churn rounds 200 >/dev/null
-            echo $?; rm ballast; cp -r . {tmp_path}'""")
+                -- churn rounds 200 >/dev/null 2>../notes &
+            while kill -0 $! 2>/dev/null; do
+                grep -q "waiting for churn" ../notes && kill $! && break
+                sleep 0.1
+            done
+            wait $!; echo $?; cat ../notes >&2; rm ballast; cp -r . {tmp_path}'""")
     written = sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file())
     is_full = any("No space left" in note for note in result.notes)
     assert result.out == ("1\n" if is_full else "0\n"), result.err
