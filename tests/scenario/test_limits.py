@@ -81,7 +81,8 @@ def with_paranoid(level, script):
 def test_an_ordinary_user_gets_faults_and_their_mappings(amd64):
     result = amd64.run(with_paranoid(2, f"""
         ulimit -l 0
-        {USER} {WINDOW} -- sh -c 'workload faults 3000; workload kind 500 file-shared-write f; :'
+        {USER} {WINDOW} -i 60000 -- sh -c '
+            workload faults 3000; workload kind 500 file-shared-write f; :'
         """))
     anonymous, file = sorted((row for row in result.records() if row["comm"] == "workload"),
                              key=lambda row: row["pid"])
