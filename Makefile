@@ -10,7 +10,7 @@
 #   make bench   measure speed and memory beside the peers
 #   make fuzz    fuzz each parser for FUZZ_SECONDS
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 
 # O is the folder of one variant: the plain build, the sanitized one, or the one for arm64.
 O       ?= build
