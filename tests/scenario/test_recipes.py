@@ -3,22 +3,9 @@
 import re
 
 from machines import TESTS
+from recipes import follow, sections
 
-PAGE = (TESTS.parent / "Documentation" / "recipes.md").read_text()
-RECIPES = dict(re.findall(r"^## ([^\n]*)\n(.*?)(?=^## |\Z)", PAGE, re.M | re.S))
-
-
-def follow(machine, title, setup, *answers, before_each="", status=0):
-    """Each command must print its answer. Returns what they printed."""
-    steps = re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ |```).*\n)*)", RECIPES[title], re.M)
-    script = [f"part {i}\n{before_each}\n{command} || exit\nwait"
-              for i, (command, _) in enumerate(steps)]
-    result = machine.run("\n".join([setup, *script]), status)
-    outputs = [result.part(str(i)) for i in range(len(steps))]
-    for (_, shown), output, answer in zip(steps, outputs, answers, strict=True):
-        assert re.search(answer, output), output
-        assert shown == "...\n" or re.search(answer, shown), shown
-    return outputs
+RECIPES = sections("recipes.md")
 
 
 def place(name, code):
@@ -29,7 +16,7 @@ def place(name, code):
 def test_rss_keeps_growing(host):
     values = r"([\d,]+) blocks \(.*\n.*zmalloc.*\n.*_sdsnewlen.*\n.*createStringObject"
     windows, growth = follow(
-        host, "RSS keeps growing",
+        host, RECIPES["RSS keeps growing"],
         """ln -s "$(command -v redis-check-rdb)" redis-server; PATH=$PWD:$PATH
         printf 'port 0\\nunixsocket sock\\nsave ""\\nlogfile log\\n' >redis.conf
         clients() {
@@ -49,7 +36,7 @@ def test_rss_keeps_growing(host):
 
 def test_threads_do_not_scale(host):
     _, waits, _ = follow(
-        host, "Threads do not scale", "",
+        host, RECIPES["Threads do not scale"], "",
         r"RUNNING +RUNNABLE +SLEEPING.*\n(  tally +\d+ +\S+ +\S+ +(\d{3}ms|[\d.]+s) .*\n){3}",
         r";write_log;\w*pthread_mutex_lock\S* \d+",
         rf"(?s)false sharing in totals(?=.*totals.hits +count_hits +{place('tally.c', '.hits')})"
@@ -60,7 +47,7 @@ def test_threads_do_not_scale(host):
 def test_who_corrupts_this_value(host):
     overflow = place("shop.c", "the overflow")
     _, hits = follow(
-        host, "Who corrupts this value", "",
+        host, RECIPES["Who corrupts this value"], "",
         rf" 1,000 .* set_limit.*\n +1 .* set_name.* {overflow}",
         rf"value=98 old=10 .* {overflow}\n.* set_name.*\n.* reload.*\n.* main")
     assert hits.count("value=") == 1
@@ -68,7 +55,7 @@ def test_who_corrupts_this_value(host):
 
 def test_why_was_this_call_slow(host):
     follow(
-        host, "Why was this call slow",
+        host, RECIPES["Why was this call slow"],
         """sqlite3 shop.db 'create table orders(id integer primary key, note);
             insert into orders select value, hex(randomblob(20)) from generate_series(1, 1000000)'
         printf '%s\\n' '.output report.txt' 'select note from orders where id = 7;' \\
@@ -81,7 +68,7 @@ def test_why_was_this_call_slow(host):
 
 def test_what_happened_in_this_slow_request(host):
     output, = follow(
-        host, "What happened in this slow request", "",
+        host, RECIPES["What happened in this slow request"], "",
         r"within it: 4,[01]\d\d page-faults, 4 heap\n +start .* id=42\n(.*\n)*?"
         r".* heap: action=alloc .* size=16777152 .*\n.* page-faults: ")
     request = output.split(" id=42\n")[1].split("uretprobe:serve")[0]
@@ -92,7 +79,7 @@ def test_what_happened_in_this_slow_request(host):
 
 def test_did_my_change_make_it_worse(host):
     *_, verdict = follow(
-        host, "Did my change make it worse",
+        host, RECIPES["Did my change make it worse"],
         """ln -s /usr/bin/python3 .; PATH=$PWD:$PATH
         echo 'rows = [bytes(1000) for _ in range(20000)]' >old.py
         echo 'rows = [bytes(1500) for _ in range(20000)]' >new.py""",
