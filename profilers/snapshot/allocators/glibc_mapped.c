@@ -55,12 +55,11 @@ static void find_aligned_chunk(struct walker *walker, u64 start, struct mapped_c
 	}
 }
 
-/* Replaces @chunks with those of these sizes, and returns the bytes of their mappings. */
-static u64 find_chunks(struct walker *walker, u64 min_size, u64 max_size, mapped_chunk_vec *chunks)
+/* Finds all that look like chunks of at most @max_size bytes, in order. False ones may overlap. */
+static void find_candidates(struct walker *walker, u64 max_size, mapped_chunk_vec *candidates)
 {
-	u64 bytes = 0;
+	u64 covered_end = 0;
 
-	chunks->nr = 0;
 	vec_for_each(range, &walker->unclaimed) {
 		walker_scan(walker, at, range->start, range->end, walker->image->page_size)
 		{
@@ -69,14 +68,38 @@ static u64 find_chunks(struct walker *walker, u64 min_size, u64 max_size, mapped
 			if (!read_chunk(walker, at, at, &found))
 				continue;
 			find_aligned_chunk(walker, at, &found);
-			if (found.end > range->end || found.end - at < min_size ||
-			    found.end - at > max_size)
+			if (found.end > range->end || found.end - at > max_size)
 				continue;
-			walker_check(walker, vec_push(chunks, found));
-			bytes += found.end - at;
-			at = found.end - 1;
+			walker_check(walker, vec_push(candidates, found));
+			/* choose_chunks() always takes such a chunk, so its pages need no test. */
+			if (at >= covered_end && found.end - at >= USUAL_THRESHOLD)
+				at = found.end - 1;
+			covered_end = MAX(covered_end, found.end);
 		}
 	}
+}
+
+/* Replaces @chunks with the candidates of at least @min_size bytes that do not overlap. */
+static void choose_chunks(struct walker *walker, const mapped_chunk_vec *candidates, u64 min_size,
+			  mapped_chunk_vec *chunks)
+{
+	u64 end = 0;
+
+	chunks->nr = 0;
+	vec_for_each(chunk, candidates) {
+		if (chunk->start < end || chunk->end - chunk->start < min_size)
+			continue;
+		walker_check(walker, vec_push(chunks, *chunk));
+		end = chunk->end;
+	}
+}
+
+static u64 sum_mappings(const mapped_chunk_vec *chunks)
+{
+	u64 bytes = 0;
+
+	vec_for_each(chunk, chunks)
+		bytes += chunk->end - chunk->start;
 	return bytes;
 }
 
@@ -113,33 +136,52 @@ static bool drop_excess(mapped_chunk_vec *chunks, u64 excess)
 	return found;
 }
 
-/* Finds the chunks of at least @min_size, and returns whether they agree with glibc's own count. */
-static bool find_expected(struct walker *walker, const struct glibc_mapped *expected, u64 min_size,
-			  mapped_chunk_vec *chunks, u64 *bytes)
+/* Whether @chunks agree with what glibc has counted. One false chunk may be dropped for that. */
+static bool reconcile(mapped_chunk_vec *chunks, const struct glibc_mapped *expected)
 {
-	*bytes = find_chunks(walker, min_size, expected->has_bytes ? expected->bytes : UINT64_MAX,
-			     chunks);
-	if (!expected->has_bytes)
-		return !expected->has_count || chunks->nr == expected->count;
-	return *bytes == expected->bytes || drop_excess(chunks, *bytes - expected->bytes);
+	u64 bytes = sum_mappings(chunks);
+
+	if (expected->has_bytes)
+		return bytes == expected->bytes || drop_excess(chunks, bytes - expected->bytes);
+	return expected->has_count && chunks->nr == expected->count;
 }
 
-void glibc_walk_mapped(struct walker *walker, const struct glibc_mapped *expected)
+static void report_mismatch(struct walker *walker, const mapped_chunk_vec *chunks,
+			    const struct glibc_mapped *expected)
 {
-	mapped_chunk_vec chunks = {};
-	u64 bytes;
+	u64 bytes = sum_mappings(chunks);
 
-	/* Where glibc has counted none, a header can only be the program's own data. */
-	if (expected->has_bytes ? !expected->bytes : expected->has_count && !expected->count)
-		return;
-	/* Two numbers in a program's own mapping can pass for a header, mostly of a small chunk. */
-	if (!((expected->has_bytes || expected->has_count) &&
-	      find_expected(walker, expected, USUAL_THRESHOLD, &chunks, &bytes)) &&
-	    !find_expected(walker, expected, 0, &chunks, &bytes))
+	if (expected->has_bytes)
 		walker_problem(walker, 0, MAX(bytes, expected->bytes) - MIN(bytes, expected->bytes),
 			       "glibc has counted %" PRIu64
 			       " bytes of mapped chunks, but the walk found %" PRIu64,
 			       expected->bytes, bytes);
+	else if (expected->has_count)
+		walker_problem(walker, 0, 0,
+			       "glibc has counted %" PRIu64
+			       " mapped chunks, but the walk found %zu",
+			       expected->count, chunks->nr);
+}
+
+void glibc_walk_mapped(struct walker *walker, const struct glibc_mapped *expected)
+{
+	mapped_chunk_vec candidates = {}, chunks = {};
+
+	/* Where glibc has counted none, a header can only be the program's own data. */
+	if (expected->has_bytes ? !expected->bytes : expected->has_count && !expected->count)
+		return;
+	find_candidates(walker, expected->has_bytes ? expected->bytes : UINT64_MAX, &candidates);
+	/*
+	 * Two numbers in a program's own mapping can pass for a header, mostly of a small chunk. So
+	 * small chunks are taken only if the large ones do not explain glibc's count.
+	 */
+	choose_chunks(walker, &candidates, USUAL_THRESHOLD, &chunks);
+	if (!reconcile(&chunks, expected)) {
+		choose_chunks(walker, &candidates, 0, &chunks);
+		if (!reconcile(&chunks, expected))
+			report_mismatch(walker, &chunks, expected);
+	}
 	add_chunks(walker, &chunks);
 	vec_fini(&chunks);
+	vec_fini(&candidates);
 }
