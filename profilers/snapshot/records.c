@@ -137,6 +137,13 @@ static const struct mp_field copy_fields[] = {
 };
 #undef ROW
 
+#define ROW struct refusal_row
+static const struct mp_field refusal_fields[] = {
+	TIME(pause_ns, "How long the process was paused before memprof gave up, or 0"),
+	TIME(needed_pause_ns, "A value for --max-pause that should be enough"),
+};
+#undef ROW
+
 #define EVENT(name, fields, ...)                                          \
 	{                                                                 \
 		"snapshot-" name, fields, ARRAY_SIZE(fields), __VA_ARGS__ \
@@ -154,6 +161,7 @@ const struct mp_event snapshot_events[NR_SNAPSHOT_RECORDS] = {
 	[RECORD_INSERTION] = EVENT("insertion", insertion_fields),
 	[RECORD_PROBLEM] = EVENT("problem", problem_fields),
 	[RECORD_COPY] = EVENT("copy", copy_fields),
+	[RECORD_REFUSAL] = EVENT("refusal", refusal_fields),
 };
 
 struct mp_record snapshot_record(const struct taken_snapshot *taken, enum snapshot_record kind,

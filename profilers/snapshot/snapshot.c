@@ -20,6 +20,11 @@ static void taken_free(void *taken)
 	free(taken);
 }
 
+static bool is_offline(const struct snapshot_command *command)
+{
+	return command->core || command->load;
+}
+
 static int check_source(const struct snapshot_command *command)
 {
 	const struct mp_node *node = command->node;
@@ -29,10 +34,10 @@ static int check_source(const struct snapshot_command *command)
 	if (command->core && command->load)
 		return mp_usage_error(
 			"give either --core or --load; to compare two saved snapshots, give --load NEW --compare OLD");
-	if ((command->core || command->load) && mp_program_name(target->program))
+	if (is_offline(command) && mp_program_name(target->program))
 		return mp_usage_error(
 			"--core and --load read a file, so they take no PROGRAM; --exe names the program of a core");
-	if (command->core || command->load)
+	if (is_offline(command))
 		err = mp_refuse(
 			node,
 			"pids tids comm cgroups inherit ptrace interval duration max-pause watch registers",
@@ -42,7 +47,7 @@ static int check_source(const struct snapshot_command *command)
 				"--load reads a snapshot that is saved already");
 	if (!err && !command->core && mp_option_given(node, "exe symfs"))
 		err = mp_usage_error("--exe and --symfs find the files of a core; give --core too");
-	if (err || command->core || command->load)
+	if (err || is_offline(command))
 		return err;
 	if (mp_target_is_threads(target))
 		return mp_usage_error(
@@ -100,8 +105,9 @@ static int choose_records(struct snapshot_command *command)
 	wants[RECORD_PIN] = wants[RECORD_ARENA];
 	wants[RECORD_PROBLEM] = is_root;
 	wants[RECORD_COPY] = command->image.registers;
-	wants[RECORD_INSERTION] = is_root && wants[RECORD_GROWTH] && command->watch_ns &&
-				  !command->core && !command->load;
+	wants[RECORD_REFUSAL] = is_root && !is_offline(command);
+	wants[RECORD_INSERTION] =
+		is_root && wants[RECORD_GROWTH] && command->watch_ns && !is_offline(command);
 	if (has_filter)
 		apply_filter(command);
 	for (int kind = 0; !err && kind < NR_SNAPSHOT_RECORDS; kind++) {
@@ -121,12 +127,11 @@ static int choose_records(struct snapshot_command *command)
 static int snapshot_setup(struct mp_node *node)
 {
 	struct snapshot_command *command = mp_state(node);
-	bool is_offline = command->core || command->load;
 	int err;
 
 	command->node = node;
 	mp_offer_page(node);
-	if (command->wants[RECORD_GROWTH] && !command->compare && is_offline)
+	if (command->wants[RECORD_GROWTH] && !command->compare && is_offline(command))
 		return mp_usage_error(
 			"--growth needs two snapshots; give the earlier one with --compare OLD_FILE");
 	if (command->wants[RECORD_GROWTH] && !command->compare && !mp_interval_ns(node))
@@ -138,23 +143,40 @@ static int snapshot_setup(struct mp_node *node)
 	err = err ?: mp_declare_file(node, "--save", command->save, MP_FILE_RECORDED);
 	if (!err && command->compare)
 		err = snapshot_file_read(command->compare, &command->compared.results);
-	if (is_offline)
+	if (is_offline(command))
 		mp_set_offline(node);
 	return err;
 }
 
-/* Whoever holds the process still may let it go when this record arrives. */
+/* Emits a record about the copy itself, when there are no results yet. */
+static int emit_early(const struct snapshot_command *command, const struct process_image *image,
+		      enum snapshot_record kind, struct mp_record record)
+{
+	record.pid = record.tid = image->pid;
+	record.comm = image->name;
+	return command->wants[kind] ? mp_emit_total(command->node, &record) : 0;
+}
+
+/* The tracer that has stopped the process may resume it when this record arrives. */
 static int emit_copy(const struct snapshot_command *command, const struct process_image *image,
-		     struct taken_snapshot *taken)
+		     const struct taken_snapshot *taken)
 {
 	u64 bytes = reach_bytes_within(&image->memory.written, 0, UINT64_MAX);
 	struct copy_row row = { bytes, bytes + reach_bytes_within(&image->unread, 0, UINT64_MAX),
 				image->pause_ns };
-	struct mp_record record = snapshot_record(taken, RECORD_COPY, &row, sizeof(row));
 
-	record.pid = record.tid = image->pid;
-	record.comm = image->name;
-	return command->wants[RECORD_COPY] ? mp_emit_total(command->node, &record) : 0;
+	return emit_early(command, image, RECORD_COPY,
+			  snapshot_record(taken, RECORD_COPY, &row, sizeof(row)));
+}
+
+/* The snapshot has failed already, so a failure to write this record adds nothing. */
+static void emit_refusal(const struct snapshot_command *command, const struct process_image *image,
+			 const struct taken_snapshot *taken)
+{
+	struct refusal_row row = { image->pause_ns, image->needed_pause_ns };
+
+	emit_early(command, image, RECORD_REFUSAL,
+		   snapshot_record(taken, RECORD_REFUSAL, &row, sizeof(row)));
 }
 
 static void note_missing_program(const struct process_image *image)
@@ -187,6 +209,8 @@ static int take_snapshot(struct snapshot_command *command, int pid, struct taken
 		    process_image_open_core(&analysis.image, command->core, &command->image);
 	taken->time_ns = now_ns();
 	taken->results.summary.wall_ns = pid ? clock_ns(CLOCK_REALTIME) : MP_MISSING;
+	if (analysis.image.needed_pause_ns)
+		emit_refusal(command, &analysis.image, taken);
 	err = err ?: emit_copy(command, &analysis.image, taken);
 	err = err ?: heap_analysis_run(&analysis, command->image.max_bytes, &progress);
 	if (!err && needs_names(command))
@@ -268,11 +292,6 @@ static int snapshot_processes(struct snapshot_command *command)
 	    !(command->nr_rounds & (command->nr_rounds - 1)))
 		mp_update_page(command->node);
 	return err;
-}
-
-static bool is_offline(const struct snapshot_command *command)
-{
-	return command->core || command->load;
 }
 
 static int snapshot_start(struct mp_node *node, u64 time_ns)
@@ -386,12 +405,19 @@ static const struct mp_option snapshot_options[] = {
 };
 
 static const struct mp_event *const help_events[] = {
-	&snapshot_events[RECORD_SUMMARY],   &snapshot_events[RECORD_HOLDER],
-	&snapshot_events[RECORD_TYPE],	    &snapshot_events[RECORD_LEAK],
-	&snapshot_events[RECORD_ARENA],	    &snapshot_events[RECORD_PIN],
-	&snapshot_events[RECORD_MANAGED],   &snapshot_events[RECORD_GROWTH],
-	&snapshot_events[RECORD_INSERTION], &snapshot_events[RECORD_PROBLEM],
-	&snapshot_events[RECORD_COPY],	    NULL,
+	&snapshot_events[RECORD_SUMMARY],
+	&snapshot_events[RECORD_HOLDER],
+	&snapshot_events[RECORD_TYPE],
+	&snapshot_events[RECORD_LEAK],
+	&snapshot_events[RECORD_ARENA],
+	&snapshot_events[RECORD_PIN],
+	&snapshot_events[RECORD_MANAGED],
+	&snapshot_events[RECORD_GROWTH],
+	&snapshot_events[RECORD_INSERTION],
+	&snapshot_events[RECORD_PROBLEM],
+	&snapshot_events[RECORD_COPY],
+	&snapshot_events[RECORD_REFUSAL],
+	NULL,
 };
 
 static const struct mp_help snapshot_help = {

@@ -20,6 +20,7 @@ enum snapshot_record {
 	RECORD_INSERTION,
 	RECORD_PROBLEM,
 	RECORD_COPY,
+	RECORD_REFUSAL,
 	NR_SNAPSHOT_RECORDS,
 };
 
@@ -78,6 +79,10 @@ struct insertion_row {
 
 struct copy_row {
 	u64 bytes, wanted_bytes, duration_ns;
+};
+
+struct refusal_row {
+	u64 pause_ns, needed_pause_ns;
 };
 
 extern const struct mp_event snapshot_events[NR_SNAPSHOT_RECORDS];

@@ -15,29 +15,31 @@
 #define CHUNK_IS_MAPPED 2
 
 /* Nothing in /proc tells the mappings of these from the program's own. */
-static const struct {
-	const char *library, *name;
+static const struct known_allocator {
+	const char *library, *name, *category;
 } allocators[] = {
-	{ "/libjvm.so", "the Java heap, and other mappings" },
-	{ "/libjemalloc", "jemalloc's heap, and other mappings" },
-	{ "/libtcmalloc", "tcmalloc's heap, and other mappings" },
-	{ "/libmimalloc", "mimalloc's heap, and other mappings" },
-	{ "/ld-musl", "musl's heap, and other mappings" },
-	{ "/libnode.so", "the JavaScript heap, and other mappings" },
-	{ "/bin/node", "the JavaScript heap, and other mappings" },
-	{ "/libpython3", "Python's small objects, and other mappings" },
-	{ "/bin/python3", "Python's small objects, and other mappings" },
+	{ "/libjvm.so", "the Java heap, and other mappings", "jvm" },
+	{ "/libjemalloc", "jemalloc's heap, and other mappings", "allocator" },
+	{ "/libtcmalloc", "tcmalloc's heap, and other mappings", "allocator" },
+	{ "/libmimalloc", "mimalloc's heap, and other mappings", "allocator" },
+	{ "/ld-musl", "musl's heap, and other mappings", "allocator" },
+	{ "/libnode.so", "the JavaScript heap, and other mappings", "v8" },
+	{ "/bin/node", "the JavaScript heap, and other mappings", "v8" },
+	{ "/libpython3", "Python's small objects, and other mappings", "python" },
+	{ "/bin/python3", "Python's small objects, and other mappings", "python" },
 };
 
-static const char *name_the_rest(const struct areas *areas)
+static const struct known_allocator *find_allocator(const struct areas *areas)
 {
+	static const struct known_allocator none = { .name = "mappings without a name" };
+
 	array_for_each(allocator, allocators) {
 		vec_for_each(area, &areas->list) {
 			if (strstr(area->mapping.path, allocator->library))
-				return allocator->name;
+				return allocator;
 		}
 	}
-	return "mappings without a name";
+	return &none;
 }
 
 /* glibc tells the kernel of a list in each thread's descriptor, which tops the thread's stack. */
@@ -62,7 +64,7 @@ int anonymous_namer_init(struct anonymous_namer *namer, const struct areas *area
 {
 	*namer = (struct anonymous_namer){
 		.areas = areas,
-		.rest = name_the_rest(areas),
+		.rest = find_allocator(areas),
 		.pagemap_fd = open(TEXTF("/proc/%d/pagemap", areas->tid), O_RDONLY | O_CLOEXEC),
 		/* process_vm_readv() would copy a page that is shared since a fork(). */
 		.memory_fd = open(TEXTF("/proc/%d/mem", areas->tid), O_RDONLY | O_CLOEXEC),
@@ -216,5 +218,6 @@ struct anonymous_piece anonymous_name(struct anonymous_namer *namer, const struc
 	if (below && below->inode && below->inode == first->mapping.inode)
 		return (struct anonymous_piece){ end, kind_anonymous,
 						 "the program's static data (.bss)" };
-	return (struct anonymous_piece){ end, kind_anonymous, namer->rest };
+	return (struct anonymous_piece){ end, kind_anonymous, namer->rest->name,
+					 namer->rest->category };
 }

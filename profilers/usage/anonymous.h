@@ -7,7 +7,7 @@
 
 struct anonymous_namer {
 	const struct areas *areas;
-	const char *rest; /* the name of what is not recognized */
+	const struct known_allocator *rest; /* describes the mappings that are not recognized */
 	int pagemap_fd, memory_fd;
 	unsigned int reads_left;
 	VEC(u64) stack_tops; /* of the threads */
@@ -16,7 +16,7 @@ struct anonymous_namer {
 /* The kernel merges neighbouring mappings, so one area may have several uses. */
 struct anonymous_piece {
 	u64 end;
-	const char *kind, *name;
+	const char *kind, *name, *category;
 };
 
 /* Call anonymous_namer_fini() even if this fails. */

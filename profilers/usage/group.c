@@ -61,17 +61,18 @@ static int read_cgroup(struct sheet *sheet, struct usage_summary *summary, struc
 
 static void add_kernel_parts(struct sheet *sheet, const struct memcg_stat *stat)
 {
-	sheet_add_bytes(sheet, kind_kernel, "reclaimable slab (dentries, inodes)",
-			stat->slab_reclaimable, true);
+	sheet_add_category(sheet, kind_kernel, "reclaimable-slab",
+			   "reclaimable slab (dentries, inodes)", stat->slab_reclaimable, true);
 	sheet_add_bytes(sheet, kind_kernel, "unreclaimable slab", stat->slab_unreclaimable, false);
-	sheet_add_bytes(sheet, kind_kernel, "page tables", stat->pagetables, false);
+	sheet_add_category(sheet, kind_kernel, "page-tables", "page tables", stat->pagetables,
+			   false);
 	sheet_add_bytes(sheet, kind_kernel, "stacks", stat->kernel_stack, false);
 	sheet_add_bytes(sheet, kind_kernel, "per-CPU data", stat->percpu, false);
 	sheet_add_bytes(sheet, kind_kernel, "vmalloc", stat->vmalloc, false);
 	sheet_add_bytes(sheet, kind_kernel, "zswap", stat->zswap, false);
-	sheet_add_bytes(sheet, kind_kernel, "pipe buffers and other pages",
-			sheet_fit(sheet, kind_kernel, or_zero(stat->kernel)), false);
-	sheet_add_bytes(sheet, kind_kernel, "socket buffers", stat->sock, false);
+	sheet_add_category(sheet, kind_kernel, "pipes", "pipe buffers and other pages",
+			   sheet_fit(sheet, kind_kernel, or_zero(stat->kernel)), false);
+	sheet_add_category(sheet, kind_kernel, "sockets", "socket buffers", stat->sock, false);
 	sheet_add_bytes(sheet, kind_hugetlb, "all mappings", stat->hugetlb, false);
 }
 
@@ -144,9 +145,10 @@ static void add_remainders(struct sheet *sheet, u64 swap_cache)
 
 	sheet_add_bytes(sheet, kind_unexplained, "anonymous memory that no listed process counts",
 			anonymous, false);
-	sheet_add_bytes(sheet, kind_unexplained, "page cache of files that were not found", cache,
-			true);
-	sheet_add_bytes(sheet, kind_unexplained, "shared memory that was not found", shmem, false);
+	sheet_add_category(sheet, kind_unexplained, "page-cache",
+			   "page cache of files that were not found", cache, true);
+	sheet_add_category(sheet, kind_unexplained, "shmem", "shared memory that was not found",
+			   shmem, false);
 	/* A page in the swap cache that is still mapped is anonymous memory too. */
 	sheet_add_bytes(sheet, kind_swap_cache, "pages that are in swap as well",
 			MIN(or_zero(swap_cache), sheet_fit(sheet, NULL, summary->bytes)), true);

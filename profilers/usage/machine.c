@@ -30,8 +30,8 @@ static void add_slab(const struct survey *survey, struct sheet *sheet, struct bu
 	char *rest, *line;
 
 	if (survey->is_brief || file_read(&text, "/proc/slabinfo")) {
-		sheet_add_bytes(sheet, kind_slab, "reclaimable caches",
-				proc_value(meminfo, "SReclaimable"), true);
+		sheet_add_category(sheet, kind_slab, "reclaimable-slab", "reclaimable caches",
+				   proc_value(meminfo, "SReclaimable"), true);
 		sheet_add_bytes(sheet, kind_slab, "unreclaimable caches",
 				proc_value(meminfo, "SUnreclaim"), false);
 		if (!survey->is_brief)
@@ -60,8 +60,8 @@ static void add_kernel_parts(struct sheet *sheet, struct buf *meminfo)
 {
 	u64 stacks = or_zero(proc_value(meminfo, "KernelStack"));
 
-	sheet_add_bytes(sheet, kind_kernel, "page tables", proc_value(meminfo, "PageTables"),
-			false);
+	sheet_add_category(sheet, kind_kernel, "page-tables", "page tables",
+			   proc_value(meminfo, "PageTables"), false);
 	sheet_add_bytes(sheet, kind_kernel, "page tables of guests and devices",
 			proc_value(meminfo, "SecPageTables"), false);
 	sheet_add_bytes(sheet, kind_kernel, "stacks", stacks, false);
@@ -71,8 +71,8 @@ static void add_kernel_parts(struct sheet *sheet, struct buf *meminfo)
 	sheet_add_bytes(sheet, kind_kernel, "per-CPU data", proc_value(meminfo, "Percpu"), false);
 	sheet_add_bytes(sheet, kind_kernel, "zswap and zram",
 			sum_pages("/proc/vmstat", "nr_zspages "), false);
-	sheet_add_bytes(sheet, kind_kernel, "socket buffers",
-			sum_pages("/proc/net/sockstat", " mem "), false);
+	sheet_add_category(sheet, kind_kernel, "sockets", "socket buffers",
+			   sum_pages("/proc/net/sockstat", " mem "), false);
 	sheet_add_bytes(sheet, kind_kernel, "free pages that each CPU keeps",
 			sum_pages("/proc/zoneinfo", " count:"), true);
 }

@@ -83,6 +83,7 @@ static void add_anonymous(struct sheet *sheet, struct anonymous_namer *namer,
 			part.zero_bytes = anonymous_estimate_zeros(namer, start, piece.end, &part);
 		part.kind = piece.kind;
 		part.name = piece.name;
+		part.category = piece.category;
 		if (part.bytes || part.swap_bytes)
 			sheet_add(sheet, &part);
 		start = piece.end;
@@ -171,8 +172,8 @@ static int add_areas(struct sheet *sheet, const struct areas *areas, struct buf 
 
 static void add_counters(struct sheet *sheet, struct buf *status)
 {
-	sheet_add_bytes(sheet, kind_anonymous, "all mappings", proc_value(status, "RssAnon"),
-			false);
+	sheet_add_category(sheet, kind_anonymous, "undivided", "all mappings",
+			   proc_value(status, "RssAnon"), false);
 	sheet_add_bytes(sheet, kind_file, "all files", proc_value(status, "RssFile"), true);
 	sheet_add_bytes(sheet, kind_shmem, "all objects", proc_value(status, "RssShmem"), false);
 	sheet_add_bytes(sheet, kind_hugetlb, "all mappings", proc_value(status, "HugetlbPages"),
@@ -237,7 +238,8 @@ int process_survey(struct survey *survey, struct sheet *sheet, int pid)
 		err = err || !proc_has_memory(areas.tid) ? -ESRCH :
 							   add_areas(sheet, &areas, &status);
 	}
-	sheet_add_bytes(sheet, kind_kernel, "page tables", proc_value(&status, "VmPTE"), false);
+	sheet_add_category(sheet, kind_kernel, "page-tables", "page tables",
+			   proc_value(&status, "VmPTE"), false);
 	summarize(sheet, &status);
 	return err;
 }

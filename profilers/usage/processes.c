@@ -107,9 +107,11 @@ int processes_survey(struct survey *survey, struct group *group)
 	/* cgroup v1 gives only the total of kernel memory. */
 	if (!sheet_sum(sheet, kind_kernel) && or_zero(sheet->summary.kernel_bytes)) {
 		page_tables = MIN(page_tables, sheet->summary.kernel_bytes);
-		sheet_add_bytes(sheet, kind_kernel, "page tables", page_tables, false);
-		sheet_add_bytes(sheet, kind_kernel, "slab (dentries, inodes) and the rest",
-				sheet->summary.kernel_bytes - page_tables, false);
+		sheet_add_category(sheet, kind_kernel, "page-tables", "page tables", page_tables,
+				   false);
+		sheet_add_category(sheet, kind_kernel, "slab",
+				   "slab (dentries, inodes) and the rest",
+				   sheet->summary.kernel_bytes - page_tables, false);
 	}
 	return err;
 }

@@ -31,6 +31,8 @@ static const struct mp_field part_fields[] = {
 	MP_FIELD(
 		struct usage_part, sampled, MP_BOOL, 0,
 		"Whether the PSS and the huge, lazily freed and cold bytes come from a sample of its pages"),
+	TEXT(usage_part, category,
+	     "A fixed word for scripts, where the kind says too little: jvm, v8, python, allocator, undivided, page-cache, shmem, page-tables, reclaimable-slab, slab, pipes or sockets"),
 };
 
 static const struct mp_field summary_fields[] = {

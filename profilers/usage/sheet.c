@@ -108,15 +108,22 @@ void sheet_add(struct sheet *sheet, const struct usage_part *part)
 		sheet->has_failed = true;
 }
 
-void sheet_add_bytes(struct sheet *sheet, const char *kind, const char *name, u64 bytes,
-		     bool is_reclaimable)
+void sheet_add_category(struct sheet *sheet, const char *kind, const char *category,
+			const char *name, u64 bytes, bool is_reclaimable)
 {
 	struct usage_part part = USAGE_PART(kind, name, bytes);
 
+	part.category = category;
 	if (is_reclaimable)
 		part.reclaimable_bytes = bytes;
 	if (or_zero(bytes))
 		sheet_add(sheet, &part);
+}
+
+void sheet_add_bytes(struct sheet *sheet, const char *kind, const char *name, u64 bytes,
+		     bool is_reclaimable)
+{
+	sheet_add_category(sheet, kind, NULL, name, bytes, is_reclaimable);
 }
 
 u64 sheet_sum(const struct sheet *sheet, const char *kind)

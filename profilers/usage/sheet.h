@@ -21,7 +21,8 @@ struct usage_part {
 	u64 reclaimable_bytes, cold_bytes;
 	u64 pss_bytes, shared_bytes, swap_bytes, huge_bytes, lazy_free_bytes, zero_bytes;
 	bool estimated, sampled;
-	int pid; /* of a process in a cgroup, or 0 */
+	int pid;	      /* of a process in a cgroup, or 0 */
+	const char *category; /* a constant, or NULL */
 };
 
 /* A part of which only the size is known. */
@@ -104,6 +105,9 @@ struct usage_part *sheet_find(const struct sheet *sheet, u64 part_key);
 /* Adds a part of which only these figures are known, unless @bytes is 0 or missing. */
 void sheet_add_bytes(struct sheet *sheet, const char *kind, const char *name, u64 bytes,
 		     bool is_reclaimable);
+/* The same for a part that has a category. */
+void sheet_add_category(struct sheet *sheet, const char *kind, const char *category,
+			const char *name, u64 bytes, bool is_reclaimable);
 
 /* The sum of the parts of a kind, or with NULL of all. */
 u64 sheet_sum(const struct sheet *sheet, const char *kind);

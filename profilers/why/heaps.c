@@ -58,8 +58,12 @@ int heaps_take(struct why *why, struct member *member)
 		       0);
 	summary = find_record(&why->received, "snapshot-summary");
 	if (err || !summary) {
-		member->refusal =
-			why_text(why, "%s", err ? error_message(err) : "it was interrupted");
+		const struct mp_record *refusal = find_record(&why->received, "snapshot-refusal");
+
+		member->paused_ns += record_or_zero(refusal, "pause_ns");
+		member->needed_pause_ns = record_or_zero(refusal, "needed_pause_ns");
+		member->refusal = why_text(
+			why, "%s", err ? error_message(err) : "the snapshot was interrupted");
 		error_clear();
 		return 0;
 	}

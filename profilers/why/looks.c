@@ -41,21 +41,23 @@ static void open_detail(const struct look *look, struct account *account, u64 by
 }
 
 /* With @is_whole, @bytes is of the whole part, which another process may have given already. */
-static void add_part(struct why *why, struct account *account, enum cause cause, const char *name,
-		     u64 bytes, bool is_whole)
+static void add_part(struct why *why, struct account *account, enum cause cause,
+		     const struct mp_record *record, u64 bytes, bool is_whole)
 {
 	struct why_part *part;
+	const char *name;
 	u64 *size;
 
 	if (!bytes || !account->detail.nr)
 		return;
-	name = why_text(why, "%s", name);
+	name = why_text(why, "%s", record_text(record, "name"));
 	part = map_ensure(&account->parts, hash_word(cause, (uintptr_t)name), sizeof(*part));
 	check(why, part ? series_pad(&part->sizes, &account->detail) : -ENOMEM);
 	if (why->has_failed)
 		return;
 	part->cause = cause;
 	part->name = name;
+	part->category = why_text(why, "%s", record_text(record, "category"));
 	size = &part->sizes.items[part->sizes.nr - 1].bytes;
 	bytes = is_whole ? excess_of(bytes, *size) : bytes;
 	*size += bytes;
@@ -91,16 +93,15 @@ static u64 own_bytes(const struct look *look, const struct mp_record *part)
 static void add_anonymous(const struct look *look, struct member *member,
 			  const struct mp_record *part, enum cause cause)
 {
-	const char *name = record_text(part, "name");
 	u64 bytes = record_or_zero(part, "bytes") + record_or_zero(part, "swap_bytes");
 	u64 huge = record_or_zero(part, "huge_bytes"), zeros = record_or_zero(part, "zero_bytes");
 
 	member->huge_bytes += huge;
-	/* A few zeros are normal, and the JVM may touch its whole heap on purpose. */
-	if (zeros < huge / 2 || strstr(name, "Java"))
+	/* A few zeros are normal, and a runtime may touch its whole heap on purpose. */
+	if (zeros < huge / 2 || has_word("jvm v8", record_text(part, "category")))
 		zeros = 0;
-	add_part(look->why, &member->account, CAUSE_HUGE_PAGES, name, zeros, false);
-	add_part(look->why, &member->account, cause, name, excess_of(bytes, zeros), false);
+	add_part(look->why, &member->account, CAUSE_HUGE_PAGES, part, zeros, false);
+	add_part(look->why, &member->account, cause, part, excess_of(bytes, zeros), false);
 }
 
 /* NR_CAUSES for a part that is not a process's own. */
@@ -114,7 +115,8 @@ static enum cause anonymous_cause(const struct mp_record *part)
 		return CAUSE_STACKS;
 	if (!has_word("anonymous copy", kind))
 		return NR_CAUSES;
-	return strcmp(record_text(part, "name"), "all mappings") ? CAUSE_MAPPINGS : CAUSE_ANONYMOUS;
+	return strcmp(record_text(part, "category"), "undivided") ? CAUSE_MAPPINGS :
+								    CAUSE_ANONYMOUS;
 }
 
 /* Files, shared memory and kernel memory are in the account of the whole target. */
@@ -128,17 +130,15 @@ static void add_common(const struct look *look, const struct mp_record *part)
 		       { "page-cache", CAUSE_PAGE_CACHE },
 		       { "kernel slab", CAUSE_KERNEL },
 		       { "hugetlb", CAUSE_HUGE_PAGES } };
-	const char *kind = record_text(part, "kind"), *name = record_text(part, "name");
+	const char *kind = record_text(part, "kind");
 	u64 bytes = own_bytes(look, part) + record_or_zero(part, "swap_bytes");
 	bool is_whole = has_word("unmapped hugetlb", kind);
 
 	if (strcmp(kind, "unexplained") == 0)
-		kind = starts_with(name, "page cache") ? "page-cache" :
-		       starts_with(name, "shared")     ? "shmem" :
-							 kind;
+		kind = record_text(part, "category");
 	array_for_each(row, causes) {
 		if (has_word(row->kinds, kind))
-			add_part(look->why, &look->why->whole, row->cause, name, bytes, is_whole);
+			add_part(look->why, &look->why->whole, row->cause, part, bytes, is_whole);
 	}
 }
 

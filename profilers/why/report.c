@@ -119,7 +119,7 @@ static void put_forecast(struct why *why, struct why_summary *summary, struct bu
 
 	vec_for_each(finding, &why->findings) {
 		if (!finding->problem || !(finding->bytes_per_second > 0) ||
-		    starts_with(finding->subject ?: "", "reclaimable"))
+		    strcmp(finding->category, "reclaimable-slab") == 0)
 			continue;
 		rate += finding->bytes_per_second;
 		if (finding->cause == CAUSE_MANAGED_HEAP)
@@ -232,14 +232,18 @@ static int put_summary(struct why *why, struct mp_report *report, u64 nr_shown)
 		summary.pause_ns = MAX(summary.pause_ns, member->paused_ns);
 		if (!member->refusal || member->seen_ns < why->end_ns || why->has_ended)
 			continue;
-		/* Only the message says for how long that snapshot paused the process, if at all.
-		 */
-		summary.pause_ns = MP_MISSING;
-		why_note(why, "memprof %s.", member->refusal);
-		if (strstr(member->refusal, "--max-pause "))
+		if (member->needed_pause_ns) {
 			why_note(
 				why,
-				"A snapshot gets only a part of --max-pause, since a busy machine may prolong it.");
+				"A snapshot of process %d does not fit in the pause limit of %s. To take it, give --max-pause %" PRIu64
+				"s.",
+				member->pid, MP_FORMAT(MP_UNIT_NANOSECONDS, why->max_pause_ns),
+				member_pause_seconds(member));
+			continue;
+		}
+		/* A snapshot that failed for another reason may have paused the process too. */
+		summary.pause_ns = MP_MISSING;
+		why_note(why, "memprof %s.", member->refusal);
 	}
 	if (why->cgroup && *record_text(why->summary, "unseen"))
 		why_note(why, "From 'memprof usage': %s", record_text(why->summary, "unseen"));

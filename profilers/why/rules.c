@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Which findings there are, which of them are problems, and their order. */
+#include "core/lib/base/words.h"
 #include "profilers/why/why.h"
 
 /* What does not grow is worth a finding from this size on, if it is a tenth of the target. */
@@ -31,10 +32,11 @@ static double member_rate(const struct why *why, const struct member *member)
 	return series_rate(sizes, MIN_GROWTH_BYTES);
 }
 
-const char *account_leader(const struct why *why, const struct account *account, enum cause cause)
+const char *account_leading_category(const struct why *why, const struct account *account,
+				     enum cause cause)
 {
 	const struct why_part *part;
-	const char *name = "";
+	const char *category = "";
 	u64 most = 0;
 
 	map_for_each(part, &account->parts) {
@@ -42,10 +44,10 @@ const char *account_leader(const struct why *why, const struct account *account,
 
 		if (part->cause == cause && bytes > most) {
 			most = bytes;
-			name = part->name;
+			category = part->category;
 		}
 	}
-	return name;
+	return category;
 }
 
 double rules_pressure(const struct why *why)
@@ -74,6 +76,7 @@ struct finding *finding_add(struct why *why, struct member *member, enum cause c
 		vec_fini(&finding->rows);
 	}
 	*finding = (struct finding){ .cause = cause,
+				     .category = "",
 				     .member = member,
 				     .bytes = bytes,
 				     .explained_bytes = (u64)((double)bytes *
@@ -114,12 +117,15 @@ struct finding *finding_add_parts(struct why *why, struct member *member, enum c
 	map_for_each(part, &account->parts) {
 		series sizes = until_end(why, &part->sizes);
 		double slope = rate > 0 ? series_slope(sizes) : 0;
+		struct why_evidence *row;
 
 		/* A larger part also has what a snapshot has found to be a heap. */
-		if (part->cause == cause && series_last(sizes) &&
-		    series_last(sizes) <= bytes + bytes / 4)
-			finding_add_row(why, finding, "part", part->name, series_last(sizes))
-				->bytes_per_second = slope >= rate / 100 ? slope : 0;
+		if (part->cause != cause || !series_last(sizes) ||
+		    series_last(sizes) > bytes + bytes / 4)
+			continue;
+		row = finding_add_row(why, finding, "part", part->name, series_last(sizes));
+		row->bytes_per_second = slope >= rate / 100 ? slope : 0;
+		row->category = part->category;
 	}
 	vec_sort(&finding->rows, by_growth_and_size);
 	finding->count = finding->rows.nr;
@@ -128,19 +134,21 @@ struct finding *finding_add_parts(struct why *why, struct member *member, enum c
 	       !finding->rows.items[finding->rows.nr - 1].bytes_per_second &&
 	       finding->rows.items[finding->rows.nr - 1].bytes < bytes / 20)
 		finding->rows.nr--;
-	if (finding->rows.nr)
+	if (finding->rows.nr) {
 		finding->subject = finding->rows.items->name;
+		finding->category = finding->rows.items->category;
+	}
 	finding->estimated = member && cause == CAUSE_HUGE_PAGES;
 
 	/* usage tells these mappings by the libraries of the process. No snapshot has read them. */
 	if (!member || cause != CAUSE_MAPPINGS || !finding->subject ||
 	    (member->latest.summary && !record_or_zero(member->latest.summary, "problems")))
 		return finding;
-	if (strstr(finding->subject, "Java") && !member->latest.summary) {
+	if (has_word("jvm v8", finding->category) && !member->latest.summary) {
 		finding->cause = CAUSE_MANAGED_HEAP;
-		finding->subject = strstr(finding->subject, "JavaScript") ? "V8" : "JVM";
-	} else if (strstr(finding->subject, "'s heap") ||
-		   (strstr(finding->subject, "Python") && !member->latest.summary)) {
+		finding->subject = strcmp(finding->category, "v8") == 0 ? "V8" : "JVM";
+	} else if (strcmp(finding->category, "allocator") == 0 ||
+		   (strcmp(finding->category, "python") == 0 && !member->latest.summary)) {
 		finding->cause = CAUSE_HEAP;
 	}
 	return finding;

@@ -44,7 +44,8 @@ int sites_sample_faults(struct why *why, struct member *member, u64 duration_ns)
 	/* An odd period is less likely to be in step with the program. */
 	u64 period = (u64)fmax(nr_pages / WANTED_FAULTS, 0) | 1;
 	bool is_python = !geteuid() &&
-			 strstr(account_leader(why, &member->account, CAUSE_MAPPINGS), "Python");
+			 strcmp(account_leading_category(why, &member->account, CAUSE_MAPPINGS),
+				"python") == 0;
 	int err = run_faults(why, member, period, duration_ns, is_python);
 	struct map pages = {};
 

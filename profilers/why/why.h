@@ -49,7 +49,7 @@ typedef VEC(struct mp_record *) record_vec; /* owns the copies */
 
 struct why_part {
 	enum cause cause;
-	const char *name;
+	const char *name, *category; /* as usage gives them */
 	series sizes;
 };
 
@@ -89,9 +89,16 @@ struct member {
 	struct why_snapshot earlier, latest;
 	u64 paused_ns;
 	const char *refusal; /* why a snapshot failed */
+	u64 needed_pause_ns; /* if the pause limit was too low, a limit that should do; else 0 */
 	site_vec faults;
 	u64 nr_faults;
 };
+
+/* The --max-pause to suggest, or 0. It is doubled, since why gives a snapshot only a share. */
+static inline u64 member_pause_seconds(const struct member *member)
+{
+	return 2 * member->needed_pause_ns / NS_PER_SEC;
+}
 
 typedef VEC(struct member *) member_vec;
 
@@ -107,6 +114,7 @@ struct why_evidence {
 	u64 line, bytes, count, duration_ns;
 	double bytes_per_second, share;
 	const struct mp_stack *stack;
+	const char *category; /* of a part */
 };
 
 struct finding {
@@ -117,6 +125,7 @@ struct finding {
 	bool estimated, problem;
 
 	enum cause cause;
+	const char *category;  /* of the part that is the subject, or "" */
 	struct member *member; /* or NULL for the whole target */
 	u64 nr_processes;      /* that have the same finding */
 	u64 count;	       /* of blocks, or of processes at the start */
@@ -212,8 +221,9 @@ void sites_add_stalls(struct why *why, struct finding *finding);
 
 /* rules.c */
 
-/* The largest part of that cause at the end, or "". */
-const char *account_leader(const struct why *why, const struct account *account, enum cause cause);
+/* The category of the largest part of that cause at the end, or "". */
+const char *account_leading_category(const struct why *why, const struct account *account,
+				     enum cause cause);
 /* The share of the watch in which a process of the cgroup waited for memory, or NaN. */
 double rules_pressure(const struct why *why);
 bool rules_is_near_limit(const struct why *why);

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "core/lib/base/escape.h"
+#include "core/lib/base/words.h"
 #include "profilers/why/why.h"
 
 #define COUNT(value) MP_FORMAT(MP_UNIT_COUNT, (value))
@@ -272,7 +273,7 @@ static void describe_unread_heap(struct wording *wording)
 {
 	const struct member *member = wording->member;
 	struct why *why = wording->why;
-	const char *allowed = member->refusal ? strstr(member->refusal, "--max-pause ") : NULL;
+	u64 pause_seconds = member_pause_seconds(member);
 
 	wording->lead = wording->finding->rows.nr && *wording->finding->rows.items->kind == 'p' ?
 				"The heap, with what is free in it, takes" :
@@ -299,10 +300,8 @@ static void describe_unread_heap(struct wording *wording)
 	else
 		suggest(wording,
 			TEXTF("snapshot%s%s", wording->grows ? " --growth" : "",
-			      allowed ? TEXTF(" --max-pause %lus",
-					      2 * strtoul(allowed + strlen("--max-pause "), NULL,
-							  10)) :
-					""),
+			      pause_seconds ? TEXTF(" --max-pause %" PRIu64 "s", pause_seconds) :
+					      ""),
 			"heap --leaks");
 }
 
@@ -340,13 +339,13 @@ static void describe_stalls(struct wording *wording)
 	suggest(wording, "stalls --duration 10", "stalls");
 }
 
-static const char *kernel_advice(const char *part)
+static const char *kernel_advice(const char *category)
 {
-	if (strstr(part, "page tables"))
+	if (strcmp(category, "page-tables") == 0)
 		return "Page tables grow with what each process has touched. Use huge pages, fewer processes, or denser mappings.";
-	if (strstr(part, "dentries"))
+	if (has_word("reclaimable-slab slab", category))
 		return "Each name that was looked up, even of a missing file, stays cached. The kernel reclaims those when it must, but not the entries of tmpfs.";
-	if (strstr(part, "socket") || strstr(part, "pipe"))
+	if (has_word("sockets pipes", category))
 		return "Data waits in sockets or pipes. Read it, or close them; 'ss -m' lists the sockets.";
 	return "Look for descriptors, threads or mappings that are never released.";
 }
@@ -404,7 +403,7 @@ static void describe_parts(struct wording *wording)
 
 	wording->lead = words[finding->cause].lead;
 	say(&wording->advice, "%s",
-	    words[finding->cause].advice ?: kernel_advice(finding->subject ?: ""));
+	    words[finding->cause].advice ?: kernel_advice(finding->category));
 	if (finding->cause == CAUSE_MAPPINGS)
 		qualify_mappings(wording);
 	if (finding->cause == CAUSE_STACKS)

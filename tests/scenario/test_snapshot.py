@@ -105,7 +105,7 @@ def test_limits_name_their_options(sanitized):
             memprof snapshot -p $target $limit && exit 1
         done; release; wait $target""")
     pause, memory = result.notes
-    assert re.search(r"would pause it for about .* --max-pause \d+s allows it", pause)
+    assert re.search(r"would pause the process for about .* --max-pause \d+s to allow", pause)
     assert re.search(r"the copy needs .* --max-memory \d+M allows it", memory)
 
 

@@ -121,7 +121,8 @@ def test_a_refused_snapshot_still_gives_the_line(host):
     first = findings(result)[0]
     assert first["cause"] == "heap" and first["bytes"] > 16 << 20 and first["bytes_per_second"] > 0
     assert "remember_session" in first["evidence"] and "--max-pause" in first["command"]
-    assert "would pause it" in summary(result)["unseen"]
+    assert re.search(r"pause limit of 1.*--max-pause \d+s", summary(result)["unseen"])
+    assert summary(result)["pause_ns"] == 0
     assert "sessions.newest" in result.part("next")
 
 

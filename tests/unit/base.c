@@ -147,7 +147,8 @@ TEST(stat_survives_any_name)
 	assert_int_equal(
 		proc_parse_stat(
 			&stat,
-			"7 (a) S 1 (b) R 42 7 7 0 -1 4194304 100 200 3 4 0 0 0 0 20 0 5 0 777 0"),
+			"7 (a) S 1 (b) R 42 7 7 0 -1 4194304 100 200 3 4 0 0 0 0 20 0 5 0 777 0 "
+			"0 0 0 0 0 0 0 0 0 0 0 0 0 0 17 1 0 0 0 0 0 4096 8192 12288 1 2 3 4 0"),
 		0);
 	assert_string_equal(stat.comm, "a) S 1 (b");
 	assert_int_equal(stat.state, 'R');
@@ -156,6 +157,7 @@ TEST(stat_survives_any_name)
 	assert_int_equal(stat.child_major_faults, 4);
 	assert_int_equal(stat.nr_threads, 5);
 	assert_int_equal(stat.start_ticks, 777);
+	assert_int_equal(stat.heap_start, 12288);
 	assert_int_equal(proc_parse_stat(&stat, "7 (cut"), -EBADMSG);
 }
 

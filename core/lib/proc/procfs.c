@@ -109,6 +109,7 @@ int proc_parse_stat(struct proc_stat *stat, const char *text)
 		CMAJFLT,
 		THREADS = 20,
 		START = 22,
+		START_BRK = 47,
 		EXIT_CODE = 52
 	};
 	/* The name may hold anything, parentheses and spaces too, but nothing after it does. */
@@ -134,6 +135,7 @@ int proc_parse_stat(struct proc_stat *stat, const char *text)
 		.major_faults = fields[MAJFLT],
 		.child_minor_faults = fields[CMINFLT],
 		.child_major_faults = fields[CMAJFLT],
+		.heap_start = fields[START_BRK],
 	};
 	memcpy(stat->comm, open + 1, MIN(close - open - 1, MP_COMM_SIZE - 1));
 	return 0;

@@ -18,6 +18,7 @@ struct proc_stat {
 	u64 minor_faults, major_faults;
 	int wait_status; /* of a zombie; 0 too if the process may not be traced */
 	u64 child_minor_faults, child_major_faults; /* of the children that it has waited for */
+	u64 heap_start; /* the first program break; 0 if the process may not be traced */
 };
 
 /* Fails with a message if /proc is missing, or is that of another PID namespace. */

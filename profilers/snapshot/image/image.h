@@ -65,7 +65,8 @@ struct process_image {
 	u64 page_size;
 	u64 heap_start; /* the first program break, or 0 if it is not known */
 	bool is_core;
-	u64 pause_ns; /* MP_MISSING for a core */
+	u64 pause_ns;	     /* MP_MISSING for a core */
+	u64 needed_pause_ns; /* if the pause limit was too low, a limit that should do; else 0 */
 
 	/* Both have the same order. @reach_threads has all registers, as the kernel lays them out.
 	 */

@@ -22,8 +22,6 @@
 /* The speed of the copy is measured on this many stretches of the process's memory. */
 #define NR_SAMPLES 16
 #define SAMPLE_BYTES (1 << 20)
-/* The field of /proc/PID/stat, counted from the one after the name */
-#define START_BRK_FIELD 45
 
 struct live_copy {
 	struct process_image *image;
@@ -140,9 +138,14 @@ static int estimate_copy(struct live_copy *live, u64 *duration_ns)
 	return err;
 }
 
-static u64 seconds_that_allow(u64 pause_ns)
+/* Fails with @reason, and suggests a limit that leaves room for twice the expected pause. */
+static int refuse_pause(const struct live_copy *live, u64 expected_ns, const char *reason)
 {
-	return howmany(2 * pause_ns, NS_PER_SEC);
+	u64 seconds = howmany(2 * expected_ns, NS_PER_SEC);
+
+	live->image->needed_pause_ns = seconds * NS_PER_SEC;
+	return mp_error(ETIME, "%s; give --max-pause %" PRIu64 "s to allow a longer pause", reason,
+			seconds);
 }
 
 static int prepare(struct live_copy *live)
@@ -157,14 +160,12 @@ static int prepare(struct live_copy *live)
 	if (err)
 		return err;
 	if (survey_ns + copy_ns > live->options->max_pause_ns)
-		return mp_error(
-			ETIME,
-			"copying %s would pause it for about %s, and the limit is %s; --max-pause %" PRIu64
-			"s allows it",
-			MP_FORMAT(MP_UNIT_BYTES, live->size),
-			MP_FORMAT(MP_UNIT_NANOSECONDS, survey_ns + copy_ns),
-			MP_FORMAT(MP_UNIT_NANOSECONDS, live->options->max_pause_ns),
-			seconds_that_allow(survey_ns + copy_ns));
+		return refuse_pause(
+			live, survey_ns + copy_ns,
+			TEXTF("copying %s would pause the process for about %s, and the limit is %s",
+			      MP_FORMAT(MP_UNIT_BYTES, live->size),
+			      MP_FORMAT(MP_UNIT_NANOSECONDS, survey_ns + copy_ns),
+			      MP_FORMAT(MP_UNIT_NANOSECONDS, live->options->max_pause_ns)));
 	/* The process goes on growing until the pause. */
 	room = MIN(live->size + live->size / 128, live->max_bytes);
 	return reserve_storage(live, room + room / 4) ?: fault_in(live, room);
@@ -205,14 +206,12 @@ static int check_deadline(const struct live_copy *live)
 		return -ESRCH;
 	if (now_ns() < live->deadline_ns)
 		return 0;
-	return mp_error(ETIME,
-			"it was let go after %s, with %s of %s copied; --max-pause %" PRIu64
-			"s allows a longer pause",
-			MP_FORMAT(MP_UNIT_NANOSECONDS, live->image->pause_ns),
-			MP_FORMAT(MP_UNIT_BYTES, nr_done * live->image->page_size),
-			MP_FORMAT(MP_UNIT_BYTES, live->size),
-			seconds_that_allow(live->image->pause_ns *
-					   (nr_done ? MIN(nr_pages / nr_done, 16) : 1)));
+	return refuse_pause(
+		live, live->image->pause_ns * (nr_done ? MIN(nr_pages / nr_done, 16) : 1),
+		TEXTF("the process was resumed after %s, when only %s of %s had been copied",
+		      MP_FORMAT(MP_UNIT_NANOSECONDS, live->image->pause_ns),
+		      MP_FORMAT(MP_UNIT_BYTES, nr_done * live->image->page_size),
+		      MP_FORMAT(MP_UNIT_BYTES, live->size)));
 }
 
 static int pause_and_copy(struct live_copy *live)
@@ -222,17 +221,17 @@ static int pause_and_copy(struct live_copy *live)
 	int niceness = getpriority(PRIO_PROCESS, 0);
 	u64 start_ns;
 
+	if (err)
+		return err;
 	/* On a busy machine, the process would stay paused while memprof waits for a CPU. */
 	setpriority(PRIO_PROCESS, 0, PRIO_MIN);
 	start_ns = now_ns();
 	live->deadline_ns = start_ns + live->options->max_pause_ns;
-	err = err ?: tracee_pause_by(image->pid, -1, live->deadline_ns, copy_paused, live);
+	err = tracee_pause_by(image->pid, -1, live->deadline_ns, copy_paused, live);
 	image->pause_ns = now_ns() - start_ns;
 	setpriority(PRIO_PROCESS, 0, niceness);
 	if (err == -ETIMEDOUT && now_ns() > live->deadline_ns)
-		return mp_error(ETIME, "%s; --max-pause %" PRIu64 "s waits longer",
-				TEXTF("%s", error_message(err)),
-				seconds_that_allow(image->pause_ns));
+		return refuse_pause(live, image->pause_ns, TEXTF("%s", error_message(err)));
 	return err ?: check_deadline(live);
 }
 
@@ -293,18 +292,6 @@ static int sort_pages(const struct live_copy *live)
 	return err;
 }
 
-static u64 read_heap_start(int tid)
-{
-	auto_buf struct buf text = {};
-	const char *at;
-
-	file_read(&text, "/proc/%d/stat", tid);
-	at = strrchr(buf_string(&text), ')');
-	for (int i = 0; at && i < START_BRK_FIELD; i++)
-		at = strchr(at + 1, ' ');
-	return at ? strtoull(at, NULL, 10) : 0;
-}
-
 static int describe(const struct live_copy *live)
 {
 	struct process_image *image = live->image;
@@ -314,11 +301,12 @@ static int describe(const struct live_copy *live)
 	int err = sort_pages(live);
 
 	process_image_init_reads(image);
-	image->heap_start = read_heap_start(live->tid);
 	vec_for_each(thread, &image->reach_threads) {
 		err = err ?: process_image_add_thread(image);
-		if (!err && !proc_read_stat(&stat, image->pid, thread->tid))
-			copy_string(image->threads.items[image->threads.nr - 1].name, stat.comm);
+		if (err || proc_read_stat(&stat, image->pid, thread->tid))
+			continue;
+		copy_string(image->threads.items[image->threads.nr - 1].name, stat.comm);
+		image->heap_start = image->heap_start ?: stat.heap_start;
 	}
 	return err ?: process_image_find_modules(image, &search);
 }
