@@ -123,6 +123,24 @@ def test_a_name_with_brackets_is_searched_for_as_it_is(page):
     assert page.search("operator[(+]") == "Matched 5 samples: 5.00% of all"
 
 
+def test_a_search_for_a_line_has_the_weight_of_that_line(page):
+    def at(line, name="parse", file="/src/p.c"):
+        return Frame(name, "/bin/app", file, line)
+
+    page.show([Stack("app", ["main", at(20)], 10), Stack("app", ["main", at(12), "alloc"], 40),
+               Stack("app", ["main", at(120)], 5), Stack("app", ["other", at(20)], 15),
+               Stack("app", [at(12, "start", "/src/app.c")], 20),
+               Stack("app", [at(7, "walk"), at(7, "walk")], 6), Stack("app", [at(8, "walk")], 4)])
+    assert page.search("p.c:12") == "Matched 40 samples: 40.00% of all"
+    assert page.boxes(".match") == [("parse", 55)]
+    assert page.search("/src/p.c:20") == "Matched 25 samples: 25.00% of all"
+    assert page.boxes(".match") == [("parse", 55), ("parse", 15)]
+    page.press(Keys.ENTER)
+    assert page.boxes(".caller")[-1] == ("other", 100)
+    assert page.search("p.c:7") == "Matched at least 6 samples: 6.00% of all"
+    assert page.search("p.c:1") == "No match"
+
+
 def test_the_keyboard_alone(page):
     page.show(STACKS)
     page.press(Keys.DOWN * 4)

@@ -394,6 +394,22 @@ static void put_nodes(struct svg *svg, struct buf *json)
 	json_end_array(json);
 }
 
+static void put_other_lines(struct svg *svg, struct buf *json)
+{
+	tree_line_vec lines = {};
+
+	if (tree_list_other_lines(svg->tree, &lines))
+		json->failed = true;
+	begin_array_on_new_line(json, "lines");
+	vec_for_each(line, &lines) {
+		json_uint(json, NULL, line->position);
+		put_reference(json, &svg->frames, line->frame);
+		json_uint(json, NULL, line->weight);
+	}
+	json_end_array(json);
+	vec_fini(&lines);
+}
+
 static void put_call_counts(struct svg *svg, struct buf *json)
 {
 	begin_array_on_new_line(json, "calls");
@@ -444,6 +460,7 @@ static void put_data(struct svg *svg)
 	json_string(json, "quantity", svg->graph->options.quantity);
 	json_string(json, "unit", svg->graph->options.unit);
 	put_nodes(svg, json);
+	put_other_lines(svg, json);
 	if (svg->tree->has_calls)
 		put_call_counts(svg, json);
 	if (is_differential(svg))

@@ -252,14 +252,44 @@ int tree_end_slice(struct tree *tree, const char *name)
 	node->frame = intern_number(frame);
 	node->line_total = node->total;
 	*call_tree_slot(&tree->nodes.items[0]->links, frame) = &node->links;
-	/* No later stack can share these nodes. */
-	map_fini(&tree->other_lines, NULL);
 	return 0;
 }
 
 int tree_sort(struct tree *tree)
 {
 	return call_tree_list(&tree->nodes.items[0]->links, compare_frames, &tree->sorted);
+}
+
+static int compare_lines(const void *first, const void *second)
+{
+	const struct tree_line *a = first, *b = second;
+
+	return COMPARE(a->position, b->position) ?: compare_frames(a->frame, b->frame);
+}
+
+int tree_list_other_lines(const struct tree *tree, tree_line_vec *lines)
+{
+	auto_free u32 *positions = calloc(tree->nodes.nr, sizeof(*positions));
+
+	if (!positions)
+		return -ENOMEM;
+	tree_for_each(entry, tree)
+		positions[((const struct tree_node *)entry->node)->number] =
+			entry - tree->sorted.items;
+	for (size_t i = 0; i < tree->other_lines.capacity; i++) {
+		const struct map_slot *slot = &tree->other_lines.slots[i];
+		u32 node = slot->key >> 32, frame = (u32)slot->key;
+
+		/* A line that has since become the heaviest still has its old entry here. */
+		if (!slot->value || frame == tree->nodes.items[node]->frame)
+			continue;
+		if (vec_push(lines,
+			     (struct tree_line){ positions[node], tree->frames.copies.items[frame],
+						 (uintptr_t)slot->value }))
+			return -ENOMEM;
+	}
+	vec_sort(lines, compare_lines);
+	return 0;
 }
 
 struct frame_group {

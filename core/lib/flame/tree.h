@@ -43,6 +43,15 @@ struct tree_node {
 	u32 number;
 };
 
+/* The part of a node's total that is at one source line. */
+struct tree_line {
+	u32 position; /* of the node in the sorted tree */
+	const struct tree_frame *frame;
+	u64 weight;
+};
+
+typedef VEC(struct tree_line) tree_line_vec;
+
 struct tree_change {
 	struct flame_change total, self;
 };
@@ -73,6 +82,9 @@ int tree_end_slice(struct tree *tree, const char *name);
 
 /* Lists the nodes depth first: slices in order of time, and other frames by name. */
 int tree_sort(struct tree *tree);
+
+/* Lists each node's source lines other than its heaviest, in the order of the sorted tree. */
+int tree_list_other_lines(const struct tree *tree, tree_line_vec *lines);
 
 /*
  * Groups the frames of a sorted tree by @group_of, which returns one of a frame's strings, or ""

@@ -68,7 +68,14 @@ export class Graph {
 
 	/** @param {?boolean[]} matching Whether each frame matches the search, if there is one. */
 	mark(matching) {
-		this.search = matching && new Search(this.tree, matching);
+		const tree = this.tree;
+
+		this.showSearch(matching && new Search(tree, node => matching[tree.frameNumber(node)]));
+	}
+
+	/** @param {?Search} search */
+	showSearch(search) {
+		this.search = search;
 		this.draw();
 	}
 

@@ -12,6 +12,7 @@ import { Tree } from "./tree.js";
  * @property {string} quantity
  * @property {string} unit
  * @property {number[]} nodes See Tree.
+ * @property {number[]} lines See searchForLine().
  * @property {number[]} [calls]
  * @property {number[]} [changes] See Changes.
  * @property {boolean} [estimated]
@@ -28,7 +29,7 @@ function main() {
 	}));
 	const tree = new Tree(data.nodes, frames, data.calls);
 	const format = (/** @type {number} */ weight) => formatWeight(data, weight);
-	const page = new SvgPage(tree, format,
+	const page = new SvgPage(tree, format, data.lines,
 		data.changes && new Changes(data.changes, format, !!data.estimated));
 
 	document.documentElement.setAttribute("height", "100%");

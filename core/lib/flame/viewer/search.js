@@ -7,14 +7,16 @@ import { only } from "./tree.js";
 /** @typedef {import("./tree.js").Tree} Tree */
 
 export class Search {
-	/** @param {Tree} tree @param {boolean[]} matching For each frame of the tree. */
-	constructor(tree, matching) {
+	/** @param {Tree} tree @param {(node: number) => boolean} matches */
+	constructor(tree, matches) {
 		this.tree = tree;
+		/** The weight by which each node ranks among the matches. */
+		this.weights = tree.total;
 		this.visited = 0;
 		/** How many matches come before each node. */
 		this.before = new Uint32Array(tree.size + 1);
 		for (let node = 1; node < tree.size; node++)
-			this.before[node + 1] = this.before[node] + Number(matching[tree.frameNumber(node)]);
+			this.before[node + 1] = this.before[node] + Number(matches(node));
 	}
 
 	/** @param {number} first @param {number} end */
@@ -53,8 +55,7 @@ export class Search {
 
 	/** Each match in turn, heaviest first. @returns {number|undefined} */
 	next() {
-		const total = this.tree.total;
-		const nodes = this.outermost(only(0)).sort((a, b) => total[b] - total[a]);
+		const nodes = this.outermost(only(0)).sort((a, b) => this.weights[b] - this.weights[a]);
 
 		return nodes[this.visited++ % nodes.length];
 	}

@@ -3,6 +3,7 @@
 
 import { byId, html } from "./dom.js";
 import { Graph } from "./graph.js";
+import { LineSearch, searchForLine } from "./line_search.js";
 import { only } from "./tree.js";
 
 const KEYS = "Click or Enter: zoom · Arrows: move · Backspace: zoom out · /: search · Esc: reset";
@@ -66,18 +67,20 @@ function compile(text, names) {
 export class SvgPage {
 	/**
 	 * @param {import("./tree.js").Tree} tree @param {(weight: number) => string} formatWeight
+	 * @param {number[]} otherLines See searchForLine().
 	 * @param {import("./changes.js").Changes} [changes] Of a differential graph.
 	 */
-	constructor(tree, formatWeight, changes) {
+	constructor(tree, formatWeight, otherLines, changes) {
 		const title = `${byId("title").textContent}`;
 		const summary = changes ? `${byId("change").textContent}` :
 			formatWeight(tree.total[0]) + byId("period").textContent;
 
 		this.graph = new Graph(formatWeight,
 			{ changes, showsWeights: !!changes, onDraw: () => this.showState() });
+		this.otherLines = otherLines;
 		this.remark = "";
 		this.input = html("input", { id: "search", type: "search", spellcheck: "false",
-			placeholder: "Name or regular expression", "aria-label": "Search",
+			placeholder: "Name, file:line or regular expression", "aria-label": "Search",
 			input: event => this.find(event.target.value) });
 		this.matched = html("span", { id: "matched", role: "status" });
 		this.reset = html("button", { id: "reset", click: () => this.graph.zoom(only(0)) },
@@ -99,10 +102,14 @@ export class SvgPage {
 	find(text) {
 		const names = this.graph.tree.frames.map(({ name }) => name);
 		const { pattern, remark } = compile(text, names);
+		const lineSearch = searchForLine(this.graph.tree, text, this.otherLines);
 
 		this.input.value = text;
 		this.remark = remark;
-		this.graph.mark(text ? names.map(name => pattern.test(name)) : null);
+		if (lineSearch)
+			this.graph.showSearch(lineSearch);
+		else
+			this.graph.mark(text ? names.map(name => pattern.test(name)) : null);
 	}
 
 	showState() {
@@ -112,8 +119,20 @@ export class SvgPage {
 		this.matched.textContent = search ? this.describeMatches(search) : "";
 	}
 
+	/** @param {LineSearch} search */
+	describeLine(search) {
+		const graph = this.graph, changes = graph.options.changes;
+
+		if (changes)
+			return `Matched: ${changes.change(search.outermost(only(0)))} (whole functions)`;
+		return `Matched ${search.isExact ? "" : "at least "}${graph.formatWeight(search.total)}: ` +
+			graph.shares(search.total, null);
+	}
+
 	/** @param {import("./search.js").Search} search */
 	describeMatches(search) {
+		if (search instanceof LineSearch)
+			return this.describeLine(search);
 		const graph = this.graph, weight = search.weight(only(0));
 		const changes = graph.options.changes;
 		let found = "No match";
