@@ -3,8 +3,8 @@
 #include <memprof/profiler.h>
 
 #include "core/lib/base/buf.h"
-#include "core/lib/base/field.h"
 #include "core/lib/base/map.h"
+#include "core/lib/base/payload.h"
 
 /* An input with key=. Its records are passed on with the key's text before their payload. */
 struct keyed_input {
@@ -82,23 +82,11 @@ static int emit_keyed(struct mp_node *node, const struct keyed_input *input,
 	const char *key = text_of(&trace->key, mp_expr_evaluate(input->key, record));
 	struct mp_record keyed = *record;
 
-	trace->payload.size = 0;
-	buf_put(&trace->payload, &key, sizeof(key));
-	buf_put(&trace->payload, record->data, record->size);
-	if (trace->key.failed || trace->payload.failed)
+	if (trace->key.failed || payload_with_header(&trace->payload, &key, sizeof(key), record))
 		return -ENOMEM;
 	keyed.event = &input->event;
 	keyed.data = trace->payload.data;
 	keyed.size = trace->payload.size;
-	/* A dynamic field says where its value is, and that has moved too. */
-	for (const struct mp_field *field = input->fields;
-	     field < input->fields + input->event.nr_fields; field++) {
-		u32 location = field_integer(field, &keyed) + sizeof(key);
-
-		if ((field->flags & (MP_FIELD_DYNAMIC | MP_FIELD_RELATIVE)) == MP_FIELD_DYNAMIC &&
-		    field->size == sizeof(location) && field_fits(field, &keyed))
-			memcpy(trace->payload.data + field->offset, &location, sizeof(location));
-	}
 	return mp_emit(node, &keyed);
 }
 
@@ -129,7 +117,7 @@ static void trace_destroy(struct mp_node *node)
 
 static const struct mp_option trace_options[] = {
 	{ "event", 'e', MP_OPTION_EVENTS, offsetof(struct trace, selectors), "EVENT,...",
-	  "The events to print, each as NAME or NAME/filter/attribute/.../. NAME is a tracepoint, a kprobe:, uprobe: or usdt: probe, a counter such as cycles, or a profiler; 'memprof list' shows the events. A profiler takes its options in place of the filter. The attributes are stack, max-stack=, alias=, cpus=, exec=, push=, pull=, and key=EXPR, which shows the value of EXPR too" },
+	  "The events to print. Write each event as NAME or NAME/FILTER/ATTRIBUTE/.../. NAME is a tracepoint, a probe (kprobe:, uprobe: or usdt:), a counter such as cycles, or a profiler. 'memprof list' shows the events. For a profiler, write its options in place of FILTER. The attributes are stack, max-stack=, alias=, cpus=, exec=, push=, pull= and key=. key=EXPR prints the value of EXPR with the event" },
 	{},
 };
 
@@ -152,7 +140,7 @@ static const struct mp_profiler trace_profiler = {
 	.name = "trace",
 	.summary = "Print events as they happen",
 	.usage = "-e EVENT,... [options] [help] [-- PROGRAM ARGS]",
-	.help = "Add the word 'help' to list the fields of the events, which filters can use.\n",
+	.help = "To list the fields that a filter can use, add the word 'help' after the events.\n",
 	.options = trace_options,
 	.state_size = sizeof(struct trace),
 	.setup = trace_setup,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The events of a slow pair, as text and as records. */
-#include "core/lib/base/field.h"
+#include "core/lib/base/payload.h"
 #include "core/lib/base/words.h"
 #include "profilers/multi-trace/multi_trace.h"
 
@@ -13,11 +13,11 @@ struct detail_row {
 
 static const struct mp_field detail_fields[] = {
 	MP_FIELD(struct detail_row, kind, MP_STRING, MP_FIELD_POINTER,
-		 "detail, for an event that --detail shows after its pair"),
+		 "Always 'detail', which marks an event that --detail shows after its pair"),
 	MP_FIELD(struct detail_row, place, MP_STRING, MP_FIELD_POINTER,
-		 "before, start, within, end or after"),
+		 "Where the event lies relative to the pair: before, start, within, end or after"),
 	MP_FIELD(struct detail_row, since_start_ns, MP_SIGNED, MP_FIELD_NANOSECONDS,
-		 "The time since the start of the pair; negative before it"),
+		 "The time since the start of the pair. It is negative for an earlier event"),
 	MP_FIELD(struct detail_row, key, MP_UNSIGNED, 0, "The key of the pair"),
 };
 
@@ -69,21 +69,6 @@ int detail_declare(struct mp_node *node)
 	return err;
 }
 
-/* Such a field holds the place of its value in the payload, which now has a row in front. */
-static void move_dynamic_values(char *payload, const struct mp_record *record)
-{
-	for (size_t i = 0; i < record->event->nr_fields; i++) {
-		const struct mp_field *field = &record->event->fields[i];
-		u32 place;
-
-		if ((field->flags & (MP_FIELD_DYNAMIC | MP_FIELD_RELATIVE)) != MP_FIELD_DYNAMIC ||
-		    field->size != sizeof(place) || !field_fits(field, record))
-			continue;
-		place = LOAD_UNALIGNED(u32, payload + field->offset) + sizeof(struct detail_row);
-		memcpy(payload + field->offset, &place, sizeof(place));
-	}
-}
-
 static int emit_item(struct mp_node *node, const struct pair *pair, const struct detail_item *item,
 		     u64 pair_time_ns)
 {
@@ -94,13 +79,8 @@ static int emit_item(struct mp_node *node, const struct pair *pair, const struct
 				  (s64)(record.time_ns - pair->start->time_ns) };
 
 	key_set_payload(&record, &row, sizeof(row), &pair->key);
-	payload->size = 0;
-	buf_put(payload, &row, sizeof(row));
-	if (item->record->size)
-		buf_put(payload, item->record->data, item->record->size);
-	if (payload->failed)
+	if (payload_with_header(payload, &row, sizeof(row), item->record))
 		return -ENOMEM;
-	move_dynamic_values(payload->data + sizeof(row), item->record);
 	record.event = &step_input_of(state, record.event)->detail_event;
 	record.data = payload->data;
 	record.size = payload->size;
