@@ -257,7 +257,7 @@ static const char *put_header(struct translator *translator, enum op op)
 	if (op == OP_TIME)
 		return "a record gets its time after BPF has run";
 	if (op != OP_CPU && !translator->bpf->push_pids)
-		return "the kernel numbers threads outside this PID namespace";
+		return "BPF sees the thread ids of the initial PID namespace";
 	if (op != OP_CPU && translator->bpf->load_id) {
 		translator->bpf->load_id(code, op == OP_PID);
 		return NULL;

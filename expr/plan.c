@@ -25,7 +25,8 @@ static int add_terms(struct planner *planner, const struct expr_node *node)
 	else if (planner->after_effects)
 		term.why_user = "an earlier term calls printf or system, and must see every record";
 	else if (call_site_is_used(node))
-		term.why_user = "function, file and line come from the stack, which memprof names";
+		term.why_user =
+			"function, file and line come from the stack, whose frames are named in user space";
 	else
 		term.why_user = planner->translate(planner->context, node);
 	planner->after_effects |= node->has_effects;

@@ -109,7 +109,7 @@ static int make_advance(struct mp_expr *expr, struct expr_node *node)
 	if (count->type.kind == TYPE_INTEGER)
 		return 0;
 	return expr_fail(expr, count->span,
-			 "'%.*s' is no integer, but this place needs a number of elements",
+			 "'%.*s' is not an integer, but this place needs a number of elements",
 			 SOURCE_OF(expr, count->span));
 }
 

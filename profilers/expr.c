@@ -6,7 +6,7 @@
 #include "core/lib/base/map.h"
 
 /* The expression as compiled for one input, and the kind of record that carries its value. */
-struct trial {
+struct compiled_input {
 	struct mp_expr *expr;
 	struct mp_field field;
 	struct mp_event event;
@@ -14,7 +14,7 @@ struct trial {
 
 struct expr_profiler {
 	struct mp_strings selectors;
-	struct map trials; /* by input event */
+	struct map inputs; /* by input event */
 	struct buf string;
 };
 
@@ -24,20 +24,22 @@ static const struct mp_field value_field = { .name = "value",
 					     .size = sizeof(u64) };
 static const struct mp_event value_event = { "expr", &value_field, 1 };
 
-static int add_trial(struct mp_node *node, const struct mp_event *input, const char *text)
+static int add_input(struct mp_node *node, const struct mp_event *input, const char *text)
 {
 	struct expr_profiler *state = mp_state(node);
-	struct trial *trial = map_ensure(&state->trials, (uintptr_t)input, sizeof(*trial));
-	int err = trial ? mp_expr_compile(node, text, input, MP_EXPR_VALUE, &trial->expr) : -ENOMEM;
+	struct compiled_input *compiled =
+		map_ensure(&state->inputs, (uintptr_t)input, sizeof(*compiled));
+	int err = compiled ? mp_expr_compile(node, text, input, MP_EXPR_VALUE, &compiled->expr) :
+			     -ENOMEM;
 
 	if (err)
 		return err;
-	trial->field = value_field;
-	trial->field.type = mp_expr_type(trial->expr);
-	if (trial->field.type == MP_STRING)
-		trial->field.flags = MP_FIELD_POINTER;
-	trial->event = (struct mp_event){ input->name, &trial->field, 1 };
-	return mp_declare(node, &trial->event);
+	compiled->field = value_field;
+	compiled->field.type = mp_expr_type(compiled->expr);
+	if (compiled->field.type == MP_STRING)
+		compiled->field.flags = MP_FIELD_POINTER;
+	compiled->event = (struct mp_event){ input->name, &compiled->field, 1 };
+	return mp_declare(node, &compiled->event);
 }
 
 static int expr_setup(struct mp_node *node)
@@ -52,20 +54,20 @@ static int expr_setup(struct mp_node *node)
 			"expr needs an event and an expression, such as: -e syscalls:sys_enter_mmap 'len >> 12'");
 	err = mp_open_selectors(node, &state->selectors, NULL);
 	for (size_t i = 0; !err && (input = mp_input(node, i)); i++)
-		err = add_trial(node, input, operands->items[0]);
+		err = add_input(node, input, operands->items[0]);
 	return err;
 }
 
 static int expr_record(struct mp_node *node, const struct mp_record *input)
 {
 	struct expr_profiler *state = mp_state(node);
-	const struct trial *trial = map_get(&state->trials, (uintptr_t)input->event);
-	struct mp_value value = mp_expr_evaluate(trial->expr, input);
+	const struct compiled_input *compiled = map_get(&state->inputs, (uintptr_t)input->event);
+	struct mp_value value = mp_expr_evaluate(compiled->expr, input);
 	struct mp_record record = *input;
 	const char *string;
 	int taken;
 
-	record.event = &trial->event;
+	record.event = &compiled->event;
 	record.data = &value.integer;
 	/* A field that lies beyond its record is missing. */
 	record.size = value.missing ? 0 : sizeof(u64);
@@ -79,17 +81,17 @@ static int expr_record(struct mp_node *node, const struct mp_record *input)
 	return MIN(taken, 0);
 }
 
-static void free_trial(void *trial)
+static void free_input(void *compiled)
 {
-	mp_expr_free(((struct trial *)trial)->expr);
-	free(trial);
+	mp_expr_free(((struct compiled_input *)compiled)->expr);
+	free(compiled);
 }
 
 static void expr_destroy(struct mp_node *node)
 {
 	struct expr_profiler *state = mp_state(node);
 
-	map_fini(&state->trials, free_trial);
+	map_fini(&state->inputs, free_input);
 	buf_fini(&state->string);
 }
 

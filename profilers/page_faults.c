@@ -23,7 +23,7 @@ static const struct mp_field fault_fields[] = {
 		 "The mapping that holds the address: a file's path, [heap], [stack] or anonymous"),
 	MP_FIELD(
 		struct fault, offset, MP_UNSIGNED, MP_FIELD_HEX | MP_FIELD_OPTIONAL,
-		"The offset in the file. For [stack] it counts down from the top, and for other memory up from the start of the mapping"),
+		"The offset in the file. For [stack], the distance below the top of the stack. For other memory, the offset in the mapping"),
 	MP_FIELD(struct fault, major, MP_UNSIGNED, MP_FIELD_OPTIONAL,
 		 "1 if the page had to be read from disk or swap, or else 0"),
 	MP_FIELD(struct fault, minor, MP_UNSIGNED, MP_FIELD_OPTIONAL,
@@ -82,7 +82,8 @@ static int page_faults_setup(struct mp_node *node)
 	int err = mp_check_exclusions(node, options->exclude_user, options->exclude_kernel);
 
 	if (!err && mp_is_replay(node))
-		err = mp_refuse(node, "period", "a recording has its own; leave it out");
+		err = mp_refuse(node, "period",
+				"the period was fixed when the file was recorded; leave it out");
 	mp_set_graph_type(node, "page_faults", NULL);
 	mp_need_symbols(node);
 	err = err ?: mp_watch_tasks(node, MP_WATCH_DATA);
@@ -138,9 +139,9 @@ static const struct mp_option page_faults_options[] = {
 	{ "exclude-user", 0, MP_OPTION_FLAG, offsetof(struct page_faults, exclude_user), NULL,
 	  "Leave out the faults of user code" },
 	{ "exclude-kernel", 0, MP_OPTION_FLAG, offsetof(struct page_faults, exclude_kernel), NULL,
-	  "Leave out the faults that the kernel takes on user memory, as in read()" },
+	  "Leave out the faults that happen when the kernel touches user memory, as in read()" },
 	{ "period", 0, MP_OPTION_UINT, offsetof(struct page_faults, period), "COUNT",
-	  "Take only one in this many faults of each thread, which costs the target less", 1,
+	  "Sample one fault in every COUNT faults of each thread. This slows the target less", 1,
 	  INT32_MAX, .default_value = "1" },
 	{},
 };

@@ -64,7 +64,7 @@ static const struct mp_field row_fields[] = {
 	MP_FIELD(struct stat_row, interval_ns, MP_UNSIGNED, 0, "The length of the interval"),
 	MP_FIELD(
 		struct stat_row, lost, MP_UNSIGNED, 0,
-		"How many records of any event were lost in the interval. It is 0 if the kernel counts this event"),
+		"How many records of any event were lost in the interval. Always 0 if the kernel counts this event itself"),
 };
 
 static const struct mp_event row_event = { "stat", row_fields, ARRAY_SIZE(row_fields) };
@@ -153,7 +153,7 @@ static int stat_start(struct mp_node *node, uint64_t time_ns)
 	vec_for_each(tally, &state->tallies)
 		tally->at_start = tally->at_interval_start = tally->now;
 	if (mp_may_count_twice(node))
-		mp_note("threads that began while stat attached may be counted twice, so its counts are marked as estimates");
+		mp_note("threads that started while stat was attaching may be counted twice, so the counts are marked as estimates");
 	return err;
 }
 
@@ -219,7 +219,7 @@ static const struct mp_table stat_table = { count_columns, ARRAY_SIZE(count_colu
 static void put_remark(struct buf *out, const struct tally *tally, const struct stat_row *row)
 {
 	if (row->count == MP_MISSING)
-		buf_puts(out, "it got no hardware counter");
+		buf_puts(out, "the event got no hardware counter");
 	else if (tally->is_sampled)
 		buf_puts(out, "estimated from samples");
 	else if (row->coverage < 1)
@@ -371,7 +371,7 @@ static const struct mp_option stat_options[] = {
 	{ "event", 'e', MP_OPTION_EVENTS, offsetof(struct stat_profiler, selectors), "EVENT,...",
 	  "The events or profilers to count. See 'memprof trace --help'" },
 	{ "period", 0, MP_OPTION_NANOSECONDS, offsetof(struct stat_profiler, period_ns), "TIME",
-	  "Count in periods of this length, such as 100ms, and print the counts of each -i side by side (default: ten periods)",
+	  "Count in periods of this length, such as 100ms, to show bursts. The periods of one interval (-i) are printed side by side. Without -i, an interval has ten periods",
 	  NS_PER_MS, 3600 * NS_PER_SEC },
 	{},
 };

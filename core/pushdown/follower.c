@@ -21,7 +21,7 @@ enum mark {
 const char *follower_obstacle(const struct mp_target *target)
 {
 	if (mp_target_is_tasks(target) && !proc_in_initial_pid_namespace())
-		return "the kernel numbers threads outside this PID namespace";
+		return "BPF sees the thread ids of the initial PID namespace";
 	return NULL;
 }
 

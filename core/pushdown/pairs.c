@@ -120,7 +120,7 @@ static int take_starts(const struct tap *tap, size_t step)
 	err = bpf_map_lookup_batch(pairing->hops[step].starts_fd, NULL, &position, keys, starts,
 				   &count, NULL);
 	if (err && err != -ENOENT)
-		return mp_error(-err, "cannot read the starts that wait in the kernel: %m");
+		return mp_error(-err, "cannot read the unpaired start events from the kernel: %m");
 	for (size_t i = 0; i < count; i++)
 		order[i] = (struct waiting){ record_of(tap, starts + i * size).time_ns, i };
 	qsort(order, count, sizeof(*order), compare_waiting);

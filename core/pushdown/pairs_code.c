@@ -217,7 +217,7 @@ static void put_start(const struct tap *tap, struct mp_bpf_code *code)
 static const char *obstacle_for(const struct tap *tap)
 {
 	if (tap->source->has_stack)
-		return "a start's stack is unwound in user space";
+		return "the stack of a start event is unwound in user space";
 	if (tap->fields.kind == HOOK_FAULT)
 		return "BPF pairs only tracepoints";
 	if (tap->terms.reads_counters)
@@ -227,7 +227,7 @@ static const char *obstacle_for(const struct tap *tap)
 	if (tap->pairing->offer.slow && tap->fields.is_incomplete)
 		return "BPF does not get all the fields that a slow pair shows";
 	if (tap->pairing->offer.slow && !proc_in_initial_pid_namespace())
-		return "the kernel numbers threads outside this PID namespace";
+		return "BPF sees the thread ids of the initial PID namespace";
 	return NULL;
 }
 

@@ -80,7 +80,7 @@ static int add_address(void *context, const struct expr_node *argument)
 
 	if (why)
 		return mp_usage_error(
-			"the kernel must compute the address for str(), and cannot: %s; make it of the event's integer fields",
+			"BPF cannot compute the address for str(): %s; build the address from the event's integer fields",
 			why);
 	if (code.failed)
 		return -ENOMEM;

@@ -69,7 +69,7 @@ int detail_setup(struct mp_node *node)
 	if ((detail->flags & ~DETAIL_SAME) &&
 	    !(detail->flags & (DETAIL_SAME_CPU | DETAIL_SAME_PID | DETAIL_SAME_TID)))
 		return mp_usage_error(
-			"in --detail, 1 and 2 say which event of the pair samecpu, samepid and sametid compare with; add one of those");
+			"in --detail, 1 and 2 say which event of the pair samecpu, samepid and sametid compare with; add samecpu, samepid or sametid");
 	if (!(detail->flags & ~DETAIL_SAME))
 		detail->flags |= DETAIL_AS_START | DETAIL_AS_END;
 	return detail->after_ns && !mp_is_replay(node) ? mp_set_timer(node, TICK_NS, tick) : 0;

@@ -49,7 +49,7 @@ static const char *obstacle_for(struct mp_node *node)
 	if (state->detail.text || state->per_key || state->is_cycle)
 		return "--detail, --perins and --cycle work in user space";
 	if (state->shows_pairs && mp_option_given(node, "exit-N"))
-		return "-N must end the totals with the last pair that it shows";
+		return "with -N, the totals must stop at the last pair that is shown";
 	if (state->shows_pairs && !state->than_ns)
 		return "every pair is shown";
 	return NULL;

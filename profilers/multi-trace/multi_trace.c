@@ -34,8 +34,8 @@ static int multi_trace_setup(struct mp_node *node)
 }
 
 /*
- * A ring tells of its loss only with its next record, and a thread may have gone on on another CPU
- * by then. So the kernel is asked, once for all the records that are older than the question.
+ * A ring reports its loss only with its next record, and by then the thread may be running on
+ * another CPU. So read the kernel's count of lost records. One read covers all older records.
  */
 static void watch_loss(struct mp_node *node, u64 time_ns)
 {
@@ -217,26 +217,26 @@ static void multi_trace_destroy(struct mp_node *node)
 
 static const struct mp_option multi_trace_options[] = {
 	{ "event", 'e', MP_OPTION_EVENTS, offsetof(struct multi_trace, selectors), "EVENT,...",
-	  "The events or profilers of one step; see 'memprof trace --help'. Repeat -e for each step. The attribute key=EXPR sets an event's key, printkey=EXPR formats it, role=EXPR lets it only start (1) or end (2) a pair, and untraced keeps it for --detail alone" },
+	  "The events or profilers of one step; see 'memprof trace --help'. Repeat -e for each step. multi-trace has four more attributes. key=EXPR sets the event's key. printkey=EXPR formats the key. role=EXPR lets the event only start a pair (1) or only end a pair (2). untraced marks an event that is not paired, and is only shown by --detail" },
 	{ "key", 'k', MP_OPTION_STRING, offsetof(struct multi_trace, key_text), "EXPR",
-	  "The key that pairs events which have no key= attribute (default: the thread)" },
+	  "The key for events that have no key= attribute (default: the thread)" },
 	{ "than", 0, MP_OPTION_NANOSECONDS, offsetof(struct multi_trace, than_ns), "TIME",
-	  "Show each pair that takes this long or longer, such as 100us. -g adds its stacks" },
+	  "Show each pair that takes this long or longer, such as 100us. With -g, show the stacks of both events" },
 	{ "only-than", 0, MP_OPTION_NANOSECONDS, offsetof(struct multi_trace, than_ns), "TIME",
-	  "The same as --than, but -i leaves out the intervals that have no such pair" },
+	  "Like --than, but with -i, print only the intervals that have a slow pair" },
 	{ "detail", 0, MP_OPTION_OPTIONAL, offsetof(struct multi_trace, detail.text), "WHICH,...",
-	  "With --than: show the events within each slow pair. sametid, samepid, samecpu and samekey choose those that match the pair, or with 1 or 2 only its start or end. -TIME and +TIME add the events before and after it. hide<TIME hides events that are less than TIME from both neighbours",
+	  "With --than: show the events within each slow pair. sametid, samepid, samecpu and samekey keep only the events that have the pair's thread, process, CPU or key. Add 1 to compare only with the pair's start, or 2 for its end. -TIME and +TIME add the events before and after the pair. hide<TIME hides events that are less than TIME from both neighbours",
 	  .choices = "sametid samepid samecpu samekey",
 	  .flags = MP_OPTION_COMMAS | MP_OPTION_OPEN_CHOICES },
 	{ "max-detail", 0, MP_OPTION_SIZE, offsetof(struct multi_trace, detail.max_bytes), "BYTES",
-	  "Keep at most this much of the latest events for --detail", 64 << 10,
+	  "Use at most this much memory to keep events for --detail", 64 << 10,
 	  .default_value = "64M" },
 	{ "perins", 0, MP_OPTION_FLAG, offsetof(struct multi_trace, per_key), NULL,
 	  "Show the latencies of each key too", .alias = "per-key" },
 	{ "cycle", 0, MP_OPTION_FLAG, offsetof(struct multi_trace, is_cycle), NULL,
 	  "Also measure from the last step back to the first. With one step, measure from each event to the next" },
 	{ "max-keys", 0, MP_OPTION_UINT, offsetof(struct multi_trace, max_keys), "COUNT",
-	  "Keep at most this many unpaired events of each step, and drop the oldest first. --perins tells as many keys apart",
+	  "Keep at most this many unpaired events of each step, and drop the oldest first. This is also the most keys that --perins shows",
 	  1, 1 << 24, .default_value = "65536" },
 	{},
 };

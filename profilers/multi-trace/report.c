@@ -31,7 +31,7 @@ struct histogram_row {
 static const struct mp_field row_fields[NR_LATENCY_FIELDS] = {
 	MP_FIELD(
 		struct latency_row, kind, MP_STRING, MP_FIELD_POINTER,
-		"interval or total for the figures, key-interval or key-total for those of one key, pair for one slow pair, or start for the stack of that pair's first event"),
+		"What the record holds: 'interval' and 'total' are the statistics of all pairs, 'key-interval' and 'key-total' are the statistics of one key, 'pair' is one slow pair, and 'start' is the stack of that pair's first event"),
 	MP_FIELD(struct latency_row, from, MP_STRING, MP_FIELD_POINTER,
 		 "The name of the first event"),
 	MP_FIELD(struct latency_row, to, MP_STRING, MP_FIELD_POINTER,
@@ -54,18 +54,18 @@ static const struct mp_field row_fields[NR_LATENCY_FIELDS] = {
 	NUMBER(waiting, "How many first events still wait for their second event"),
 	NUMBER(interval_ns, "The time that the figures cover"),
 	NUMBER(lost, "How many records were lost in that time"),
-	{ "histogram", "Element i counts the latencies from 2^i ns to below twice that",
+	{ "histogram", "Element i counts the latencies of at least 2^i ns and less than 2^(i+1) ns",
 	  offsetof(struct latency_row, histogram), sizeof(u32), MP_UNSIGNED, sizeof(u64),
 	  MP_FIELD_ARRAY | MP_FIELD_DYNAMIC },
 	MP_FIELD(struct latency_row, key, MP_UNSIGNED, 0, "The key that joined a pair"),
 	NUMBER(sum_ns, "With --perins: the sum of the latencies"),
-	NUMBER(events_within, "With --detail: how many events it found within the pair"),
+	NUMBER(events_within, "With --detail: the number of events within the pair"),
 	NUMBER(detail_dropped_ns,
-	       "With --detail: for how much of the time the events were dropped because of --max-detail"),
+	       "With --detail: the length of time whose events were dropped because of --max-detail"),
 	MP_FIELD(struct latency_row, detail_has_loss, MP_BOOL, 0,
 		 "With --detail: whether lost events may be missing from the pair's details"),
 	MP_FIELD(struct latency_row, printed_key, MP_STRING, MP_FIELD_POINTER | MP_FIELD_OPTIONAL,
-		 "With printkey=: the key as that shows it"),
+		 "The key as printkey= shows it"),
 };
 
 const struct mp_event multi_trace_event = { "multi-trace", row_fields, ARRAY_SIZE(row_fields) };
@@ -192,7 +192,7 @@ int multi_trace_show_pair(struct mp_node *node, const struct pair *pair,
 		row.detail_has_loss = timeline->has_loss;
 	}
 	closing.event = opening.event = &state->event;
-	/* The time of the start, or of a pair that was held, would go back in a parent's timeline.
+	/* A parent needs times in order, and a start or a held pair is older than its last record.
 	 */
 	if (state->detail.after_ns && mp_is_nested(node))
 		closing.time_ns = state->end_ns;
@@ -399,7 +399,7 @@ int multi_trace_report(struct mp_node *node, bool is_total, u64 start_ns)
 	if (is_total && period.lost && mp_is_replay(node))
 		mp_report_line(
 			report,
-			"(a recording places its loss only roughly, so any latency may be too long)");
+			"(the recording does not say exactly when events were lost, so any latency may be too long)");
 	if (is_total)
 		mp_report_line(report, "%s",
 			       has_rows ? "(~ within " HISTOGRAM_ERROR_TEXT ")" :

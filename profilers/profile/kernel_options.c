@@ -98,8 +98,9 @@ int kernel_options_apply(const struct kernel_options *options, struct mp_node *n
 	int err;
 
 	if (mp_is_replay(node))
-		return mp_refuse(node, OPTION_NAMES,
-				 "a recording does not have that; give the option with --record");
+		return mp_refuse(
+			node, OPTION_NAMES,
+			"a recording lacks the data that this option tests; give the option when you record, with --record");
 	if (!mp_option_given(node, OPTION_NAMES))
 		return 0;
 	bpf = conditions_bpf__open();

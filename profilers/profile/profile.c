@@ -62,8 +62,9 @@ static const struct mp_field tick_fields[] = {
 		 "The program or library that contains the function, or [kernel]"),
 	MP_FIELD(struct tick, period, MP_UNSIGNED, 0,
 		 "The cycles or nanoseconds that the sample stands for"),
-	MP_FIELD(struct tick, counter, MP_STRING, MP_FIELD_POINTER,
-		 "The event that was sampled: cycles, cpu-clock, or what a recording has instead"),
+	MP_FIELD(
+		struct tick, counter, MP_STRING, MP_FIELD_POINTER,
+		"The event that was sampled: cycles, cpu-clock, or another event from a recording"),
 };
 
 static const struct mp_event tick_event = { "profile", tick_fields, ARRAY_SIZE(tick_fields) };
@@ -75,8 +76,9 @@ static const struct mp_field function_fields[] = {
 		 "The program or library that contains the function, or [kernel]"),
 	MP_FIELD(struct hot_function, samples, MP_UNSIGNED, 0, "The function's samples"),
 	MP_FIELD(struct hot_function, period, MP_UNSIGNED, 0,
-		 "The cycles or nanoseconds that those samples stand for"),
-	MP_FIELD(struct hot_function, share, MP_DOUBLE, 0, "Their share of all, from 0 to 1"),
+		 "The cycles or nanoseconds that the function's samples stand for"),
+	MP_FIELD(struct hot_function, share, MP_DOUBLE, 0,
+		 "The function's share of all sampled cycles or time, from 0 to 1"),
 	MP_FIELD(struct hot_function, counter, MP_STRING, MP_FIELD_POINTER,
 		 "The event that was sampled"),
 };
@@ -114,9 +116,10 @@ static int choose_rate(struct profile *profile)
 	profile->hz = profile->hz ?: MIN(PERF_DEFAULT_HZ, limit);
 	if (profile->hz <= limit)
 		return 0;
-	return mp_usage_error("-F is at most %" PRIu64
-			      " here; lower it, or raise sysctl kernel.perf_event_max_sample_rate",
-			      limit);
+	return mp_usage_error(
+		"-F is at most %" PRIu64
+		" on this machine; lower it, or raise sysctl kernel.perf_event_max_sample_rate",
+		limit);
 }
 
 static const struct counter *choose_counter(struct mp_node *node, const struct profile *profile)
@@ -174,7 +177,7 @@ static int profile_setup(struct mp_node *node)
 	mp_set_graph_input(node, other.event ?: &counter->event);
 	mp_need_symbols(node);
 	if (profile->only_summary) {
-		mp_note_unused_stacks(node, "its samples; leave out --summary");
+		mp_note_unused_stacks(node, "single samples; leave out --summary");
 		err = mp_refuse(node, "flame-graph",
 				"--summary has no stacks; leave out one of them");
 	}
@@ -182,8 +185,8 @@ static int profile_setup(struct mp_node *node)
 	profile->excludes_pid = mp_option_given(node, "exclude-pid");
 	if (!err && !other.event)
 		err = mp_open_event(node, &attr, &counter->event);
-	err = err   ?:
-		      kernel_options_apply(&profile->in_kernel, node, &counter->event,
+	if (!err)
+		err = kernel_options_apply(&profile->in_kernel, node, &counter->event,
 					   counter->type == PERF_TYPE_SOFTWARE);
 	if (err || !other.event)
 		return err;
@@ -411,7 +414,7 @@ static void profile_destroy(struct mp_node *node)
 
 static const struct mp_option profile_options[] = {
 	{ "freq", 'F', MP_OPTION_UINT, AT(hz), "HZ",
-	  "How many samples to take a second of each running thread (default: 999)", 1, INT32_MAX },
+	  "The number of samples per second for each running thread (default: 999)", 1, INT32_MAX },
 	{ "cpu-clock", 0, MP_OPTION_FLAG, AT(on_clock), NULL,
 	  "Sample on a timer, even if the CPU has a cycle counter" },
 	{ "exclude-user", 0, MP_OPTION_FLAG, AT(exclude_user), NULL,
@@ -428,18 +431,18 @@ static const struct mp_option profile_options[] = {
 	  .alias = "sched_policy", .choices = POLICY_NAMES,
 	  .flags = MP_OPTION_COMMAS | MP_OPTION_OPEN_CHOICES },
 	{ "nr-running-min", 0, MP_OPTION_UINT, AT(in_kernel.min_running), "COUNT",
-	  "Sample only while the CPU has at least this many runnable threads. With 2, the sampled thread keeps another waiting",
+	  "Sample only while the CPU has at least this many runnable threads. Use 2 to find the code that keeps other threads waiting",
 	  0, INT32_MAX, .alias = "nr_running_min" },
 	{ "nr-running-max", 0, MP_OPTION_UINT, AT(in_kernel.max_running), "COUNT",
 	  "Sample only while the CPU has at most this many runnable threads", 0, INT32_MAX,
 	  .alias = "nr_running_max" },
 	{ "irqs-disabled", 0, MP_OPTION_OPTIONAL, AT(in_kernel.irqs_disabled), "0|1",
-	  "Sample only code that has disabled interrupts, which needs a cycle counter; or with 0, only other code. x86 only",
+	  "Sample only code that runs with interrupts disabled, which needs a cycle counter. With =0, sample only code that runs with interrupts enabled. x86 only",
 	  .alias = "irqs_disabled", .choices = "0 1" },
 	{ "no-symbols", 0, MP_OPTION_FLAG, AT(no_symbols), NULL,
 	  "Do not look up the function and module of each sample. This saves time if only stacks are needed" },
 	{ "summary", 0, MP_OPTION_FLAG, AT(only_summary), NULL,
-	  "Make the rows of the table the records, in place of the samples: for JSON, CSV, --filter and a parent" },
+	  "Emit a record for each function in place of each sample. JSON, CSV, --filter and a parent profiler then get the rows of the table" },
 	{ "top", 0, MP_OPTION_UINT, AT(rows), "ROWS", "The number of functions in a table", 1,
 	  MAX_FUNCTIONS, .default_value = "20" },
 	{},

@@ -3,7 +3,7 @@
 #include "core/lib/base/suggest.h"
 #include "profilers/task-state/name_filter.h"
 
-/* Whether @name starts with a field's name, or is one letter away: then it is a slip. */
+/* Whether @name starts with a field's name, or is one letter away: then it is a typo. */
 static bool is_near_field(const struct mp_event *event, const char *name)
 {
 	char word[SUGGEST_MAX_LENGTH];

@@ -82,7 +82,7 @@ static int report_gaps(const struct scheduler *scheduler, const struct mp_node *
 	if (recording && !scheduler->leaving)
 		mp_note("%s lacks sched:sched_switch, so waits show as off-cpu", recording);
 	else if (!scheduler->leaving && !perf_features()->open_err)
-		mp_note("task-state cannot read the scheduler's tracepoints, which takes root, so waits show as off-cpu, with no stack or waker");
+		mp_note("task-state cannot read the scheduler's tracepoints, which needs root, so waits show as off-cpu, with no stack or waker");
 	return 0;
 }
 

@@ -57,16 +57,16 @@ struct state_row {
 
 static const struct mp_field row_fields[] = {
 	STATE_FIELD("running_ns", STATE_RUNNING, "How long the thread had a CPU"),
-	STATE_FIELD("runnable_ns", STATE_RUNNABLE, "How long it waited for a CPU"),
-	STATE_FIELD("sleeping_ns", STATE_SLEEPING, "How long it slept"),
-	STATE_FIELD("blocked_ns", STATE_BLOCKED, "How long it was blocked"),
-	STATE_FIELD("stopped_ns", STATE_STOPPED, "How long it was stopped"),
+	STATE_FIELD("runnable_ns", STATE_RUNNABLE, "How long the thread waited for a CPU"),
+	STATE_FIELD("sleeping_ns", STATE_SLEEPING, "How long the thread slept"),
+	STATE_FIELD("blocked_ns", STATE_BLOCKED, "How long the thread was blocked"),
+	STATE_FIELD("stopped_ns", STATE_STOPPED, "How long the thread was stopped"),
 	STATE_FIELD(
 		"off_cpu_ns", STATE_OFF_CPU,
-		"How long it was in one of those three states, where they cannot be told apart"),
-	STATE_FIELD("unknown_ns", STATE_UNKNOWN, "How long its state was not known"),
+		"How long the thread was sleeping, blocked or stopped, if these states cannot be told apart"),
+	STATE_FIELD("unknown_ns", STATE_UNKNOWN, "How long the thread's state was not known"),
 	MP_FIELD(struct state_row, total_ns, MP_UNSIGNED, MP_FIELD_NANOSECONDS,
-		 "The sum of those times"),
+		 "The sum of the times in all states"),
 	MP_FIELD(struct state_row, runs, MP_UNSIGNED, 0, "How often the thread got a CPU"),
 };
 

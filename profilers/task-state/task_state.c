@@ -137,18 +137,21 @@ static int task_state_setup(struct mp_node *node)
 	const struct mp_event *emitted = state->only_summary ? &state_row_event : &ended_event;
 	int err = choose_states(state, mp_option_given(node, "than"));
 
+	if (err)
+		return err;
+	err = mp_refuse(
+		node, "cpus",
+		"task-state must follow a thread from CPU to CPU; give it --filter '_cpu == 0' instead");
 	err = err   ?:
-		      mp_refuse(
-			      node, "cpus",
-			      "task-state must follow a thread from CPU to CPU; give it --filter '_cpu == 0' instead");
-	err = err ?: mp_refuse(node, "overwrite", "task-state needs every switch; leave it out");
+		      mp_refuse(node, "overwrite",
+				"task-state needs every context switch; leave it out");
 	if (state->only_summary) {
 		mp_note_unused_stacks(node, "single states; leave out --summary");
-		err = err   ?:
-			      mp_refuse(
-				      node,
-				      "interruptible uninterruptible no-interruptible than flame-graph",
-				      "--summary has the totals of all states; leave out one of them");
+		if (!err)
+			err = mp_refuse(
+				node,
+				"interruptible uninterruptible no-interruptible than flame-graph",
+				"--summary has the totals of all states; leave out one of them");
 	}
 	err = err ?: mp_declare(node, emitted);
 	err = err ?: name_filter_translate(node, emitted, &state->name_filter);
@@ -242,10 +245,10 @@ static void report_quality(const struct tracker *tracker)
 {
 	u64 unseen = tracker->nr_unseen_wakeups, waits = unseen + tracker->nr_wakeups;
 
-	/* A few are always overtaken. A parent can tell from includes_runnable. */
+	/* A few wakeups always come after the switch-in. A parent has includes_runnable. */
 	if (!mp_is_nested(tracker->node) && unseen > waits / 100)
 		mp_note("task-state saw no wakeup for %" PRIu64 " of %" PRIu64
-			" waits, so those include the wait for a CPU that followed%s",
+			" waits, so their durations include the wait for a CPU that followed%s",
 			unseen, waits,
 			!tracker->scheduler.waking ?
 				"; record sched:sched_waking too" :
@@ -293,11 +296,11 @@ static const struct mp_option task_state_options[] = {
 	{ "than", 0, MP_OPTION_NANOSECONDS, AT(than_ns), "TIME",
 	  "Report only the waits that are longer than this time, such as 20ms, and print each of them. A bare number is in ns" },
 	{ "summary", 0, MP_OPTION_FLAG, AT(only_summary), NULL,
-	  "Make the rows of the table the records, in place of the states: for JSON, CSV, --filter and a parent" },
+	  "Emit a record for each thread in place of each state. JSON, CSV, --filter and a parent profiler then get the rows of the table" },
 	{ "top", 0, MP_OPTION_UINT, AT(rows), "ROWS", "The number of threads in a table", 1,
 	  INT32_MAX, .default_value = "40" },
 	{ "perins", 0, MP_OPTION_FLAG, AT(per_thread), NULL,
-	  "Accepted for perf-prof's users. The table always has a row for each thread" },
+	  "Has no effect, because the table always has a row for each thread. It is accepted so that perf-prof's commands work" },
 	{},
 };
 

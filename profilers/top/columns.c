@@ -12,7 +12,7 @@ static const struct mp_field fixed_fields[NR_FIXED_FIELDS] = {
 	MP_FIELD(struct top_row, count, MP_UNSIGNED, 0, "The number of records with this key"),
 	MP_FIELD(
 		struct top_row, kind, MP_STRING, MP_FIELD_POINTER,
-		"key for one key, rest for the sum of the keys beyond --top, or overflow for the sum of the keys beyond --max-keys"),
+		"What the row holds: 'key' is one key, 'rest' is the sum of the keys beyond --top, and 'overflow' is the sum of the keys beyond --max-keys"),
 	MP_FIELD(struct top_row, interval_ns, MP_UNSIGNED, 0, "The length of the interval"),
 	MP_FIELD(struct top_row, lost, MP_UNSIGNED, 0,
 		 "How many records of any key were lost in the interval"),
@@ -51,7 +51,7 @@ static int add_column(struct top *top, struct top_column wanted)
 
 	if (top->nr_columns == MAX_COLUMNS)
 		return mp_usage_error(
-			"top has room for %d columns; give fewer top-by= and top-add=",
+			"top can show at most %d columns; give fewer top-by= and top-add= attributes",
 			MAX_COLUMNS);
 	*column = wanted;
 	name_column(top, column, wanted.title);
@@ -138,7 +138,7 @@ static int read_names(struct mp_node *node, struct top_input *input, const struc
 
 	if (top->only_comm && key && !comm)
 		return mp_usage_error(
-			"--only-comm sums by name and ignores the key; give %s a comm=, or drop one of the two",
+			"--only-comm sums by name and ignores the key; give %s a comm= attribute, or leave out either the key or --only-comm",
 			event->name);
 	top->by_thread &= !key && !top->only_comm;
 	comm = comm ?: key ? NULL : "_comm";
@@ -185,7 +185,8 @@ int top_read_attributes(struct mp_node *node)
 	for (size_t i = 0; !err && i < mp_nr_inputs(node); i++)
 		err = add_input(node, mp_input(node, i));
 	if (!err && !mp_nr_inputs(node))
-		return mp_usage_error("top got no event from its -e");
+		return mp_usage_error(
+			"-e selected no event for top; 'memprof list' shows the events");
 	top->fields[0].offset = offsetof(struct top_row, key);
 	err = err ?: mp_key_printer_new(node, &top->fields[0], &top->key_printer);
 	if (top->key_printer)

@@ -137,7 +137,8 @@ static int offer_to_kernel(struct mp_node *node, const struct mp_event *event)
 			sums[grouping.nr_sums++] = input->terms[i].expr;
 	}
 	if (mp_has_graph(node) && input->weight && mp_expr_type(input->weight->expr) == MP_SIGNED)
-		grouping.obstacle = "a flame graph leaves out each weight that is negative";
+		grouping.obstacle =
+			"the flame graph must check each event, to leave out negative weights";
 	return mp_group_input(node, event, &grouping);
 }
 
@@ -211,11 +212,11 @@ static void top_destroy(struct mp_node *node)
 
 static const struct mp_option top_options[] = {
 	{ "event", 'e', MP_OPTION_EVENTS, offsetof(struct top, selectors), "EVENT,...",
-	  "The events or profilers to rank; see 'memprof trace --help'. top adds five attributes: key=EXPR groups the records, printkey=EXPR formats the key, comm=EXPR names each key, top-by=EXPR adds a sum and ranks by it, and top-add=EXPR only adds a sum" },
+	  "The events or profilers to rank; see 'memprof trace --help'. top has five more attributes. key=EXPR groups the records. printkey=EXPR formats the key. comm=EXPR gives each key a name. top-by=EXPR adds a column with the sum of EXPR, and ranks the rows by that sum. top-add=EXPR adds such a column, which ranks only after every top-by=" },
 	{ "key", 'k', MP_OPTION_STRING, offsetof(struct top, key_text), "EXPR",
 	  "The key for events that have no key= attribute (default: the thread)" },
 	{ "only-comm", 0, MP_OPTION_FLAG, offsetof(struct top, only_comm), NULL,
-	  "Group by comm=, or by the thread's name, and not by the key" },
+	  "Group by name in place of the key. The name is comm=, or else the thread's name" },
 	{ "top", 0, MP_OPTION_UINT, offsetof(struct top, max_rows), "ROWS",
 	  "Show this many keys, and sum the rest in one row (default: 20 in text, and all keys in JSON and CSV)",
 	  1, MAX_KEYS_LIMIT },
@@ -243,7 +244,7 @@ static const struct mp_profiler top_profiler = {
 	.summary = "Group events by a key, and rank the keys",
 	.usage = "-e EVENT,... [options] [-- PROGRAM ARGS]",
 	.help = "top prints a table for each interval, which is one second by default, and a table for the\n"
-		"whole run. Each top-by= and top-add= adds a field to those below.\n",
+		"whole run. Each top-by= and top-add= attribute adds one field to the rows.\n",
 	.options = top_options,
 	.refuses = "overwrite",
 	.state_size = sizeof(struct top),

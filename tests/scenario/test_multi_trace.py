@@ -134,7 +134,7 @@ def test_cycle_and_roles(sanitized):
     ("-e faults --detail", "as in --than 1ms"),
     ("-e faults --than 0 --detail=sametad", "--detail takes sametid,"),
     ("-e faults --than 0 --detail=-1parsec", "not '-1parsec'"),
-    ("-e faults --than 0 --detail=1", "add one of those"),
+    ("-e faults --than 0 --detail=1", "add samecpu, samepid or sametid"),
     ("-e faults --max-detail 1M", "give both"),
     ("-e faults//untraced/", "with --cycle, one step is enough"),
     ("-e faults//untraced=1/", "untraced takes no value"),

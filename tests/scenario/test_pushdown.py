@@ -325,7 +325,7 @@ def test_explain_says_where_the_work_is_done(host, command, line):
 def test_a_pid_namespace_falls_back(host):
     top = f"unshare --pid --fork --mount-proc memprof top -e {ENTER} {ONCE}"
     result = host.run(f"{top} -- steps keys 4; part why; {top} --explain -- true")
-    assert counts(result) == {2: 10} and "outside this PID namespace" in result.part("why")
+    assert counts(result) == {2: 10} and "initial PID namespace" in result.part("why")
 
 
 def test_a_run_that_the_kernel_skips_counts_as_loss(host):

@@ -70,7 +70,7 @@ def test_a_string_is_never_that_of_another_event(host):
     (f"top -e {OPEN} -k 'str(filename)' --record more -- true", "do not keep the strings"),
     ("top -e faults -k 'str(addr)' -- true", "str() works on tracepoints"),
     ("top -e uprobe:malloc@c -k 'str(arg1)' -- true", "path=arg1:string"),
-    (f"top -e {OPEN} -k 'str(_time)' -- true", "must compute the address"),
+    (f"top -e {OPEN} -k 'str(_time)' -- true", "cannot compute the address"),
 ])
 def test_where_it_cannot_work(sanitized, command, message):
     assert message in sanitized.run(

@@ -125,7 +125,7 @@ static int flame_init(struct flame *flame, const struct flame_options *options)
 		return -ENOMEM;
 	if (!err && options->is_differential && flame->format->write == pprof_write)
 		return mp_usage_error(
-			"--flame-graph: a comparison is written as .svg or .folded; for pprof, write a .pb.gz of each side, and give the old one to 'pprof -diff_base'");
+			"--flame-graph: a comparison is written as .svg or .folded; for pprof, write a .pb.gz of each side, and give the old file to 'pprof -diff_base'");
 	return err ?: tree_init(&flame->graph.tree, flame->format->detail);
 }
 

@@ -459,7 +459,7 @@ static bool check_shared_file(struct image *image, Dwarf *dwarf)
 	if (shared != dwarf)
 		return has_whole_strings(shared);
 	if (name || dwelf_dwarf_gnu_debugaltlink(dwarf, &name, &id) > 0)
-		mp_note("%s has no lines or inlined functions, because its shared debug file is missing or of another build; install %s",
+		mp_note("%s has no lines or inlined functions, because its shared debug file is missing or is from another build; install %s",
 			image->path, name);
 	return false;
 }

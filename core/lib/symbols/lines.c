@@ -306,7 +306,7 @@ bool lines_is_merged(struct lines *lines, u64 address)
 static void note_missing_dwo(struct lines *lines, const struct unit *unit)
 {
 	if (!lines->has_noted_dwo)
-		mp_note("%s has no lines or inlined functions where its split DWARF is missing or of another build; restore %s, or put the package at %s.dwp",
+		mp_note("%s has no lines or inlined functions for some code, because its split DWARF is missing or is from another build; restore %s, or put the package at %s.dwp",
 			lines->split->path, unit->missing_dwo, lines->split->path);
 	lines->has_noted_dwo = true;
 }
@@ -314,7 +314,7 @@ static void note_missing_dwo(struct lines *lines, const struct unit *unit)
 static void note_unreadable(struct lines *lines)
 {
 	if (!lines->has_noted_unreadable)
-		mp_note("%s has no lines or inlined functions where libdw cannot read its DWARF, as with clang's -minimize-addr-in-v5=Form; build it with plain -g",
+		mp_note("%s has no lines or inlined functions for some code, because libdw cannot read its DWARF, as happens with clang's -minimize-addr-in-v5=Form; build it with plain -g",
 			lines->split->path);
 	lines->has_noted_unreadable = true;
 }

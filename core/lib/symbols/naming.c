@@ -59,7 +59,7 @@ static bool is_merged(struct mp_module *module, struct lines *lines, const struc
 	if (!name || *alias == '_' || strstr(alias, name) || !lines_is_merged(lines, address))
 		return false;
 	if (!module->has_noted_merging)
-		mp_note("the linker has merged identical functions of %s, such as %s and %s, so a frame may show either; link with --icf=none to tell them apart",
+		mp_note("the linker has merged identical functions of %s, such as %s and %s, so a frame may show either name; link with --icf=none to tell them apart",
 			module->name, name, alias);
 	module->has_noted_merging = true;
 	return true;
