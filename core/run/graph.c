@@ -188,20 +188,31 @@ int mp_add_to_graph(struct mp_node *node, const struct mp_record *record)
 				      is_weighted ? mp_field_integer(weight, record) : 1);
 }
 
+static int add_stack(struct mp_node *node, const struct kept_stack *kept)
+{
+	struct run *run = node->run;
+	struct mp_frames frames;
+	int err = stack_expand(&kept->stack, &run->frames, &frames);
+
+	if (err)
+		return err;
+	/* The note about cut stacks goes by their share of the graph, and not by their number. */
+	run->nr_named_stacks += kept->weight;
+	run->nr_cut_stacks += frames.cut ? kept->weight : 0;
+	return flame_add(node->graph->flame, kept->label, &frames, kept->weight);
+}
+
 static int end_slice(struct mp_node *node, u64 end_ns)
 {
 	struct graph *graph = node->graph;
 	u64 start_ns = graph->slice_start_ns ?: node->run->start_ns;
-	struct mp_frames frames;
 	struct kept_stack *kept;
 	int err = 0;
 
-	map_for_each(kept, &graph->stacks.stacks) {
-		err = err ?: mp_stack_frames(node, &kept->stack, &frames);
-		err = err ?: flame_add(graph->flame, kept->label, &frames, kept->weight);
-	}
-	err = err   ?:
-		      flame_add_lost(graph->flame, node->lost - graph->lost_before,
+	map_for_each(kept, &graph->stacks.stacks)
+		err = err ?: add_stack(node, kept);
+	if (!err)
+		err = flame_add_lost(graph->flame, node->lost - graph->lost_before,
 				     !graph->is_weighted);
 	graph->lost_before = node->lost;
 	stack_set_clear(&graph->stacks);

@@ -24,6 +24,14 @@ def test_folded(sanitized):
     assert {stack[0] for stack in weights} == {"workload"}
 
 
+def test_a_few_light_stacks_that_are_cut_get_no_note(sanitized):
+    """Most distinct stacks are the loader's, which are cut, but they weigh almost nothing."""
+    result = sanitized.run(f"{FAULTS} --flame-graph f -- workload faults 5000 >/dev/null\n"
+                           "cat f.folded")
+    assert under("[cut]", read_folded(result.out)) < 1000
+    assert "--user-callchain=dwarf" not in result.err
+
+
 def test_svg_keeps_thread_names(sanitized):
     names = " ".join(f"\"$(printf '{name}')\"" for name in NAMES)
     result = sanitized.run("memprof trace -e syscalls:sys_enter_lseek -g --flame-graph f.svg -- "
