@@ -371,7 +371,7 @@ static const struct mp_option stat_options[] = {
 	{ "event", 'e', MP_OPTION_EVENTS, offsetof(struct stat_profiler, selectors), "EVENT,...",
 	  "The events or profilers to count. See 'memprof trace --help'" },
 	{ "period", 0, MP_OPTION_NANOSECONDS, offsetof(struct stat_profiler, period_ns), "TIME",
-	  "Count in periods of this length, such as 100ms, to show bursts. The periods of one interval (-i) are printed side by side. Without -i, an interval has ten periods",
+	  "Count in periods of this length, such as 100ms, to show bursts. A bare number is in ns. The periods of one interval (-i) are printed side by side. Without -i, an interval has ten periods",
 	  NS_PER_MS, 3600 * NS_PER_SEC },
 	{},
 };

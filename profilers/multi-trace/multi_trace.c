@@ -221,7 +221,7 @@ static const struct mp_option multi_trace_options[] = {
 	{ "key", 'k', MP_OPTION_STRING, offsetof(struct multi_trace, key_text), "EXPR",
 	  "The key for events that have no key= attribute (default: the thread)" },
 	{ "than", 0, MP_OPTION_NANOSECONDS, offsetof(struct multi_trace, than_ns), "TIME",
-	  "Show each pair that takes this long or longer, such as 100us. With -g, show the stacks of both events" },
+	  "Show each pair that takes this long or longer, such as 100us. A bare number is in ns. With -g, show the stacks of both events" },
 	{ "only-than", 0, MP_OPTION_NANOSECONDS, offsetof(struct multi_trace, than_ns), "TIME",
 	  "Like --than, but with -i, print only the intervals that have a slow pair" },
 	{ "detail", 0, MP_OPTION_OPTIONAL, offsetof(struct multi_trace, detail.text), "WHICH,...",

@@ -443,7 +443,7 @@ static const struct mp_option profile_options[] = {
 	  "Do not look up the function and module of each sample. This saves time if only stacks are needed" },
 	{ "summary", 0, MP_OPTION_FLAG, AT(only_summary), NULL,
 	  "Emit a record for each function in place of each sample. JSON, CSV, --filter and a parent profiler then get the rows of the table" },
-	{ "top", 0, MP_OPTION_UINT, AT(rows), "ROWS", "The number of functions in a table", 1,
+	{ "top", 0, MP_OPTION_UINT, AT(rows), "ROWS", "Show this many functions in each table", 1,
 	  MAX_FUNCTIONS, .default_value = "20" },
 	{},
 };

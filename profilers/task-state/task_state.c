@@ -297,7 +297,7 @@ static const struct mp_option task_state_options[] = {
 	  "Report only the waits that are longer than this time, such as 20ms, and print each of them. A bare number is in ns" },
 	{ "summary", 0, MP_OPTION_FLAG, AT(only_summary), NULL,
 	  "Emit a record for each thread in place of each state. JSON, CSV, --filter and a parent profiler then get the rows of the table" },
-	{ "top", 0, MP_OPTION_UINT, AT(rows), "ROWS", "The number of threads in a table", 1,
+	{ "top", 0, MP_OPTION_UINT, AT(rows), "ROWS", "Show this many threads in each table", 1,
 	  INT32_MAX, .default_value = "40" },
 	{ "perins", 0, MP_OPTION_FLAG, AT(per_thread), NULL,
 	  "Has no effect, because the table always has a row for each thread. It is accepted so that perf-prof's commands work" },
