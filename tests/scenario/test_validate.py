@@ -6,6 +6,8 @@ import statistics
 
 import pytest
 
+from machines import TESTS
+
 VALIDATE = "memprof validate -o out"
 AS_USER = "workload as 65534"
 REPORT = "part report; cat out/methodology_validation.md"
@@ -14,6 +16,12 @@ COUNT_RUNS = "n=$(cat runs 2>/dev/null || echo 0); echo $((n + 1)) >runs"
 # The parent of a timed program is the timer, whose parent is mem-window unless the run is bare.
 IS_PROFILED = "grep -q mem-window /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/cmdline"
 HAS_DEFAULTS = IS_PROFILED.replace("mem-window", "/profiled")
+# A check has the worst verdict of its metrics, and cycles and cache misses vary with the machine's
+# load. So a test that knows only the faults of its program hides the PMU.
+HIDE_PMU = f"""
+    cc -D_GNU_SOURCE -fPIC -shared -o no_pmu.so '{TESTS}/scenario/no_pmu.c' || exit
+    chmod 755 no_pmu.so; export LD_PRELOAD="$PWD/no_pmu.so $LD_PRELOAD"
+"""
 
 
 def program(text):
@@ -90,7 +98,7 @@ def test_an_unsteady_program_is_unstable(sanitized):
 
 @pytest.mark.slow
 def test_variation_near_the_threshold_is_inconclusive(host):
-    result = host.run(program(f"{COUNT_RUNS}; known pages $((n % 2 * 1000 + 5000))")
+    result = host.run(program(f"{COUNT_RUNS}; known pages $((n % 2 * 1000 + 5000))") + HIDE_PMU
                       + f"{VALIDATE} stability -- ./subject" + then_show("stability_summary"))
     row = by(result, "stability_summary", "metric")["minor_faults"]
     variation = 100 * float(row["std_total"]) / float(row["mean_total"])
@@ -104,6 +112,7 @@ def test_variation_near_the_threshold_is_inconclusive(host):
 def test_a_sleeping_process_is_not_called_stable(sanitized):
     result = sanitized.run(f"""
         hold workload gated-spin 1
+        eventually has_line 'State:?S*' /proc/$target/status
         {VALIDATE} stability --repeat 3 --duration 0.05 -p $target"""
                            + then_show("stability_summary", "verdicts"), 1)
     faults = by(result, "stability_summary", "metric")["minor_faults"]
@@ -114,21 +123,23 @@ def test_a_sleeping_process_is_not_called_stable(sanitized):
 @pytest.mark.slow
 def test_counts_that_depend_on_the_window_fail(host):
     result = host.run(program("grep -qF 0.002 /proc/$PPID/cmdline && pages=4000\n"
-                              "known pages ${pages:-2000}; sleep 0.01")
+                              "known pages ${pages:-2000}; sleep 0.01") + HIDE_PMU
                       + f"{VALIDATE} sensitivity --repeat 3 --windows 0.002,0.005,600 -- ./subject"
                       + then_show("sensitivity_window_summary", "sensitivity_probe_summary"), 1)
     windows = by(result, "sensitivity_window_summary", "setting")
     assert {name: row["verdict"] for name, row in windows.items() if "600" not in name} == {
-        "window_1.0s": "reference", "window_0.002s": "fail", "window_0.005s": "pass"}
+        "window_1.0s": "reference", "window_0.002s": "fail", "window_0.005s": "pass"}, result
     assert windows["window_0.002s"]["worst_metric"] in ("anon_faults", "minor_faults")
     assert "same counts with: 0.005" in result.out and "avoid: 0.002" in result.out
     probes = by(result, "sensitivity_probe_summary", "setting")
-    assert probes["probe_fault_only"]["drift_verdict"] == "pass"
+    assert probes["probe_fault_only"]["drift_verdict"] == "pass", result
     assert probes["probe_all"]["enabled_fault"] == "yes"
 
 
+@pytest.mark.slow
 def test_a_program_that_the_profiler_slows_fails(host):
-    result = host.run(program(f"! {HAS_DEFAULTS} || sleep 0.2")
+    """Every run sleeps a little, so that a wait for the CPU cannot multiply a bare run's time."""
+    result = host.run(program(f"if {HAS_DEFAULTS}; then sleep 0.6; else sleep 0.05; fi")
                       + f"{AS_USER} {VALIDATE} overhead --repeat 5 -- ./subject"
                       + then_show("timing", "overhead_summary"), 1)
     times = {group: [float(row["elapsed_ms"]) for row in rows(result, "timing")
@@ -142,15 +153,19 @@ def test_a_program_that_the_profiler_slows_fails(host):
 
 
 def test_noise_is_inconclusive_which_only_strict_refuses(host):
-    """One bare run is slow, and no other."""
-    result = host.run(program(f"{IS_PROFILED} && exit\n{COUNT_RUNS}; [ $n != 2 ] || sleep 0.5")
+    """The profiled run is slow in the first round, and the bare run in the second round.
+
+    The interval of three rounds then includes 0, whatever happens in the third round.
+    """
+    result = host.run(program(f"{HAS_DEFAULTS} && mkdir slept && sleep 0.5\n"
+                              f"{IS_PROFILED} && exit\n{COUNT_RUNS}; [ $n != 2 ] || sleep 0.5")
                       + f"{AS_USER} {VALIDATE} overhead --strict --repeat 3 -- ./subject", 1)
     assert result.out.startswith("overhead     inconclusive")
     assert result.notes[-1] == "these checks did not pass: overhead"
 
 
 def test_checks_add_up_to_one_report_in_which_names_are_text(host):
-    result = host.run(f"""
+    result = host.run(HIDE_PMU + f"""
         {AS_USER} {VALIDATE} overhead --repeat 3 -- true '<b>|[x](y),"' >/dev/null
         {AS_USER} {VALIDATE} stability --repeat 5 -- known pages 5 >/dev/null
         {AS_USER} {VALIDATE} stability --repeat 3 -- known pages 3000 &&

@@ -130,8 +130,9 @@ def test_a_32_bit_programs_calls_are_null(sanitized):
 def test_resident_memory_and_the_working_set(machine):
     result = machine.run(f"""
         hold workload hold 32768 file; release
-        {WINDOW} --wss -p $target -i 500 -N 2""")
-    row = result.records()[1]
+        {WINDOW} --wss -p $target -i 500 -N 3""")
+    # After a window that ended late, the next window may be too short for the program to run.
+    row = max(result.records()[1:], key=lambda row: row["end_ns"] - row["start_ns"])
     assert row["rss_anon_bytes"] == pytest.approx(32768 * PAGE, rel=0.02)
     # A file of a tmpfs is shared memory too.
     assert row["rss_shmem_bytes"] + row["rss_file_bytes"] == pytest.approx(24576 * PAGE, rel=0.04)

@@ -1,5 +1,6 @@
 """mem-window's table and files."""
 
+import contextlib
 import json
 import os
 import pty
@@ -176,7 +177,12 @@ def test_the_table_fits_a_narrow_terminal(anyone):
     termios.tcsetwinsize(terminal, (24, 80))
     subprocess.run([f"{anyone.programs}/memprof", "mem-window", "--", "true"], stdout=terminal,
                    stderr=subprocess.DEVNULL, check=True)
-    lines = os.read(reader, 65536).decode().splitlines()
-    os.close(reader)
     os.close(terminal)
+    # A terminal passes its text on in pieces. After the last piece, read() fails with EIO.
+    text = b""
+    with contextlib.suppress(OSError):
+        while piece := os.read(reader, 65536):
+            text += piece
+    os.close(reader)
+    lines = text.decode().splitlines()
     assert 70 < max(map(len, lines)) <= 80 and "minor" in lines[2] and "total" in lines[2]
