@@ -136,8 +136,12 @@ static int summarize(struct check *check, const struct trial *trials)
 
 static int run(const struct check *check, struct trial *trial, size_t number)
 {
-	return trial_run(trial, &check->subject, NULL,
-			 TEXTF("%s/stability/run_%03zu", check->folder, number));
+	const char *folder = TEXTF("%s/stability/run_%03zu", check->folder, number);
+	int err = trial_run(trial, &check->subject, NULL, folder);
+
+	if (!err)
+		trial_note_loss(trial, folder);
+	return err;
 }
 
 int check_stability(struct check *check)

@@ -56,6 +56,7 @@ static int measure(struct reading *reading, struct setting *setting, const struc
 
 	if (err)
 		return err;
+	trial_note_loss(&trial, folder);
 	for (enum metric metric = 0; metric < NR_METRICS; metric++)
 		setting->measured |= (u64)!isnan(trial.totals[metric]) << metric;
 	for (size_t i = 0; i < NR_FIGURES; i++)

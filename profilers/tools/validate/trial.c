@@ -101,6 +101,14 @@ static int read_totals(struct trial *trial, const char *folder)
 	return 0;
 }
 
+void trial_note_loss(const struct trial *trial, const char *folder)
+{
+	if (trial->lost)
+		mp_note("the run in '%s' lost %" PRIu64
+			" record%s, so its counts are too low, which may change the verdict",
+			folder, trial->lost, plural(trial->lost));
+}
+
 int trial_run(struct trial *trial, const struct subject *subject, const char *const *options,
 	      const char *folder)
 {

@@ -30,6 +30,9 @@ int trial_run_memprof(const char *const *argv, const char *folder);
 int trial_run(struct trial *trial, const struct subject *subject, const char *const *options,
 	      const char *folder);
 
+/* For a run whose counts are compared with those of other runs. */
+void trial_note_loss(const struct trial *trial, const char *folder);
+
 /* Removes the runs in @group after number @last, which an earlier check has left. */
 void trial_remove_later(const char *group, size_t last);
 
