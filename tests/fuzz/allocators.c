@@ -117,7 +117,7 @@ static void check(const struct process_image *image, bool is_intact)
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 {
 	struct address_range static_data = { starts[DATA], starts[DATA] + AREA_SIZE };
-	struct mp_module no_file = { .kind = MODULE_BARE };
+	struct mp_module no_file = { .owner = &(struct modules){}, .kind = MODULE_BARE };
 	struct process_module module = { "/libc.so.6",	    &no_file,	     0,
 					 static_data.start, static_data.end, { &static_data, 1 },
 					 .tls_size = 512 };
