@@ -9,7 +9,7 @@ WORKLOADS := $(patsubst tests/%.c,$(O)/%,$(wildcard tests/workloads/*.c))
 # A driver lets a Python test call one part of memprof.
 UNITS := $(patsubst tests/%.c,$(O)/%,$(wildcard tests/unit/*.c tests/drivers/*.c))
 SANITIZED := O=build/sanitized \
-	CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
+	CFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
 
 workloads: $(WORKLOADS)
 units: $(UNITS)
@@ -27,8 +27,8 @@ $(UNITS): $(O)/%: $(O)/objects/tests/%.o $(O)/libmemprof.a $(LIBPERF)
 	@mkdir -p $(@D)
 	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(O)/libmemprof.a $(LINK_LIBRARIES) -lcmocka
 
-# It looks for its own copy of a library's variable, and with LTO there is none.
-$(O)/objects/tests/unit/variables.o: private override CFLAGS += -fno-lto
+# It reads its own types, and looks for its own copy of a library's variable, which LTO removes.
+$(O)/objects/tests/unit/variables.o: private override CFLAGS += -fno-lto -g
 
 $(O)/bench/%: $(O)/objects/tests/bench/%.o $(O)/libmemprof.a $(LIBPERF)
 	@mkdir -p $(@D)
@@ -51,7 +51,7 @@ build/pmu/events:
 # A guest runs the host's own build, or a cross build against a private root of its libraries.
 HOST_ARCH = $(shell dpkg --print-architecture 2>/dev/null)
 ARM64_ROOT := $(abspath build/guest/arm64/root)
-ARM64 := O=build/arm64 CC=aarch64-linux-gnu-gcc CFLAGS='-O2 -g' \
+ARM64 := O=build/arm64 CC=aarch64-linux-gnu-gcc CFLAGS=-O2 \
 	CPPFLAGS='-idirafter $(ARM64_ROOT)/usr/include -idirafter $(ARM64_ROOT)/usr/include/aarch64-linux-gnu' \
 	LDFLAGS='$(foreach dir,lib usr/lib,-L$(ARM64_ROOT)/$(dir)/aarch64-linux-gnu \
 		-Wl,-rpath-link,$(ARM64_ROOT)/$(dir)/aarch64-linux-gnu)'
@@ -95,6 +95,9 @@ build/sanitized/unit/%: FORCE
 
 build/sanitized/drivers/%: FORCE
 	@$(MAKE) $(SANITIZED) $@
+
+build/sanitized/fuzzers/%: FORCE
+	@$(MAKE) $(SANITIZED) $@
 endif
 
 ifeq ($(HOST_ARCH),amd64)
@@ -122,7 +125,7 @@ test check: export MEMPROF_MAKE := $(if $(ONLY),$(MAKE))
 test:
 	@$(PACKAGES) install build test
 	@$(MAKE) program workloads $(if $(ONLY),,units guests build/perfetto $(if $(HOST_ARCH),build/prometheus))
-	$(if $(ONLY),,@$(MAKE) $(SANITIZED) program units)
+	$(if $(ONLY),,@$(MAKE) $(SANITIZED) program units fuzzers)
 	$(PYTEST) $(or $(ONLY),tests)
 
 check:
@@ -166,15 +169,27 @@ STRICT_BUILD ?= O=build/strict CFLAGS=-O2
 
 lint:
 	@$(PACKAGES) install build lint
-	@clang-format --dry-run -Werror $(C_FILES)
+	@$(MAKE) -s $(STRICT_BUILD) WERROR=1 $(LINTERS) program workloads tidy
+
+# Each is a target of its own, so that they run at the same time.
+LINTERS := lint-layout lint-python lint-shell lint-js
+.PHONY: $(LINTERS)
+
+lint-layout:
+	clang-format --dry-run -Werror $(C_FILES)
 	$(PYTHON) tests/setup/layers.py
+
+lint-python:
 	$(PYTHON) -m flake8 tests
 	$(PYTHON) -m mypy --strict --cache-dir build/mypy tests/bench tests/setup
+
+lint-shell:
 	shellcheck $(SCRIPTS)
+
+lint-js:
 	NODE_PATH=/usr/share/nodejs eslint -f unix --no-eslintrc -c tests/setup/eslint.json $(JS_FILES)
 	tsc --allowJs --checkJs --noEmit --strict --skipLibCheck --target es2021 $(JS_FILES) \
 		profilers/tools/view/page/globals.d.ts
-	@$(MAKE) -s $(STRICT_BUILD) WERROR=1 program workloads tidy
 
 # How many states of each function the analyzer explores. Its own 225000 takes ten times as long.
 TIDY_STATES ?= 15000

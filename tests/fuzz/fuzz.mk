@@ -1,31 +1,31 @@
 # SPDX-License-Identifier: GPL-2.0-only
 #
-# make fuzz runs each libFuzzer target of this folder for FUZZ_SECONDS. The corpus grows in
-# build/fuzz, where an input that fails is kept too. A target's seeds are the lines of its .seeds
-# file, or else what it writes into the folder that FUZZ_SEEDS names. elf starts from workloads,
-# and from what elf_seeds builds.
+# Builds the libFuzzer targets of this folder. test_fuzzers.py runs them.
 
 FUZZ_SECONDS ?= 30
-FUZZERS := $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/*.c))
+FUZZERS := $(patsubst tests/%.c,$(O)/%,$(subst /fuzz/,/fuzzers/,$(wildcard tests/fuzz/*.c)))
 FUZZED := O=build/fuzz CC=$(CLANG) \
 	CFLAGS='-O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all'
 
-.PHONY: fuzz
+.PHONY: fuzz fuzzers
 fuzz:
 	@$(PACKAGES) install build fuzz
-	@$(MAKE) $(FUZZED) $(FUZZERS:%=build/fuzz/fuzzers/%)
+	@$(MAKE) $(FUZZED) fuzzers
 	@$(MAKE) build/workloads/watched build/workloads/cache
-	@install -D -t build/fuzz/corpus/elf build/workloads/watched build/workloads/cache
-	@tests/fuzz/elf_seeds build/fuzz/corpus/elf
-	@for name in $(FUZZERS); do \
-		mkdir -p build/fuzz/corpus/$$name && \
-		{ [ ! -f tests/fuzz/$$name.seeds ] || \
-			split -l 1 tests/fuzz/$$name.seeds build/fuzz/corpus/$$name/seed-; } && \
-		FUZZ_SEEDS=build/fuzz/corpus/$$name \
-		build/fuzz/fuzzers/$$name -max_total_time=$(FUZZ_SECONDS) -timeout=5 -close_fd_mask=2 -verbosity=0 -print_funcs=0 \
-			-print_final_stats=1 -artifact_prefix=build/fuzz/ build/fuzz/corpus/$$name || exit 1; \
-	done
+	FUZZ_SECONDS=$(FUZZ_SECONDS) $(PYTHON) -m pytest -c tests/pytest.ini -n $$(nproc) -rP \
+		$(PYTEST_FLAGS) tests/fuzz
 
-$(O)/fuzzers/%: $(O)/objects/tests/fuzz/%.o $(filter-out %/core/main.o,$(OBJECTS)) $(LIBPERF)
+fuzzers: $(FUZZERS)
+
+# gcc cannot instrument code for libFuzzer. In the sanitized build, only the target has coverage.
+$(O)/fuzzers/%.o: tests/fuzz/%.c Makefile | $(GENERATED_HEADERS) $(LIBPERF_HEADERS)
+	@echo "  CC      $<"
 	@mkdir -p $(@D)
-	@$(CC) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LINK_LIBRARIES)
+	@$(CLANG) $(COMPILE_FLAGS) $(if $(filter $(CLANG),$(CC)),$(CFLAGS),-O1 -fsanitize=fuzzer-no-link) \
+		-MD -MP -c -o $@ $<
+
+$(FUZZERS): %: %.o $(O)/libmemprof.a $(LIBPERF)
+	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(O)/libmemprof.a $(LINK_LIBRARIES) \
+		$$($(CLANG) -print-file-name=libclang_rt.fuzzer-$$(uname -m).a) -lstdc++
+
+-include $(FUZZERS:=.d)
