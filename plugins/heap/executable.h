@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "plugins/heap/system_call.h"
+#include "core/lib/freestanding/system_call.h"
 
 #define MAX_SCRIPT_DEPTH 5
 #define SCRIPT_LINE_SIZE 256

@@ -13,10 +13,10 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
+#include "core/lib/freestanding/system_call.h"
 #include "plugins/heap/executable.h"
 #include "plugins/heap/own_calls.h"
 #include "plugins/heap/python_settings.h"
-#include "plugins/heap/system_call.h"
 
 /*
  * "VERSION,SOCKET,NAME,SECRET,UID,SAMPLE_BYTES,FILTERS", in hexadecimal. SOCKET and FILTERS have

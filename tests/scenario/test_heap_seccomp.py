@@ -60,7 +60,7 @@ def test_attaching_under_a_filter_that_forbids_the_recorders_calls(host):
 @pytest.mark.parametrize("filters, leaked", [(0, (200, 2)), (1, (0, 0))])
 def test_children_are_recorded_until_a_filter_goes_in(anyone, filters, leaked):
     result = anyone.run(f"""cat >main.c <<END
-            #include "{TESTS.parent}/plugins/heap/system_call.h"
+            #include "{TESTS.parent}/core/lib/freestanding/system_call.h"
             volatile long number = SYS_seccomp; void *volatile kept;
             struct sock_filter steps[] = {{ BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
                 BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_socket, 0, 1),

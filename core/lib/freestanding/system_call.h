@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* System calls without a C library. They return a negative errno, and leave errno alone. */
-#ifndef MEMPROF_PLUGINS_HEAP_SYSTEM_CALL_H
-#define MEMPROF_PLUGINS_HEAP_SYSTEM_CALL_H
+#ifndef MEMPROF_CORE_LIB_FREESTANDING_SYSTEM_CALL_H
+#define MEMPROF_CORE_LIB_FREESTANDING_SYSTEM_CALL_H
 
 static inline long system_call6(long number, long a, long b, long c, long d, long e, long f)
 {
