@@ -2,7 +2,7 @@
 #
 #   make         build build/memprof; installs nothing
 #   make demo    install what the build lacks, build, and find the fault in a bundled program
-#   make install, make uninstall, make deb: see Documentation/install.md
+#   make install, make uninstall, make deb, make portable: see Documentation/install.md
 #   make check   run the unit tests and the quick tests of the host, on the plain build
 #   make test    install what the tests lack, and run them all
 #   make lint    format, lint and -Werror checks
@@ -75,7 +75,7 @@ requirements:
 		tests/setup/requirements $(REQUIREMENTS)
 
 BPF_SOURCES := $(shell find core profilers -name '*.bpf.c')
-SOURCES := $(filter-out $(BPF_SOURCES) $(if $(LIBIPT),,%.ipt.c), \
+SOURCES := $(filter-out $(BPF_SOURCES) core/packaging/% $(if $(LIBIPT),,%.ipt.c), \
 	$(sort $(shell find core events expr profilers -name '*.c')))
 generated_from = $(patsubst %$(1),$(O)/generated/%$(2),$(shell find core events expr profilers -name '*$(1)'))
 GENERATED := $(call generated_from,.y,.c) $(call generated_from,.l,.c) \

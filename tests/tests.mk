@@ -67,6 +67,10 @@ build/guest/linux_6_12/kernel: RELEASE := trixie
 $(OTHER_KERNELS): tests/guest/download $(PACKAGES)
 	@tests/guest/download amd64 $(@D) $(RELEASE)
 
+# Debian 11's own programs and C library, under which make soak runs the portable archive.
+build/guest/debian_11/kernel: tests/guest/download $(PACKAGES)
+	@tests/guest/download amd64 $(@D) bullseye busybox-static coreutils dash grep perl-base
+
 # Unpacked and not installed, since its package starts a server that listens on every address.
 build/prometheus:
 	@echo "  FETCH   prometheus"
@@ -124,7 +128,7 @@ test check: export MEMPROF_MAKE := $(if $(ONLY),$(MAKE))
 
 test:
 	@$(PACKAGES) install build test
-	@$(MAKE) program workloads $(if $(ONLY),,units guests build/perfetto $(if $(HOST_ARCH),build/prometheus))
+	@$(MAKE) program workloads $(if $(ONLY),,units guests build/perfetto $(if $(HOST_ARCH),build/prometheus $(PORTABLE)))
 	$(if $(ONLY),,@$(MAKE) $(SANITIZED) program units fuzzers)
 	$(PYTEST) $(or $(ONLY),tests)
 
@@ -138,7 +142,7 @@ SOAK_SECONDS ?= 300
 
 soak:
 	@$(PACKAGES) install build test
-	@$(MAKE) program workloads guests
+	@$(MAKE) program workloads guests $(if $(filter amd64,$(HOST_ARCH)),$(PORTABLE) build/guest/debian_11/kernel)
 	SOAK_SECONDS=$(SOAK_SECONDS) $(PYTHON) -m pytest -c tests/pytest.ini -s $(PYTEST_FLAGS) tests/soak
 
 # The README's two commands in a fresh Debian root. Without ONLY=, they run only the tests of what
