@@ -48,7 +48,10 @@ bool sampled_is_pmu(const char *sysfs, const char *name)
 	struct request request;
 
 	split_modifiers(&request, name);
-	/* Even where it is absent, so that the message is about the PMU and not about a filter. */
+	/*
+	 * This holds even if the machine lacks the PMU, so that the error is about the PMU and not
+	 * about a filter.
+	 */
 	return pmu_exists(sysfs, request.base) || strcmp(request.base, "cpu") == 0;
 }
 

@@ -9,7 +9,7 @@ static bool is_constant(const struct expr_node *node)
 
 static void become_constant(struct expr_node *node, struct value value)
 {
-	/* A constant is never missing, so that is left to happen at run time. */
+	/* A constant cannot be missing, so a missing result is left to be computed at run time. */
 	if (!value.missing)
 		*node = (struct expr_node){ .op = OP_CONSTANT,
 					    .type = node->type,

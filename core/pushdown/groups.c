@@ -88,7 +88,10 @@ static int word_offset(size_t index)
 	return TAP_AT(words) + (int)(index * sizeof(u64));
 }
 
-/* Returns the offset of so many more words. If there are too many, the code is not used. */
+/*
+ * Reserves @count more words of the group's key, and returns their offset. If the key gets too
+ * long, the caller discards the code.
+ */
 static int add_words(struct builder *builder, size_t count)
 {
 	builder->nr_words += count;
@@ -120,7 +123,10 @@ static const char *save_text(void *context, const struct mp_field *field)
 	return why;
 }
 
-/* The name that is shown is that of the first record. The kernel's only tells when it changes. */
+/*
+ * memprof shows the thread name of the group's first record. The kernel's name is saved only so
+ * that a rename starts a new group.
+ */
 static void save_thread(void *context, bool with_name)
 {
 	struct builder *builder = context;
@@ -191,7 +197,7 @@ static const char *put_inputs(struct builder *builder)
 		return "BPF cannot keep these sums";
 	if (tap->fields.kind == HOOK_FAULT && tap->pushdown->stream->drops_children)
 		save_thread(builder, false);
-	/* What user space makes of the first record then holds for the whole group. */
+	/* Whatever user space computes from the first record is then true of the whole group. */
 	for (int i = 0; !why && i < 2; i++) {
 		if (!expr_plan_is_all_in_kernel(&tap->plans[i]))
 			why = expr_bpf_inputs(filters[i], &builder->bpf, code, &inputs);
@@ -348,7 +354,7 @@ static int groups_receive(struct tap *tap, const struct mp_record *record)
 	size_t table = tap->message.epoch & (tap->nr_tables - 1);
 	size_t index = (tap->message.value - tap_table_offset(tap, table)) / slot_size(tap->groups);
 
-	/* One that comes after the end of its interval had no other event in its group. */
+	/* A first record that arrives after its interval has ended was its group's only event. */
 	if (tap->message.kind == MESSAGE_FIRST && tap->message.epoch == tap->epochs[table] &&
 	    index < tap->groups->nr_slots && (size_t)record->cpu < tap->nr_cpus) {
 		struct first *first = firsts_of(tap, record->cpu, table) + index;

@@ -25,7 +25,10 @@ static int load(struct hook *hook)
 	const char *name =
 		hook->kind == HOOK_SYS_ENTER ? "btf_trace_sys_enter" : "btf_trace_sys_exit";
 
-	/* On a tracepoint, 0 would hide the event from all. On a fault, 0 drops only our sample. */
+	/*
+	 * On a tracepoint, returning 0 would hide the event from all tools. On a fault, returning 0
+	 * drops only memprof's sample.
+	 */
 	code_alu_imm(&hook->code, BPF_MOV, BPF_REG_0, hook->kind == HOOK_TRACEPOINT);
 	code_exit(&hook->code);
 	switch (hook->kind) {
@@ -74,7 +77,10 @@ int hook_attach(struct hook *hook)
 		close_bpf_fd(&hook->link_fd);
 		return 0;
 	}
-	/* It stays until the end. Before Linux 5.15, there are no links that could be undone. */
+	/*
+	 * The program stays attached until the run ends. Before Linux 5.15, there is no link that
+	 * could detach it.
+	 */
 	hook->link_fd = hook->event_fd;
 	hook->event_fd = 0;
 	return ioctl(hook->link_fd, PERF_EVENT_IOC_SET_BPF, hook->program_fd) ? -errno : 0;

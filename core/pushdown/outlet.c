@@ -18,7 +18,9 @@ int outlet_add(struct pushdown *pushdown, struct mp_node *node, struct relay *re
 	if (err)
 		return err;
 	*out = sources->list.items[sources->list.nr - 1];
-	/* No exec enables it, and the program has chosen the threads. */
+	/*
+	 * The event does not wait for an exec, and the BPF program has already chosen the threads.
+	 */
 	(*out)->is_machine_wide = (*out)->hears_others = true;
 	(*out)->relay = relay;
 	return 0;

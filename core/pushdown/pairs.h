@@ -7,8 +7,9 @@
 #include "core/pushdown/tap.h"
 
 /*
- * A start in the map. Unless slow pairs are wanted, it has only its time. If they are, the job's
- * part of a message is the start that the event has ended, and then the head of the event as one.
+ * A start event in the BPF map. Only its time is stored, unless slow pairs are wanted. In the
+ * message for a slow pair, the job's part is two of these structures: the start event, and then the
+ * end event without its payload.
  */
 struct pair_start {
 	u64 time_ns;

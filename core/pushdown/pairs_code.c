@@ -7,7 +7,7 @@ enum {
 	LATENCY = BPF_REG_9,
 	IS_MISSING_SLOT = TAP_SPARE_SLOT,
 	ENDED_START = sizeof(struct tap_cpu),
-	/* Longer strings than this end the pairing in the kernel. */
+	/* A longer string makes user space take over the pairing. */
 	DYNAMIC_ROOM = 256,
 };
 
@@ -132,7 +132,9 @@ static void put_end(const struct tap *tap, struct mp_bpf_code *code)
 		code_call(code, BPF_FUNC_probe_read_kernel);
 		code_land(code, is_fast);
 	}
-	/* Of two ends on two CPUs, the one that removes the start has it. */
+	/*
+	 * If two CPUs have an end with the same key, the CPU that removes the start gets the pair.
+	 */
 	put_map_call(code, hop, BPF_FUNC_map_delete_elem);
 	code_collect(code, &unmatched, code_jump_imm(code, BPF_JNE, BPF_REG_0, 0));
 	code_increment(code, TAP_TABLE, COUNT_AT(nr_ended));

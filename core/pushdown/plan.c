@@ -8,7 +8,9 @@
 #include "events/tracepoints/tracepoint.h"
 
 enum {
-	/* Each has its own tables, and a system call of any process passes the test of each. */
+	/*
+	 * Each tap has its own tables, and every system call on the machine runs each tap's test.
+	 */
 	MAX_TAPS = 16,
 	MAX_TABLE_BYTES = 64 << 20,
 };
@@ -134,7 +136,7 @@ static bool is_never_dropped(const struct mp_tracepoint *tracepoint)
 	return false;
 }
 
-/* Why no program can stand in for the source's samples, as far as that is quick to tell. */
+/* Returns why BPF cannot replace the source's samples, or NULL. It makes only the cheap checks. */
 static const char *source_obstacle(struct tap *tap)
 {
 	const struct mp_target *target = tap->pushdown->stream->target;
@@ -273,7 +275,10 @@ static struct hook *hook_for(struct pushdown *pushdown, const struct tap *tap)
 	return hook;
 }
 
-/* Each is built apart, as in its trial, since the length so far decides what translates. */
+/*
+ * Each tap's code is built separately, as it was in try_code(), because the length of the code so
+ * far decides which terms can be translated.
+ */
 static int append_tap(struct tap *tap)
 {
 	guarded(code_fini) struct mp_bpf_code code = {};
@@ -301,7 +306,9 @@ static int build(struct pushdown *pushdown, size_t nr_chosen)
 		if (tap->hook)
 			err = tap_open(tap, MAX_TABLE_BYTES / nr_chosen) ?: append_tap(tap);
 	}
-	/* The follower's come first, so that a task is marked before a tap on the same event runs.
+	/*
+	 * The follower's hooks are attached first, so that a task is marked before a tap on the
+	 * same event runs.
 	 */
 	for (size_t i = pushdown->hooks.nr; !err && i--;)
 		err = hook_attach(pushdown->hooks.items[i]);

@@ -36,7 +36,10 @@ void pushdown_stop(struct pushdown *pushdown, const struct mp_node *node)
 	}
 }
 
-/* The kernel does not say which of a program's taps the events were for. A fork concerns all. */
+/*
+ * The kernel does not say which of a program's taps the skipped events were for. A skipped fork
+ * affects all taps.
+ */
 static void add_missed(struct pushdown *pushdown, const struct hook *hook, u64 count)
 {
 	const struct mp_node *told = NULL;

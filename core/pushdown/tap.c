@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* memprof's side of a tap: its maps, the records that it sends, and the turns of its tables. */
+/*
+ * The user-space side of a tap: its maps, the records that it sends, and the rotation of its
+ * tables.
+ */
 #include <fcntl.h>
 
 #include "core/pushdown/outlet.h"
@@ -125,8 +128,10 @@ static u64 faults_counted(const struct tap *tap)
 }
 
 /*
- * The kernel skips the program silently while the CPU is inside bpf(2), but still counts the fault.
- * At the start and here, the two are read in the order in which a new fault is not taken for lost.
+ * The kernel silently skips the program while the CPU is inside bpf(2), but it still counts the
+ * fault. So the missed faults are the kernel's count minus the program's count. tap_start() reads
+ * the program's count first, and this function reads it last, so that a fault between the two reads
+ * is never taken for a lost event.
  */
 static void count_missed_faults(struct tap *tap)
 {
@@ -150,7 +155,10 @@ void tap_start(struct tap *tap, u64 stop_ns)
 
 		memcpy(shared->epochs, tap->epochs, sizeof(tap->epochs));
 		shared->start_ns = tap->pushdown->start_ns;
-		/* A thread may have the event twice, and only samples can be told apart. */
+		/*
+		 * A thread may have the event twice, and only samples let memprof drop the
+		 * duplicates.
+		 */
 		shared->passes_faults = tap->pushdown->sources->overlap;
 		__atomic_store_n(&shared->stop_ns, stop_ns, __ATOMIC_RELEASE);
 	}

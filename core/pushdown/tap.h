@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* One source in BPF: its code, the memory that it has on each CPU, and the records that it sends.
+/*
+ * A tap is an event source that a BPF program handles. This file has its code generator, its memory
+ * on each CPU, and the records that it sends.
  */
 #ifndef MEMPROF_CORE_PUSHDOWN_TAP_H
 #define MEMPROF_CORE_PUSHDOWN_TAP_H

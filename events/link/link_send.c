@@ -152,7 +152,10 @@ static void flush(struct link_sender *sender, struct peer *peer)
 	}
 }
 
-/* Once one is dropped, so are all until the queue has moved on and the peer has been told. */
+/*
+ * After one record is dropped, all further records are dropped until the queue has room and the
+ * peer has been told of the loss.
+ */
 static bool enqueue(struct peer *peer, const void *data, size_t size, bool counted)
 {
 	struct chunk *chunk = &peer->filling;
@@ -190,7 +193,7 @@ static int greet(struct link_sender *sender, int fd)
 	*peer = (struct peer){ .fd = fd, .lost = sender->unheard };
 	sender->unheard = 0;
 	sender->had_peer = true;
-	/* For its hanging up. A file is refused, and has no need of it. */
+	/* Watch for the peer's hangup. epoll refuses a file, which never hangs up. */
 	epoll_ctl(link_fd(sender->link), EPOLL_CTL_ADD, fd, &(struct epoll_event){});
 	err = sender->stream.put_preamble(sender->stream.context, &peer->filling.bytes);
 	peer->failed = err;

@@ -114,7 +114,7 @@ be_janitor(const struct definitions *definitions, int lifeline)
 	prctl(PR_SET_NAME, "probe-janitor");
 	dup2(lifeline, STDIN_FILENO);
 	closefrom(STDIN_FILENO + 1);
-	/* A byte dismisses it. The end of the stream without one means that memprof died. */
+	/* A byte tells the janitor to exit. If the stream ends without a byte, memprof has died. */
 	send(STDIN_FILENO, "", 1, MSG_NOSIGNAL);
 	if (read(STDIN_FILENO, &byte, 1) != 1) {
 		for (int i = 0; i < JANITOR_TRIES && remove_where(definitions, is_own); i++)
@@ -141,7 +141,10 @@ static int start_janitor(struct definitions *definitions)
 	}
 	definitions->janitor = pid;
 	definitions->lifeline = ends[0];
-	/* Until it has left our process group, it would die with us. */
+	/*
+	 * Until the janitor has left memprof's process group, a signal to that group would kill it
+	 * too.
+	 */
 	TEMP_FAILURE_RETRY(read(ends[0], &ready, 1));
 	return 0;
 }

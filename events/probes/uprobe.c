@@ -167,12 +167,15 @@ static int resolve_indirect(const struct probe_spec *spec, const struct binary *
 	return 0;
 }
 
-/* In any file. The last are operator delete and delete[]; operator new throws. */
+/*
+ * The kernel's return probe is safe on these functions in any file. The last names are operator
+ * delete and delete[]. operator new is left out, because it throws.
+ */
 static const char allocators[] =
 	"@(malloc|calloc|realloc|reallocarray|free|memalign|posix_memalign|aligned_alloc|valloc|"
 	"pvalloc|mmap|mmap64|munmap|mremap|brk|sbrk|_Zd[la]Pv*)";
 
-/* Those of libc that call nothing back, and in which a thread cannot be cancelled. */
+/* The functions of libc that call no callback, and in which a thread cannot be cancelled. */
 static const char plain_calls[] = "?(__)@(mem|str|stp|wmem|wcs|ato[ifl]|pthread_@(mutex|rwlock)_)*";
 
 /* By any of its names, since a probe on an alias is a probe on it. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The threads that are there at the start, of which one that sleeps throughout gives no record. */
+/* The threads that exist at the start. A thread that sleeps for the whole run gives no record. */
 #ifndef MEMPROF_PROFILERS_TASK_STATE_INITIAL_THREADS_H
 #define MEMPROF_PROFILERS_TASK_STATE_INITIAL_THREADS_H
 
@@ -19,7 +19,10 @@ struct initial_threads {
 	bool has_global_ids; /* their ids are those that tracepoints have */
 };
 
-/* From /proc, and saves it with --record; or from the recording, where perf's have none. */
+/*
+ * In a live run, reads the threads from /proc, and saves them if there is a --record. In a replay,
+ * reads them from the recording. perf's recordings have none.
+ */
 int initial_threads_read(struct initial_threads *initial, struct mp_node *node);
 
 #endif

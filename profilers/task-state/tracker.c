@@ -40,7 +40,7 @@ static int retire(struct tracker *tracker, struct stretch stretch)
 	return err;
 }
 
-/* For a record that a thread has written itself, so while it ran. */
+/* The thread wrote this record itself, so it was running until then. */
 static struct stretch run_ended_by(struct tracker *tracker, struct thread *thread,
 				   const struct mp_record *record)
 {
@@ -104,7 +104,7 @@ static int find_writer(struct tracker *tracker, const struct mp_record *record, 
 	if (record->tid <= 0 || (!is_new && thread->has_exited))
 		return 0;
 	if (!mp_is_of_target(tracker->node, record)) {
-		/* It has given up the name that --comm looks for. */
+		/* The process no longer has the name that --comm looks for. */
 		return is_new ? 0 : retire(tracker, run_ended_by(tracker, thread, record));
 	}
 	if (is_new)
@@ -144,7 +144,10 @@ static int take_switch(struct tracker *tracker, const struct mp_record *record)
 		       change->preempted ? STATE_RUNNABLE : STATE_OFF_CPU);
 }
 
-/* For a recording without switch records. It serves if that is of the whole machine. */
+/*
+ * For a recording without switch records. This finds every switch-in only if the recording covers
+ * the whole machine.
+ */
 static int take_next_pid(struct tracker *tracker, const struct mp_record *record)
 {
 	int tid = (int)field_integer(tracker->scheduler.next_pid, record);
@@ -184,7 +187,7 @@ static int take_waking(struct tracker *tracker, const struct mp_record *record)
 	struct thread *thread = find_by_global_tid(tracker, tid);
 	struct stretch stretch;
 
-	/* One that was preempted on its way to sleep can be woken too. */
+	/* A thread that was preempted on its way to sleep can be woken too. */
 	if (!thread || !state_awaits_wakeup(thread->state))
 		return 0;
 	stretch = ended_by(tracker, thread, record, true);
@@ -312,7 +315,7 @@ static bool is_chosen(const struct mp_target *target, const struct initial_threa
 
 	if (!target->is_recorded)
 		return true;
-	/* The others of its process are added as they run. */
+	/* The other threads of the process are added when they run. */
 	if (target->comm[0])
 		return record.tid == record.pid && mp_target_has_name(target, listed->comm);
 	return !target->tasks.nr || (mp_target_names_process(target, record.pid) &&

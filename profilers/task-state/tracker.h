@@ -22,7 +22,10 @@ struct tracker {
 
 	struct scheduler scheduler;
 	struct threads threads;
-	/* A child may not be followed, so it is added only once it runs. By its id, modulo. */
+	/*
+	 * Forks whose child has not run yet, indexed by thread id modulo the size. A child may be
+	 * outside the target, so it is added only once it runs.
+	 */
 	struct birth {
 		int pid, tid;
 		u64 time_ns;

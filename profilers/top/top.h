@@ -10,7 +10,7 @@
 enum {
 	MAX_KEYS_LIMIT = 1 << 24,
 	MAX_COLUMNS = 32,
-	/* With more events than this, they have no column each. */
+	/* With more events than this, the events do not get a count column each. */
 	MAX_COUNT_COLUMNS = 8,
 	NR_FIXED_FIELDS = 6,
 };

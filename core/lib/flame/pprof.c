@@ -111,7 +111,7 @@ static u64 mapping_id(struct pprof *pprof, const char *module)
 
 	if (*module && identify(pprof, &pprof->mappings, &module, sizeof(module), &mapping.id)) {
 		mapping.path = string_index(pprof, module);
-		/* Or a reader would look for names in whatever file has that path by then. */
+		/* Otherwise a reader looks for names in whatever file has that path later. */
 		mapping.has_functions = mapping.has_files = true;
 		mapping.has_lines = mapping.has_inlined_frames = true;
 		put_item(pprof, mappings, &mapping);

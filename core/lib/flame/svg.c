@@ -64,7 +64,7 @@ static void put_xml(struct buf *out, const char *text)
 	}
 }
 
-/* The root makes a change of a few percent visible. */
+/* The square root makes a change of a few percent visible. */
 static u32 color_of_change(struct flame_change change)
 {
 	u32 full = change.new > change.old ? GROWN_COLOR : SHRUNK_COLOR, color = 0;

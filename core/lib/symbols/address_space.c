@@ -61,7 +61,7 @@ int address_space_map(struct address_space *space, const struct mp_region *regio
 	    vec_push(&space->past, (struct past_region){ { region->start, region->end }, time_ns }))
 		return -ENOMEM;
 
-	/* It replaces those that it overlaps, but for what sticks out at either end. */
+	/* Overlapped regions are replaced, except for their parts outside the new region. */
 	if (first < last && regions[first].start < region->start) {
 		pieces[count] = regions[first];
 		pieces[count++].end = region->start;

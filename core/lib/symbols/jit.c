@@ -78,7 +78,7 @@ static int compare_starts(const void *left, const void *right)
 	return COMPARE(a->start, b->start) ?: COMPARE(a->rank, b->rank);
 }
 
-/* Of those that overlap, the later line stays. Returns whether any went. */
+/* Where symbols overlap, keeps the symbol from the later line. Returns whether any were dropped. */
 static bool drop_replaced(symbol_table *table)
 {
 	size_t kept = 0, before = table->nr;

@@ -275,7 +275,7 @@ struct site *module_add_site(struct mp_module *module, u64 offset, bool is_retur
 	if (!site)
 		return NULL;
 	*site = (struct site){ module, offset, is_return };
-	/* Other code may have its address later. One that is not listed yet gets another chance. */
+	/* Other code may get this address later. Unlisted code is looked up again. */
 	if (module->kind == MODULE_JIT &&
 	    symbol_table_find(&module->jit.symbols, offset - is_return))
 		site_name(site);
