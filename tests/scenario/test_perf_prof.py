@@ -106,7 +106,7 @@ def test_profile_chooses_threads_by_policy_and_priority(sanitized):
         return {row["comm"] for row in result.records(part) if row["comm"].endswith(".x")}
 
     assert sampled("batch") == {"batch.x"} and sampled("names") == sampled("nice") == {"nice.x"}
-    assert not result.records("none") and "give the option with --record" in result.notes[-1]
+    assert not result.records("none") and "when you record, with --record" in result.notes[-1]
 
 
 def test_profile_chooses_by_the_length_of_the_run_queue(sanitized):

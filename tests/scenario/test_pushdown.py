@@ -312,7 +312,7 @@ def test_a_filtered_event_keeps_its_stack(machine):
     (f"top -e {ENTER}//top-by=offset*0.5/", "(the kernel has no floating point)"),
     ("top -e kmem:kmalloc", "--force-pushdown accepts that"),
     (f"top -e {ENTER} -k 'comm_get(fd)'", "can change from one event to the next"),
-    (f"multi-trace -e {ENTER} -e {EXIT} --than 1ms -g", "stack is unwound in user space"),
+    (f"multi-trace -e {ENTER} -e {EXIT} --than 1ms -g", "is unwound in user space"),
     (f"multi-trace -e {ENTER} -e page-faults", "do not come from the kernel"),
     (f"trace -e '{ENTER}/offset%1000==0/'", "kernel      offset%1000==0"),
     (f"trace -e '{ENTER}/offset==0/'", "as ftrace"),

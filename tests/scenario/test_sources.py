@@ -343,7 +343,7 @@ def test_perfs_recordings(sanitized):
     ("page-faults --exclude-user --exclude-kernel", "drop one"),
     ("task-state --than soon", "--than"),
     ("task-state -S --no-interruptible", "contradict"),
-    ("task-state --overwrite", "every switch"),
+    ("task-state --overwrite", "every context switch"),
     ("task-state -C 0", "--filter '_cpu == 0'"),
     ("trace -e task-state//cpus=0/", "--filter '_cpu == 0'")])
 def test_mistakes(anyone, arguments, message):
