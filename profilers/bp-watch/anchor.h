@@ -32,14 +32,14 @@ struct anchor {
 	bool limit_is_count; /* and not the address of the end */
 	u64 needed;	     /* elements if it is a count, and otherwise bytes */
 	char name[256];
+	bool is_internal; /* a pointer of the C library, which the user did not name */
 
 	/* anchors_add() sets these. */
 	bool is_per_thread;
 	u32 pointers; /* a bit for each ANCHOR_POINTER that it depends on, with itself */
 };
 
-/* All zeros is an empty set. Index 0 is ANCHOR_FIXED, and each anchor follows those that it uses.
- */
+/* All zeros is an empty set. Index 0 is ANCHOR_FIXED. An anchor comes after those it uses. */
 struct anchors {
 	struct anchor items[MAX_ANCHORS];
 	u32 last;

@@ -128,8 +128,7 @@ static int place_watchpoint(struct mp_node *node, struct watchpoint *watchpoint,
 	if (err || !memory_read(pid, watchpoint->address, watchpoint->size, &bytes))
 		return err;
 	bp_watch_learn(watch, watchpoint, pid, watchpoint->address, bytes, false);
-	return history_learn(&watch->history, watchpoint, &(struct mp_record){ .pid = pid }, bytes,
-			     now_ns());
+	return history_learn(&watch->history, watchpoint, pid, bytes, now_ns());
 }
 
 static struct block_call call_of(const struct mp_record *record)

@@ -142,8 +142,7 @@ static int read_values(struct mp_node *node, bool is_running)
 			bp_watch_learn(watch, watchpoint, *pid, watchpoint->address, bytes,
 				       is_running);
 			if (!watch->kernel.bpf)
-				err = history_learn(&watch->history, watchpoint,
-						    &(struct mp_record){ .pid = *pid }, bytes,
+				err = history_learn(&watch->history, watchpoint, *pid, bytes,
 						    now_ns() + (is_running ? RACE_NS : 0));
 		}
 	}

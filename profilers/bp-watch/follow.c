@@ -17,14 +17,6 @@
 
 const struct mp_event path_check_event = { "bp-watch's paths" };
 
-/* One thread's breakpoints. One that has nothing to watch lies at address 0. */
-struct thread_watch {
-	u64 values[MAX_ANCHORS];
-	u64 checked_ns;
-	u64 pointer_addresses[MAX_ANCHORS], addresses[MAX_WATCHPOINTS];
-	struct mp_breakpoint pointers[MAX_ANCHORS], pieces[MAX_WATCHPOINTS][MAX_PIECES];
-};
-
 bool follow_is_needed(const struct watchpoints *set)
 {
 	return anchors_count(&set->anchors, ANCHOR_POINTER) ||
@@ -91,6 +83,8 @@ static void close_breakpoints(struct thread_watch *own)
 		array_for_each(breakpoint, *pieces)
 			mp_breakpoint_close(breakpoint);
 	}
+	array_for_each(slot, own->slots)
+		copy_slot_close(slot);
 }
 
 /* Reads either the shared anchors or a thread's own. Returns whether any has changed. */
@@ -193,6 +187,7 @@ static int queue_check(struct mp_node *node, struct path_check *check, int tid, 
 	int pid = watch->follower.tracer.pid;
 
 	check->has_other_threads = watch->follower.tracer.threads.nr > 1;
+	check->is_watched_by_others = copies_are_watching(&watch->follower.copies, tid);
 	watchpoints_for_each(watchpoint, &watch->watchpoints) {
 		typeof(*check->places) *place = &check->places[watchpoint->index];
 
@@ -241,6 +236,8 @@ static int check_paths(struct mp_node *node, struct traced_thread *thread, struc
 			err = err || !other->data ? err :
 						    place_watchpoints(watch, other->data, NULL);
 	}
+	if (!err && (check.changed || check.is_first))
+		err = copies_update(node, thread);
 	return err || (!check.changed && check.is_first) ? err :
 							   queue_check(node, &check, tid, start_ns);
 }
@@ -256,6 +253,7 @@ static int add_thread(struct mp_node *node, struct traced_thread *thread, u64 th
 	if (!own)
 		return -ENOMEM;
 	thread->data = own;
+	copies_make_room(node);
 	err = open_breakpoints(node, own, thread->tracee.tid);
 	watch->follower.has_failed |= err;
 	if (err == -EMFILE)
@@ -263,7 +261,7 @@ static int add_thread(struct mp_node *node, struct traced_thread *thread, u64 th
 			EMFILE,
 			"watching %zu threads takes more open files than the hard limit allows; raise it with 'ulimit -Hn', or watch fewer objects",
 			watch->follower.tracer.threads.nr);
-	/* What the other threads watch already is no news. */
+	/* The addresses that the other threads already watch are not reported as a change. */
 	err = err ?: place_watchpoints(watch, own, NULL);
 	anchors_for_each(i, anchors) {
 		if (anchors->items[i].kind == ANCHOR_THREAD)
@@ -279,6 +277,9 @@ static int on_stop(void *node, struct traced_thread *thread, bool is_held)
 	struct bp_watch *watch = mp_state(node);
 	u64 thread_pointer;
 
+	/* Its thread-local data may be reused as soon as it has gone on. */
+	if (thread->is_exiting)
+		return copies_update(node, thread);
 	if (thread->data) {
 		struct path_check check = { .held_pc = thread->tracee.registers.TRACEE_PC };
 
@@ -364,7 +365,7 @@ static bool has_new_threads(const struct tracer *tracer)
 	const struct traced_thread *thread;
 
 	map_for_each(thread, &tracer->threads) {
-		if (!thread->data && !thread->stops_at_calls)
+		if (!thread->data && !thread->stops_at_calls && !thread->is_exiting)
 			return true;
 	}
 	return false;
@@ -404,10 +405,13 @@ int follow_start(struct mp_node *node)
 	if (mp_watch_fd(node, follower->tracer.child_fd, on_child_signal))
 		return mp_error(
 			EBUSY,
-			"only one bp-watch of a run can follow pointers or thread-local variables; give it all such paths");
+			"only one bp-watch of a run can follow pointers or thread-local variables; give all such paths to the same bp-watch");
+	copies_init(&follower->copies, &watch->watchpoints);
 	err = tracer_attach(&follower->tracer, mp_target(node), needs_stops);
 	if (err) {
-		error_context(err, "cannot trace the target, as a watch that moves must");
+		error_context(
+			err,
+			"cannot attach to the target with ptrace, which a path through a pointer or a thread-local variable needs");
 		return err;
 	}
 	err = add_first_threads(node, needs_stops);

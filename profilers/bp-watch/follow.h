@@ -1,11 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Keeps each thread's breakpoints on what a path leads to, through pointers and thread-local data.
- */
+/* Moves each thread's breakpoints to where a pointer or a thread-local variable leads. */
 #ifndef MEMPROF_PROFILERS_BP_WATCH_FOLLOW_H
 #define MEMPROF_PROFILERS_BP_WATCH_FOLLOW_H
 
+#include "profilers/bp-watch/copies.h"
 #include "profilers/bp-watch/tracer.h"
-#include "profilers/bp-watch/watchpoint.h"
+
+/* One thread's breakpoints. A breakpoint that has nothing to watch lies at address 0. */
+struct thread_watch {
+	u64 values[MAX_ANCHORS];
+	u64 checked_ns;
+	u64 pointer_addresses[MAX_ANCHORS], addresses[MAX_WATCHPOINTS];
+	struct mp_breakpoint pointers[MAX_ANCHORS], pieces[MAX_WATCHPOINTS][MAX_PIECES];
+	struct copy_slot slots[MAX_COPIES - 1];
+};
 
 /* All zeros follows nothing. */
 struct follower {
@@ -13,8 +21,9 @@ struct follower {
 	u64 values[MAX_ANCHORS]; /* of the anchors that all threads share */
 	u64 checked_ns;		 /* when those were last read */
 	bool has_noted_child, has_failed;
+	struct copies copies;
 
-	/* moves.c's */
+	/* moves.c uses the rest. */
 	struct map assignments; /* by thread, or under 0 for the pointers that all threads share */
 	u64 nr_moves, nr_gaps, nr_unheld, gap_ns;
 };
@@ -25,8 +34,9 @@ struct path_check {
 	u64 held_pc;		 /* where the record's thread was held, or 0 */
 	bool is_first;		 /* nothing has moved: the thread, or the watch, is new */
 	bool has_other_threads;
-	u32 changed,
-		known; /* a bit for each watchpoint that has a new address, and a value there */
+	bool is_watched_by_others; /* they watch this thread's thread-local copy too */
+	u32 changed;		   /* a bit for each watchpoint that has a new address */
+	u32 known;		   /* a bit for each of those whose value could be read */
 	struct {
 		u64 address, value;
 	} places[MAX_WATCHPOINTS];
@@ -40,8 +50,7 @@ bool follow_is_needed(const struct watchpoints *set);
 int follow_prepare(struct mp_node *node);
 int follow_start(struct mp_node *node);
 
-/* For the sample of a write to a pointer: moves the watch now, if no hold has done or will do so.
- */
+/* After a write to a pointer, moves the watch now, unless a stop of the thread takes care of it. */
 int follow_catch_up(struct mp_node *node, const struct mp_record *write, bool is_per_thread);
 
 /* Closes the breakpoints, and lets the threads go. */

@@ -27,6 +27,8 @@ static const struct mp_field hit_fields[NR_PLAIN_HIT_FIELDS + NR_HIT_REGISTERS] 
 		 "When the watch moves, for how long accesses to the new address could be missed"),
 	MP_FIELD(struct hit, unwatched, MP_STRING, MP_FIELD_POINTER | MP_FIELD_OPTIONAL,
 		 "Whose accesses could be missed: other threads, all threads or this thread"),
+	MP_FIELD(struct hit, owner_tid, MP_UNSIGNED, MP_FIELD_OPTIONAL,
+		 "For a thread-local variable, the thread whose copy was accessed"),
 /* clang-format off */
 #ifdef __x86_64__
 	REGISTER(0, rax), REGISTER(1, rbx), REGISTER(2, rcx), REGISTER(3, rdx),
@@ -87,7 +89,8 @@ static void give_type(struct mp_field *field, const struct watchpoint *watchpoin
 void hit_describe(struct watchpoint *watchpoint, bool shows_registers)
 {
 	const bool applies[] = { watchpoint->is_text, watchpoint->is_in_block,
-				 watchpoint->place.anchor, watchpoint->place.anchor };
+				 watchpoint->place.anchor, watchpoint->place.anchor,
+				 watchpoint->is_per_thread };
 	struct hit_events *events = &watchpoint->events;
 
 	memcpy(events->fields, hit_fields, sizeof(hit_fields));
@@ -201,6 +204,13 @@ static void describe_change(struct hit_printer *printer, struct hit *hit)
 	hit->remark = buf_string(&printer->remark);
 }
 
+static void describe_owner(struct hit_printer *printer, struct hit *hit)
+{
+	printer->detail.size = 0;
+	buf_printf(&printer->detail, "of thread %" PRIu64, hit->owner_tid);
+	hit->detail = buf_string(&printer->detail);
+}
+
 int hit_print(struct hit_printer *printer, const struct watchpoint *watchpoint, struct hit *hit,
 	      const struct mp_record *record, const struct hit_values *values,
 	      const struct block_life *freed)
@@ -210,6 +220,8 @@ int hit_print(struct hit_printer *printer, const struct watchpoint *watchpoint, 
 
 	if (is_change)
 		describe_change(printer, hit);
+	else if (watchpoint->is_per_thread && watchpoint->owner_tid != record->tid)
+		describe_owner(printer, hit);
 	if (is_change ? !!values->from : !!watchpoint->size)
 		hit->value_text = format_value(&printer->value, watchpoint, record, &hit->value,
 					       values->value_caveat);

@@ -21,7 +21,7 @@ struct watchpoint;
 enum {
 	NR_HIT_REGISTERS = __builtin_popcountl(HIT_REGISTERS),
 	NR_COMMON_HIT_FIELDS = 15,
-	NR_PLAIN_HIT_FIELDS = NR_COMMON_HIT_FIELDS + 4, /* with those that only some watches have */
+	NR_PLAIN_HIT_FIELDS = NR_COMMON_HIT_FIELDS + 5, /* with those that only some watches have */
 };
 
 /* What a hit and a row of the summary share. */
@@ -42,7 +42,7 @@ struct hit {
 	u64 address;
 	const char *value_from;
 	const char *text, *unwatched;
-	u64 gap_ns;
+	u64 gap_ns, owner_tid;
 	const char *detail, *value_text, *old_text, *preposition,
 		*remark; /* only for the line of text */
 	u64 registers[NR_HIT_REGISTERS];

@@ -103,7 +103,8 @@ static int show_move(struct mp_node *node, struct watchpoint *watchpoint,
 						   .from = "memory" };
 	if (!was_held)
 		move.unwatched = anchor->is_per_thread ? "this thread" : "all threads";
-	else if (watchpoint->address && check->has_other_threads && !anchor->is_per_thread)
+	else if (watchpoint->address && check->has_other_threads &&
+		 (!anchor->is_per_thread || check->is_watched_by_others))
 		move.unwatched = "other threads";
 	move.gap_ns = move.unwatched ? check->end_ns - since_ns : 0;
 	if (!*is_counted)
@@ -124,9 +125,10 @@ int moves_take_check(struct mp_node *node, const struct mp_record *record)
 
 		if (!watchpoint->place.anchor)
 			continue;
+		watchpoint->owner_tid = record->tid;
 		if (!err && !watch->kernel.bpf && (check->known >> watchpoint->index & 1)) {
 			watchpoint->address = place->address;
-			err = history_learn(&watch->history, watchpoint, record, place->value,
+			err = history_learn(&watch->history, watchpoint, record->pid, place->value,
 					    check->end_ns);
 		}
 		if (!err && !check->is_first && !watch->is_paused && !watch->is_over)

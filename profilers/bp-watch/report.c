@@ -48,6 +48,7 @@ static size_t fill_hit(struct hit *hit, const struct hit_finding *finding,
 	hit->address = watchpoint->address ?: MP_MISSING;
 	hit->gap_ns = finding->action ? finding->gap_ns : MP_MISSING;
 	hit->unwatched = finding->unwatched;
+	hit->owner_tid = watchpoint->is_per_thread ? (u64)watchpoint->owner_tid : MP_MISSING;
 	hit->value_from = values->from;
 	hit->text = hit->detail = hit->value_text = hit->old_text = hit->preposition = hit->remark =
 		NULL;
@@ -222,6 +223,15 @@ static bool needs_stack(const struct bp_watch *watch, const struct hit_finding *
 	       !site || site_is_library(site);
 }
 
+static void take_address(const struct bp_watch *watch, struct watchpoint *watchpoint, u64 address,
+			 const struct mp_record *sample)
+{
+	watchpoint->address = address;
+	if (watchpoint->is_per_thread)
+		watchpoint->owner_tid =
+			copies_find_owner(&watch->follower.copies, watchpoint, sample);
+}
+
 static int report_trap(struct mp_node *node, const struct mp_record *sample)
 {
 	struct bp_watch *watch = mp_state(node);
@@ -246,7 +256,7 @@ static int report_trap(struct mp_node *node, const struct mp_record *sample)
 		}
 		return 0;
 	}
-	finding.watchpoint->address = trap.address;
+	take_address(watch, finding.watchpoint, trap.address, sample);
 	finding.sample.registers = (struct mp_registers){ HIT_REGISTERS, (u64 *)trap.registers };
 	finding.has_stopped = trap.flags & TRAP_STOPS;
 	err = access_find(&finding.access, node, &watch->instructions, finding.watchpoint,
@@ -335,7 +345,7 @@ static int report_sample(struct mp_node *node, const struct mp_record *sample)
 	if (err)
 		return MIN(err, 0);
 	if (piece->watchpoint->place.anchor)
-		piece->watchpoint->address = sample->addr - piece->offset;
+		take_address(watch, piece->watchpoint, sample->addr - piece->offset, sample);
 	/* The sample has the user registers, which say nothing of an access by the kernel. */
 	if (sample->in_kernel)
 		finding.sample.registers = (struct mp_registers){};
@@ -349,8 +359,12 @@ static int report_sample(struct mp_node *node, const struct mp_record *sample)
 
 int bp_watch_report(struct mp_node *node, const struct mp_record *sample)
 {
-	const struct bp_watch *watch = mp_state(node);
+	struct bp_watch *watch = mp_state(node);
 
+	if (sample->event == &copy_table_event) {
+		copies_take_change(&watch->follower.copies, sample);
+		return 0;
+	}
 	if (watch_kernel_is_trap(sample->event))
 		return report_trap(node, sample);
 	if (sample->event == &path_check_event)

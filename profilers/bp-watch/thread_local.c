@@ -27,8 +27,7 @@ static bool find_program_data(Elf *elf, u64 *start)
 	return false;
 }
 
-/* What the dynamic linker has stored for a relocation of that type, less the symbol's own offset.
- */
+/* Reads what the dynamic linker stored for a relocation of @type, less the symbol's offset. */
 static bool read_relocation(const struct thread_local_file *file, u32 type, u64 *value)
 {
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
@@ -64,7 +63,8 @@ static int add_pointer(struct anchors *anchors, int base, u64 offset)
 			  anchors_add(anchors,
 				      &(struct anchor){ .kind = ANCHOR_POINTER,
 							.base = { base, offset },
-							.name = "a library's thread-local data" });
+							.name = "a library's thread-local data",
+							.is_internal = true });
 }
 
 int thread_local_locate(const struct thread_local_file *file, u64 offset, struct anchors *anchors,

@@ -55,7 +55,7 @@ static int add_unknown_threads(struct tracer *tracer, bool seizes)
 	vec_for_each(tid, &tids) {
 		if (err || map_get(&tracer->threads, *tid) || (!seizes && *tid == tracer->pid))
 			continue;
-		if (is_traced(*tid) || (seizes && !ptrace(PTRACE_SEIZE, *tid, 0, (long)OPTIONS)))
+		if (is_traced(*tid) || (seizes && !ptrace(PTRACE_SEIZE, *tid, 0, tracer->options)))
 			err = add_thread(tracer, *tid);
 		else if (seizes)
 			err = tracee_explain_refusal(tracer->pid, *tid, errno);
@@ -92,8 +92,9 @@ int tracer_attach(struct tracer *tracer, const struct mp_target *target, bool st
 	int err;
 
 	tracer->pid = target->tasks.items[0].id.pid;
+	tracer->options = OPTIONS | (stops_threads ? PTRACE_O_TRACEEXIT : 0);
 	tracer->is_program = mp_program_pid(target->program);
-	if (tracer->is_program && !mp_program_keep_traced(target->program, OPTIONS))
+	if (tracer->is_program && !mp_program_keep_traced(target->program, tracer->options))
 		return mp_error(EBUSY, "another profiler of this run is tracing the program");
 	err = tracer->is_program ? add_thread(tracer, tracer->pid) : seize_threads(tracer);
 	if (!err && stops_threads)
@@ -178,12 +179,13 @@ static int serve_stop(struct tracer *tracer, struct traced_thread *thread, int s
 	bool is_held = is_hold(tid, status);
 	unsigned long child;
 
+	thread->is_exiting = status >> 8 == PTRACE_EVENT_EXIT;
 	if (status >> 8 == PTRACE_EVENT_EXEC) {
-		/* If the exec has changed the thread's id, ptrace fails until the stop is
-		 * collected. */
+		/* An exec may change the thread's id. ptrace then fails until waitid() is called.
+		 */
 		waitid(P_PID, tid, &(siginfo_t){}, WSTOPPED | WNOHANG | __WALL);
 		tracer->is_leaving = true;
-	} else if (!read_registers(tracer, thread, status)) {
+	} else if (!thread->is_exiting && !read_registers(tracer, thread, status)) {
 		error_clear();
 	} else if (!tracer->is_leaving && !thread->is_foreign) {
 		err = tracer->stopped(tracer->context, thread, is_held);

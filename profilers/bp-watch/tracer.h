@@ -27,13 +27,13 @@ struct traced_thread {
 	struct restarted_wait wait;
 	bool stops_at_calls; /* the callback may set it */
 	bool is_foreign;     /* a new process, which clone() has attached as if it were a thread */
-	void *data;	     /* the callbacks' */
+	bool is_exiting;     /* this is its last stop, or that stop is over */
+	void *data;	     /* belongs to the callbacks */
 };
 
 /* Set the first four members. The rest starts as zeros. */
 struct tracer {
-	/* The thread has stopped, and has its registers. @is_held means that HOLD_SIGNAL did that.
-	 */
+	/* The thread has stopped, because of HOLD_SIGNAL if @is_held. Its registers are read. */
 	int (*stopped)(void *context, struct traced_thread *thread, bool is_held);
 	/* The thread has exited, or has been let go. */
 	void (*ended)(void *context, struct traced_thread *thread);
@@ -41,11 +41,12 @@ struct tracer {
 	int child_fd; /* of mp_count_sigchld(): call tracer_serve() when it is readable */
 
 	int pid;
+	long options; /* PTRACE_O_* */
 	bool is_program, is_leaving;
 	struct map threads; /* by id */
 };
 
-/* With @stops_threads, each thread stops once, as new threads always do. */
+/* New threads always stop once. With @stops_threads, all threads stop now and when they exit. */
 int tracer_attach(struct tracer *tracer, const struct mp_target *target, bool stops_threads);
 
 /* Handles the stops and exits that there are, without waiting. After an exec, it detaches. */

@@ -42,10 +42,10 @@ bool memory_read(int pid, u64 address, u32 size, u64 *bytes)
 
 /* What was known of another address is forgotten. */
 static struct known_content *content_of(struct value_history *history,
-					const struct watchpoint *watchpoint,
-					const struct mp_record *owner)
+					const struct watchpoint *watchpoint, int pid)
 {
-	u64 key = key_of(watchpoint->is_per_thread ? owner->tid : owner->pid, watchpoint->index);
+	u64 key =
+		key_of(watchpoint->is_per_thread ? watchpoint->owner_tid : pid, watchpoint->index);
 	struct known_content *content = map_ensure(&history->contents, key, sizeof(*content));
 
 	if (content && content->address != watchpoint->address)
@@ -53,10 +53,10 @@ static struct known_content *content_of(struct value_history *history,
 	return content;
 }
 
-int history_learn(struct value_history *history, const struct watchpoint *watchpoint,
-		  const struct mp_record *owner, u64 bytes, u64 time_ns)
+int history_learn(struct value_history *history, const struct watchpoint *watchpoint, int pid,
+		  u64 bytes, u64 time_ns)
 {
-	struct known_content *content = content_of(history, watchpoint, owner);
+	struct known_content *content = content_of(history, watchpoint, pid);
 
 	if (!content)
 		return -ENOMEM;
@@ -133,7 +133,7 @@ int values_infer(struct hit_values *values, struct value_history *history, struc
 		 const struct watchpoint *watchpoint, const struct hit_access *access,
 		 const struct mp_record *sample)
 {
-	struct known_content *content = content_of(history, watchpoint, sample);
+	struct known_content *content = content_of(history, watchpoint, sample->pid);
 	u64 others = all_bytes(watchpoint) & ~access->known;
 
 	*values = (struct hit_values){};

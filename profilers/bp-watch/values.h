@@ -29,8 +29,8 @@ struct hit_values {
 bool memory_read(int pid, u64 address, u32 size, u64 *bytes);
 
 /* Stores bytes that were read from memory, as the old value of a first hit after @time_ns. */
-int history_learn(struct value_history *history, const struct watchpoint *watchpoint,
-		  const struct mp_record *owner, u64 bytes, u64 time_ns);
+int history_learn(struct value_history *history, const struct watchpoint *watchpoint, int pid,
+		  u64 bytes, u64 time_ns);
 /* @pid may be a thread's id too, for its thread-local variables. */
 void history_forget_process(struct value_history *history, const struct watchpoints *set, int pid);
 

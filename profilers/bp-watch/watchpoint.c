@@ -360,6 +360,7 @@ int watchpoints_add(struct watchpoints *set, struct mp_node *node, int preview_p
 					"");
 		buf_fini(&plan.shares[pool]);
 	}
+	set->nr_free_registers = err ? 0 : plan.available[0] - plan.needed[0];
 	return err;
 }
 
@@ -387,6 +388,7 @@ int watchpoints_relocate(struct watchpoints *set, struct mp_node *node)
 	bool is_same = real.nr == set->nr && real.anchors.last == set->anchors.last;
 
 	set->anchors = real.anchors;
+	set->nr_free_registers = real.nr_free_registers;
 	for (size_t i = 0; !err && is_same && i < set->nr; i++)
 		is_same = relocate(&set->items[i], &real.items[i]);
 	if (err || is_same)

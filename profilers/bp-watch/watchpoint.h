@@ -25,6 +25,7 @@ struct watchpoint {
 	u32 access;	       /* HW_BREAKPOINT_*, as it was asked for */
 	struct anchored place; /* it moves unless the anchor is 0 */
 	u64 address;	       /* of one that moves: at the hit that is being handled, or 0 */
+	int owner_tid;	       /* if it is per thread: whose copy lies at @address */
 	bool is_per_thread, is_in_block;
 	bool is_text, has_been_placed, has_noted_alignment;
 	u32 size;	      /* 0 for code */
@@ -45,6 +46,7 @@ struct watchpoint {
 struct watchpoints {
 	struct watchpoint items[MAX_WATCHPOINTS];
 	size_t nr;
+	u32 nr_free_registers; /* the debug registers for data that are left over */
 	struct anchors anchors;
 	struct interns names;
 };

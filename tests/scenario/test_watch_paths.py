@@ -119,6 +119,37 @@ def test_thread_local_variables_in_every_thread(sanitized, user):
     assert {move["gap_ns"] for move in of_kind(result.records(), "move")} == {0}
 
 
+@pytest.mark.parametrize("start", ["program", "attach"])
+def test_writes_to_the_copies_of_other_threads(sanitized, user, start):
+    command = f"{user} {WATCH} depth"
+    result = sanitized.run(f"{command} -- moving neighbours 4" if start == "program" else f"""
+        hold {user} moving neighbours 4 wait
+        attach {command} -p $target
+        release; wait $profiler""")
+    hits = result.records()
+    assert values(hits) == [100 * writer + i for writer in (1, 2, 3, 4) for i in range(4)] * 2
+    for turns in hits[:16], hits[16:]:
+        assert [hit["owner_tid"] for hit in turns] == [hit["tid"] for hit in turns[::4]] * 4
+        assert all(hit["old"] in (hit["value"] - 100, None) for hit in turns[4:])
+    assert "too many" not in result.err
+
+
+def test_the_copies_that_do_not_fit_are_named(host):
+    result = host.run(f"""
+        {WATCH} depth -- moving neighbours 5
+        part full; {WATCH} depth 'own_account->balance' errno -- moving neighbours 2
+        part text; memprof bp-watch depth -- moving neighbours 2
+        part shared; memprof trace -e 'bp-watch/depth/,bp-watch/account list untyped/' \\
+            --format json -- moving neighbours 2""")
+    assert values(result.records()) == [100, 200, 201, 300, 302, 400, 403, 500, 504] * 2
+    assert "accesses to its own copy and to the main thread's are seen" in result.err
+    assert values(result.records("full"), "depth") == [100, 201] * 2
+    assert values(result.records("shared"), "depth") == [100, 201] * 2
+    assert result.err.count("accesses to its own copy are seen") == 2
+    assert "each thread has its own pointer own_account;" in result.err
+    assert len(re.findall(r"write depth of thread \d+ value=(101|200) ", result.part("text"))) == 4
+
+
 @pytest.mark.slow
 def test_thread_local_variables_of_a_library_and_of_a_static_program(host):
     result = host.run(f"""

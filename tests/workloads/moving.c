@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -381,14 +382,52 @@ static void unheld(long count, char **arguments)
 	move_once(1);
 }
 
+static volatile long *depths[NR_THREADS + 1];
+
+/* The threads take turns. Each writes to the copy of every thread, and the main thread is first. */
+static void *write_all_copies(void *number)
+{
+	long own = (long)number;
+
+	depths[own] = &depth;
+	for (long writer = 0; writer < rounds; writer++) {
+		pthread_barrier_wait(&barrier);
+		for (long i = 0; writer == own && i < rounds; i++)
+			*depths[i] = 100 * (own + 1) + i;
+	}
+	pthread_barrier_wait(&barrier);
+	return NULL;
+}
+
+/* The second set of threads reuses the stacks of the first, where their copies lay. */
+static void neighbours(long count, char **arguments)
+{
+	pthread_t threads[NR_THREADS + 1];
+
+	rounds = MIN(count, NR_THREADS + 1);
+	pthread_barrier_init(&barrier, NULL, rounds);
+	for (int set = 0; set < 2; set++) {
+		for (long i = 1; i < rounds; i++)
+			pthread_create(&threads[i], NULL, write_all_copies, (void *)i);
+		if (!set)
+			await_if_asked(arguments);
+		write_all_copies(NULL);
+		for (long i = 1; i < rounds; i++)
+			pthread_join(threads[i], NULL);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
-		{ "moves", moves },	  { "chain", chain },	  { "threads", threads },
-		{ "locals", locals },	  { "blocked", blocked }, { "freed", freed },
-		{ "overflow", overflow }, { "storm", storm },	  { "signals", signals },
-		{ "relay", relay },	  { "crowd", crowd },	  { "timeouts", timeouts },
-		{ "forked", forked },	  { "unheld", unheld },	  {},
+		{ "moves", moves },	      { "chain", chain },
+		{ "threads", threads },	      { "locals", locals },
+		{ "blocked", blocked },	      { "freed", freed },
+		{ "overflow", overflow },     { "storm", storm },
+		{ "signals", signals },	      { "relay", relay },
+		{ "crowd", crowd },	      { "timeouts", timeouts },
+		{ "forked", forked },	      { "unheld", unheld },
+		{ "neighbours", neighbours }, {},
 	};
 
 	return run_mode(modes, argc, argv);
