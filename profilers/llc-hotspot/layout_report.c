@@ -2,13 +2,22 @@
 /* --layout: a table for each of the hottest structures, and a record for each of its members. */
 #include <math.h>
 
+#include "core/lib/base/format.h"
 #include "profilers/llc-hotspot/llc_hotspot.h"
 
 enum {
 	DEFAULT_STRUCTURES = 3,
-	/* A member is hot if it has this part of its structure's weight. */
+	/* A member is hot if it has this part of its structure's weight, and so many samples. */
 	HOT_PERCENT = 2,
+	MIN_HOT_SAMPLES = 5,
 	ALIGNED_PERCENT = 95,
+	/* Unless --top or --filter is given, text leaves out smaller structures and folds members.
+	 */
+	MIN_SHOWN_PERCENT = 1,
+	MAX_UNFOLDED_MEMBERS = 24,
+	MIN_FOLDED_MEMBERS = 3,
+	/* Accesses to other data than known members are mentioned if they have this part. */
+	NOTABLE_PERCENT = 25,
 };
 
 struct member_row {
@@ -45,7 +54,7 @@ static const struct mp_field fields[] = {
 	FIELD(miss_share, MP_DOUBLE, MP_FIELD_OPTIONAL,
 	      "the share of user time at likely misses of the member (method timer)"),
 	FIELD(aligned_share, MP_DOUBLE, MP_FIELD_OPTIONAL,
-	      "the share of the structure's samples in which it began at a cache line"),
+	      "the share of the structure's samples in which it was aligned to a cache line"),
 	TEXT(method, "the sampling method: precise, counter or timer"),
 	FIELD(estimated, MP_BOOL, 0,
 	      "whether the samples come from the timer or an imprecise counter"),
@@ -72,6 +81,11 @@ static u64 last_line_of(const struct layout_member *member)
 	return (member->offset + MAX(member->size, 1) - 1) / CACHE_LINE_SIZE;
 }
 
+static bool is_brief(const struct mp_node *node)
+{
+	return mp_prints_text(node) && !mp_option_given(node, "top filter");
+}
+
 static enum verdict verdict_of(const struct tally *tally)
 {
 	return judgement_verdict(&tally->judgement, tally->samples);
@@ -96,9 +110,10 @@ static void take_verdicts(const struct llc *llc, struct struct_layout *layout)
 	}
 }
 
+/* With @is_folded, @member stands for several members, and only text has its row. */
 static int add_row(struct mp_report *report, const struct llc *llc,
 		   const struct struct_layout *layout, const struct layout_member *member,
-		   u64 time_ns)
+		   bool is_folded, u64 time_ns)
 {
 	struct member_row row = {
 		.structure = layout->name,
@@ -142,7 +157,33 @@ static int add_row(struct mp_report *report, const struct llc *llc,
 			row.miss_share = member->tally.judgement.missed * share_of(llc, 1);
 	}
 	row.shown_share = row.samples ? row.share : NAN;
-	return mp_report_row(report, &record, NULL);
+	if (!is_folded)
+		return mp_report_row(report, &record, NULL);
+	mp_report_summary(report, &record, NULL);
+	return 0;
+}
+
+/* The number of members from the index @first on that have no samples. */
+static size_t count_unsampled(const struct struct_layout *layout, size_t first)
+{
+	size_t end = first;
+
+	while (end < layout->members.nr && !layout->members.items[end].tally.samples)
+		end++;
+	return end - first;
+}
+
+static int add_folded_row(struct mp_report *report, const struct llc *llc,
+			  const struct struct_layout *layout, size_t first, size_t count)
+{
+	const struct layout_member *members = layout->members.items + first;
+	struct layout_member folded = { TEXTF("(%zu fields with no samples)", count), "",
+					members->offset };
+
+	for (size_t i = 0; i < count; i++)
+		folded.size = MAX(folded.size, members[i].offset + members[i].size - folded.offset);
+	folded.padding = members[count - 1].padding;
+	return add_row(report, llc, layout, &folded, true, 0);
 }
 
 static void add_title(struct mp_report *report, const struct llc *llc,
@@ -169,7 +210,8 @@ static void add_advice(struct mp_report *report, const struct struct_layout *lay
 	u64 size = 0, nr_lines = 0, next_line = 0, needed;
 
 	vec_for_each(member, &layout->members) {
-		if (member->tally.weight * 100 < layout->tally.weight * HOT_PERCENT)
+		if (member->tally.weight * 100 < layout->tally.weight * HOT_PERCENT ||
+		    member->tally.samples < MIN_HOT_SAMPLES)
 			continue;
 		size += member->size;
 		nr_lines +=
@@ -179,27 +221,37 @@ static void add_advice(struct mp_report *report, const struct struct_layout *lay
 	needed = howmany(size, CACHE_LINE_SIZE);
 	if (size && needed < nr_lines)
 		mp_report_line(report,
-			       "  The hot fields have %" PRIu64 " bytes in %" PRIu64
+			       "  The hot fields take %" PRIu64 " bytes in %" PRIu64
 			       " cache lines. Side by side, they would fit in %" PRIu64 ".",
 			       size, nr_lines, needed);
 	if (layout->size >= CACHE_LINE_SIZE &&
 	    layout->nr_aligned * 100 < layout->nr_placed * ALIGNED_PERCENT)
 		mp_report_line(
 			report,
-			"  CACHE LINE assumes that the structure starts at a cache line, as it did in %.0f%% of the samples.",
+			"  CACHE LINE assumes that the structure is aligned to a cache line. It was aligned in %.0f%% of the samples.",
 			100.0 * (double)layout->nr_aligned / (double)layout->nr_placed);
 }
 
-/* Returns whether any of its rows was taken, or an error. */
-static int add_structure(struct mp_report *report, const struct llc *llc,
+/* Returns whether any row of the structure passed the filter, or an error. */
+static int add_structure(struct mp_report *report, struct mp_node *node,
 			 const struct struct_layout *layout, u64 time_ns)
 {
+	bool folds = is_brief(node) && layout->members.nr > MAX_UNFOLDED_MEMBERS;
+	const struct llc *llc = mp_state(node);
 	bool is_shown = false;
 
 	mp_report_table(report, &(struct mp_table){ columns, ARRAY_SIZE(columns), .indent = 2 });
-	vec_for_each(member, &layout->members) {
-		int result = add_row(report, llc, layout, member, time_ns);
+	for (size_t i = 0; i < layout->members.nr; i++) {
+		size_t count = folds ? count_unsampled(layout, i) : 0;
+		int result;
 
+		if (count >= MIN_FOLDED_MEMBERS) {
+			result = add_folded_row(report, llc, layout, i, count);
+			i += count - 1;
+		} else {
+			result = add_row(report, llc, layout, &layout->members.items[i], false,
+					 time_ns);
+		}
 		if (result < 0)
 			return result;
 		is_shown |= result == MP_ROW_TAKEN;
@@ -227,10 +279,56 @@ static int compare_layouts(const void *left, const void *right)
 	return order ?: COMPARE(b->tally.weight, a->tally.weight) ?: strcmp(a->name, b->name);
 }
 
+static bool is_row_of_member(const struct layouts *layouts, const struct llc_row *row)
+{
+	const struct struct_layout *layout;
+
+	map_for_each(layout, &layouts->by_content) {
+		vec_for_each(member, &layout->members) {
+			if (member->tally.samples && member->row_key == row->key)
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Without this, a structure with a few samples would look like the answer. */
+static void add_other_data(struct mp_report *report, const struct llc *llc)
+{
+	const struct layouts *layouts = &llc->hits.objects.field_names.layouts;
+	const struct llc_row *row, *largest = NULL;
+	const char *mark = llc->is_estimate ? "~" : "";
+	const struct struct_layout *layout;
+	const struct llc_place *place;
+	u64 all = 0, known = 0;
+
+	map_for_each(layout, &layouts->by_content)
+		known += layout->tally.weight;
+	map_for_each(row, &llc->rows.by_key) {
+		all += row->weight;
+		if ((!largest || row->weight > largest->weight) && !is_row_of_member(layouts, row))
+			largest = row;
+	}
+	if (!largest || known * 100 > all * (100 - NOTABLE_PERCENT))
+		return;
+	mp_report_line(
+		report,
+		"Fields of known structures have a share of %s%.1f%%, and other data has %s%.1f%%; --by field lists both",
+		mark, 100 * share_of(llc, known), mark, 100 * share_of(llc, all - known));
+	mp_report_line(report, "The largest part of the other data is %s, with %s%.1f%%",
+		       largest->name, mark, 100 * share_of(llc, largest->weight));
+	place = ranking_top(&largest->places);
+	if (place->module && !place->file)
+		mp_report_line(
+			report,
+			"%s has no debug information; build it with -g, or install its debug symbols",
+			basename(place->module));
+}
+
 static int add_structures(struct mp_report *report, struct mp_node *node, u64 time_ns)
 {
 	const struct llc *llc = mp_state(node);
-	size_t top = mp_prints_text(node) ? DEFAULT_STRUCTURES : MAX_ROWS, shown = 0, next = 0;
+	size_t top = mp_prints_text(node) ? DEFAULT_STRUCTURES : MAX_ROWS, shown = 0, nr_left = 0;
 	VEC(struct struct_layout *) list = {};
 	struct struct_layout *layout;
 	int result = 0;
@@ -243,19 +341,29 @@ static int add_structures(struct mp_report *report, struct mp_node *node, u64 ti
 			result = vec_push(&list, layout);
 	}
 	vec_sort(&list, compare_layouts);
-	while (result >= 0 && next < list.nr && shown < top) {
-		result = add_structure(report, llc, list.items[next++], time_ns);
+	add_other_data(report, llc);
+	for (size_t i = 0; result >= 0 && i < list.nr; i++) {
+		layout = list.items[i];
+		if (shown == top || (is_brief(node) && 100 * share_of(llc, layout->tally.weight) <
+							       MIN_SHOWN_PERCENT)) {
+			nr_left++;
+			continue;
+		}
+		result = add_structure(report, node, layout, time_ns);
 		shown += result > 0;
 	}
 	if (!list.nr)
+		mp_report_line(report, "No sample is in a field of a known structure.");
+	else if (!shown && nr_left)
 		mp_report_line(
 			report,
-			"No sample is in a member of a known structure; build with -g, or see --by object.");
+			"No structure has a share of %d%% or more; --top lists the smaller ones.",
+			MIN_SHOWN_PERCENT);
 	else if (!shown)
 		mp_report_line(report, "No row matches --filter.");
-	else if (next < list.nr)
-		mp_report_line(report, "(%zu more structure%s; raise --top to see more)",
-			       list.nr - next, plural(list.nr - next));
+	else if (nr_left)
+		mp_report_line(report, "(%zu more structure%s; raise --top to see more)", nr_left,
+			       plural(nr_left));
 	vec_fini(&list);
 	return MIN(result, 0);
 }

@@ -9,7 +9,7 @@
 #include "profilers/llc-hotspot/layouts.h"
 
 enum {
-	/* Beyond so many members, nested structures are listed whole. */
+	/* After this many nested structures, each further one is listed as a single member. */
 	MAX_NESTED_MEMBERS = 1024
 };
 
@@ -73,6 +73,8 @@ static void add_member(struct builder *builder, const struct type_member *member
 	if (added.is_array && member->type->count)
 		buf_printf(&name, "%s[%" PRIu64 "]", type_name(type_target(member->type)),
 			   member->type->count);
+	else if (member->type->kind == TYPE_UNION && !member->type->name)
+		buf_puts(&name, "union");
 	else
 		buf_puts(&name, added.is_bit_field ? "bit field" : type_name(member->type));
 	added.type = keep(builder, buf_string(&name));
@@ -95,7 +97,7 @@ static bool has_virtual_base(struct type *type)
 	return false;
 }
 
-/* Its members are the user's to reorder, or it is an empty base and has none. */
+/* True for a structure whose members the user can reorder, and for an empty base class. */
 static bool is_listed_in_parts(const struct type_member *member)
 {
 	const struct type *type = member->type;

@@ -11,7 +11,7 @@ struct tally {
 	struct judgement judgement; /* with the timer, once the interval has ended */
 };
 
-/* The members of bases and of nested structures are listed in place of those. */
+/* A base class or a nested structure is replaced by its members. */
 struct layout_member {
 	const char *name, *type;
 	u64 offset, size;
@@ -27,7 +27,7 @@ struct struct_layout {
 	u64 size;
 	VEC(struct layout_member) members; /* by offset */
 	struct tally tally;
-	/* Samples that tell where the structure starts, and those where a cache line does too. */
+	/* The samples that show where the structure starts, and how many of them are aligned. */
 	u64 nr_placed, nr_aligned;
 };
 

@@ -147,6 +147,29 @@ def test_the_layout_of_a_global_with_exact_counts(sanitized, tmp_path):
     assert re.search("leave out --by, --sharing.*status 2", result.part("refused"), re.S)
 
 
+@pytest.mark.slow
+def test_a_layout_folds_unused_fields_and_says_what_it_leaves_out(sanitized, tmp_path):
+    (tmp_path / "many.c").write_text(f"""
+        struct many {{ char gap[65536], first, {", ".join(f"unused{i}" for i in range(40))};
+                      union {{ char a, b; }} last; }} items[20];
+        char plain[100 << 16];
+        int main(void) {{
+            for (volatile struct many *at = items + 1; at < items + 19; at++)
+                at->first = 1;
+            for (int i = 1; i < 100; i++)
+                ((volatile char *)plain)[i << 16] = 1;
+        }}""")
+    command = "memprof llc-hotspot -e page-faults --layout"
+    result = sanitized.run(f"""gcc -O1 -g {tmp_path}/many.c -o many
+        {command} --record run.data -- ./many
+        part whole; {command} --input run.data --top 100
+        part stripped; strip many; {command} -- ./many""")
+    assert re.search(r" 65537 +41 +\(41 fields with no samples\)", result.part())
+    assert "The largest part of the other data is plain" in result.part()
+    assert "unused39" in result.part("whole") and re.search("last +union", result.part("whole"))
+    assert "many has no debug information" in result.part("stripped")
+
+
 def test_moved_memory_has_its_own_mapping(sanitized):
     command = "memprof page-faults --format json --filter 'addr>>28 == 0x20'"
     result = sanitized.run(f"""{command} --record run.data -- remaps swap
