@@ -3,6 +3,7 @@
  * task-state measures how long each thread runs and waits. The samples of profile only say how a
  * thread's running time is shared among its stacks, so a missed sample loses no time.
  */
+#include "core/lib/output/units.h"
 #include "core/lib/perf/perf_open.h"
 #include "profilers/pt-flame/timeline.h"
 
@@ -11,7 +12,9 @@
 #define ONLY_USER_FACT "only_user_samples"
 
 enum {
-	SWEEP_THREADS = 256
+	SWEEP_THREADS = 256,
+	/* Sleeps with no stack get a note if they have this part of all time. */
+	NOTABLE_PERCENT = 25,
 };
 
 struct sampled_thread {
@@ -30,6 +33,7 @@ struct sampled {
 	struct map threads;
 	size_t nr_after_sweep;
 	bool has_only_user_samples;
+	u64 total_ns, stackless_ns; /* of all threads; and of their sleeps that have no stack */
 	struct stack_set running, in_kernel, runnable, suspended; /* their weights are times */
 	struct timeline timeline;
 };
@@ -107,7 +111,7 @@ static struct kept_stack *add(struct stack_set *set, const struct mp_record *rec
 	return kept;
 }
 
-/* Time that has no stack, and is no wait. */
+/* Adds time that has no stack, under a single frame called @name. */
 static int add_named(struct pt_job *job, const char *comm, const char *name, u64 weight_ns)
 {
 	const struct mp_frame frame = { .function = name };
@@ -137,6 +141,9 @@ static int take_wait(struct pt_job *job, const struct mp_record *record, u64 dur
 	if (mp_target_is_everything(mp_target(job->node)) &&
 	    mp_field_integer(sampled->partial, record))
 		return 0;
+	sampled->total_ns += duration_ns;
+	if (!is_unknown && !is_runnable && !(record->stack && record->stack->nr))
+		sampled->stackless_ns += duration_ns;
 	if (job->wants_timeline &&
 	    timeline_add_wait(&sampled->timeline, record, frame, duration_ns))
 		return -ENOMEM;
@@ -253,6 +260,7 @@ static int take_record(struct pt_job *job, const struct mp_record *record)
 	if (!is_tick) {
 		copy_string(thread->comm, record->comm ?: "<...>");
 		thread->running_ns += weight;
+		sampled->total_ns += weight;
 		return sweep(job);
 	}
 	thread->running.ignores_addresses = thread->in_kernel.ignores_addresses = true;
@@ -277,12 +285,24 @@ static int hand_over(struct pt_job *job, const struct stack_set *set, const char
 	return err;
 }
 
+/* A server's idle threads would otherwise fill the graph with time that nothing explains. */
+static void note_stackless_sleeps(const struct sampled *sampled)
+{
+	if (sampled->stackless_ns <= sampled->total_ns / 100 * NOTABLE_PERCENT)
+		return;
+	mp_note("the times of all threads add up to %s, of which %s is " SUSPENDED_FRAME
+		" with no stack (a sleep has a stack only as root, and if it began during the run); --by-comm separates the threads in the graph, and -t chooses threads",
+		MP_FORMAT(MP_UNIT_NANOSECONDS, sampled->total_ns),
+		MP_FORMAT(MP_UNIT_NANOSECONDS, sampled->stackless_ns));
+}
+
 static int finish(struct pt_job *job)
 {
 	struct sampled *sampled = job->state;
 	struct sampled_thread *thread;
 	int err = 0;
 
+	note_stackless_sleeps(sampled);
 	map_for_each(thread, &sampled->threads)
 		err = err ?: settle(job, thread);
 	err = err ?: hand_over(job, &sampled->suspended, SUSPENDED_FRAME);

@@ -58,6 +58,15 @@ def test_the_summary_marks_its_estimates(host):
     assert any(re.fullmatch(r" *~[3-9]\d\dms +~\S+ +nap \(nap\)", row) for row in rows)
 
 
+def test_a_sleep_that_began_before_the_run_is_explained(host):
+    result = host.run("""hold moving moves 1 wait
+        eventually grep -q '^State:.S' /proc/$target/status
+        memprof pt-flame --method sampled --flame-graph - -p $target --duration 0.1
+        release""")
+    assert re.fullmatch(r"\[suspended\] \d+\n", result.out)
+    assert "is [suspended] with no stack" in result.err
+
+
 def test_the_callchain_switches_count(host):
     result = host.run("""sampled() { memprof pt-flame --method sampled --flame-graph - "$@"; }
         sampled --kernel --no-user-callchain -- nap
