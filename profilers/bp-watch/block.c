@@ -301,8 +301,8 @@ void blocks_note_awaited(struct mp_node *node)
 		if (anchor->kind != ANCHOR_BLOCK || block->now.state != BLOCK_AWAITED)
 			continue;
 		if (block->nr_too_small)
-			mp_note("nothing was watched: what %s:%" PRIu64
-				" allocated was too small to have the watched bytes; check the offset or the type",
+			mp_note("nothing was watched: each block that %s:%" PRIu64
+				" allocated was too small to contain the watched bytes; check the offset or the type",
 				anchor->name, anchor->base.offset);
 		else
 			mp_note("nothing was watched: no block was allocated at %s:%" PRIu64

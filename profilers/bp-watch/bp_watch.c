@@ -67,11 +67,11 @@ static int bp_watch_prepare(struct mp_node *node)
 	if (!err && follow_is_needed(&watch->watchpoints))
 		err = follow_prepare(node);
 	if (!err && why_no_bpf && has_values && !watch->only_summary)
-		mp_note("values come from instructions and registers, and the kernel's writes go unseen: %s",
+		mp_note("BPF is not used, so values come from instructions and registers, and writes by the kernel are not seen: %s",
 			why_no_bpf);
 	if (err || why_no_bpf)
 		return err;
-	/* The program may stop a process that is not watched, and that must not go unheard. */
+	/* The BPF program may stop a process that is not watched, and memprof must resume it. */
 	return watch_kernel_open_outputs(node, watch->outlasts_exec);
 }
 
@@ -199,7 +199,7 @@ static int set_up_moving(struct mp_node *node)
 	if (!watch->watchpoints.anchors.last)
 		return 0;
 	err = mp_refuse(node, "overwrite",
-			"a watch that moves must hear of each move at once; leave out --overwrite");
+			"a watch that moves must read each hit at once; leave out --overwrite");
 	/* The target waits for memprof, so memprof must not wait for its reader. */
 	mp_buffer_output(node);
 	if (err || follow_is_needed(&watch->watchpoints))
@@ -307,7 +307,7 @@ static void note_silence(const struct watchpoint *watchpoint, const struct mp_ta
 	if (watchpoint->is_in_block && !watchpoint->address)
 		return;
 	if (watchpoint->place.anchor && !watchpoint->has_been_placed)
-		hint = "; a pointer on its path was null, or its container too short, all the time";
+		hint = "; a pointer on its path was null, or its vector was too short, all the time";
 	else if (watchpoint->filter)
 		hint = " that passed the filter";
 	else if (target->some_cpus)
@@ -334,8 +334,8 @@ static int bp_watch_finish(struct mp_node *node)
 				mp_stop_requested() || now_ns() >= mp_deadline_ns(node));
 	blocks_note_awaited(node);
 	if (watch->callers.nr_cut && !mp_option_given(node, "user-callchain"))
-		mp_note("the caller of %" PRIu64
-			" access%s by a library lay deeper than the copy of the stack; --user-callchain dwarf copies more",
+		mp_note("for %" PRIu64
+			" access%s by a library, too little of the stack was copied to find the caller; --user-callchain dwarf copies more",
 			watch->callers.nr_cut, watch->callers.nr_cut == 1 ? "" : "es");
 	for (size_t i = 0; i < watch->watchpoints.nr; i++) {
 		const struct watchpoint *watchpoint = &watch->watchpoints.items[i];
@@ -407,9 +407,9 @@ static const struct mp_profiler bp_watch_profiler = {
 	.help = "WHAT is a variable, a member or an element of a variable, a function, NAME@LIBRARY,\n"
 		"NAME+OFFSET, a kernel symbol, or an address. By default, data is watched for writes and\n"
 		"a function for execution. Each access is a hit, and is shown with its source line.\n"
-		"A path such as p->next->count, *p or vec[3] is followed as its pointers change. A cast, as\n"
+		"With a path such as p->next->count, *p or vec[3], the watch follows the pointers. A cast, as\n"
 		"in *(long *)0x7f12345678, gives a type. alloc(FILE:LINE) is the next block that this line\n"
-		"allocates; an access after its free is shown as a use after free.\n"
+		"allocates. An access after the block is freed is shown as a use after free.\n"
 		"Send SIGUSR2 to memprof to pause the watch, and again to resume it.\n",
 	.options = bp_watch_options,
 	.max_operands = UINT_MAX,

@@ -24,9 +24,9 @@ struct bp_watch {
 	stack_entry_vec stack;
 	struct caller_cache callers;
 	struct hit_printer printer;
-	struct buf label; /* of a record that is no hit */
-	struct map
-		explained_uses; /* the sites whose use after free has been shown with its stacks */
+	struct buf label; /* of a record that is not a hit */
+	/* The sites whose use after free has been shown with its stacks. */
+	struct map explained_uses;
 	struct follower follower;
 	struct blocks blocks;
 
@@ -35,9 +35,8 @@ struct bp_watch {
 	int pause_fd;
 	bool is_paused, is_over;
 
-	bool outlasts_exec; /* the kernel cannot remove a breakpoint at an exec */
-	struct map
-		executed; /* then, the pids in which the watched addresses mean nothing any more */
+	bool outlasts_exec;  /* the kernel cannot remove a breakpoint at an exec */
+	struct map executed; /* on such a kernel, the pids that have called exec */
 
 	/* The process that --stop has stopped */
 	int stopped_pid;

@@ -48,7 +48,7 @@ const char *watch_kernel_load(struct watch_kernel *kernel)
 	if (!kernel->bpf || perf_probe(&dummy, -1, sched_getcpu()) ||
 	    set_program(kernel, SUBMIT_PROGRAM, bpf_program__fd(kernel->bpf->progs.submit))) {
 		watch_kernel_fini(kernel);
-		return "BPF takes root, or CAP_BPF and CAP_PERFMON";
+		return "BPF needs root, or CAP_BPF and CAP_PERFMON";
 	}
 	if (!proc_in_initial_pid_namespace())
 		stat("/proc/self/ns/pid", &namespace);

@@ -147,7 +147,7 @@ void moves_note_gaps(const struct follower *follower, bool was_cut_short)
 
 	if (follower->nr_unheld)
 		mp_note("accesses may be missing: in %" PRIu64 " of %" PRIu64
-			" move%s, the thread that assigned the pointer ran on, %s; the gaps add up to %s",
+			" move%s, the thread that assigned the pointer kept running, %s; the gaps add up to %s",
 			follower->nr_unheld, follower->nr_moves, plural(follower->nr_moves),
 			IS_X86 ? "as it does if it blocks SIGURG or races with another thread" :
 				 "as it always does on arm64",

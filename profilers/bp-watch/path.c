@@ -105,8 +105,7 @@ static int take_member(struct path_walk *walk, const char *step)
 	return err;
 }
 
-/* Enters what a pointer, a smart pointer or a wrapper holds. Returns 0 if the part is none of them.
- */
+/* Enters what a pointer, a smart pointer or a wrapper holds. Returns 0 for any other type. */
 static int unwrap(struct path_walk *walk)
 {
 	struct type *type = type_here(walk);
@@ -161,7 +160,7 @@ static int dereference(struct path_walk *walk)
 
 		result = unwrap(walk);
 		if (!result && !depth)
-			return refuse(walk, "a pointer, so nothing lies behind it");
+			return refuse(walk, "a pointer, so it cannot be dereferenced");
 		if (!was_wrapper)
 			break;
 	}
@@ -179,7 +178,7 @@ static int step_to_member(struct path_walk *walk, const char *step)
 		if (type->kind == TYPE_OPAQUE && !walk->nr_stars)
 			return refuse(
 				walk,
-				"a structure that is known, so it has no members; give a type with a cast");
+				"a known structure, so its members cannot be found; give a type with a cast");
 		if (type->kind == TYPE_POINTER && type_target(type)->kind < TYPE_POINTER)
 			return mp_usage_error("'%s' is a pointer to %s, which has no known members",
 					      buf_string(&walk->text),
@@ -236,7 +235,7 @@ static int skip_elements(struct path_walk *walk, u64 index)
 			"the size of what '%s' points to is not known; give a type, as in '((long *)%s)[1]'",
 			buf_string(&walk->text), buf_string(&walk->text));
 	if (index >= MAX_OBJECT_BYTES / part->size)
-		return mp_usage_error("the index %" PRIu64 " leads beyond any object", index);
+		return mp_usage_error("the index %" PRIu64 " is too large", index);
 	return enter(walk, place_here(walk, index * part->size),
 		     (struct cast_type){ part->type, part->size, part->kind });
 }
@@ -268,9 +267,7 @@ static int step_to_element(struct path_walk *walk, const char *step)
 		    !(container->is_text && container->is_libcxx))
 			return index < MAX_OBJECT_BYTES / container->stride ?
 				       enter_element(walk, container, index) :
-				       mp_usage_error("the index %" PRIu64
-						      " leads beyond any object",
-						      index);
+				       mp_usage_error("the index %" PRIu64 " is too large", index);
 		if (container->kind > CONTAINER_WEAK)
 			return mp_usage_error(
 				"'%s' is a %s, whose elements cannot be followed; watch an element's address, or its block with alloc(FILE:LINE)",

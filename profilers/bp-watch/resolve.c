@@ -254,7 +254,8 @@ static int find_in_named_library(struct symbol_search *search, struct watch_obje
 	}
 	return mp_usage_error(
 		"the target has not loaded '%s'; %s", wanted,
-		suggest_phrase(&suggestion, "", "if dlopen() loads it later, attach then with -p"));
+		suggest_phrase(&suggestion, "",
+			       "if dlopen() loads it later, attach with -p after that"));
 }
 
 /* Libraries that export the name are searched first, so most debug information is never read. */

@@ -68,7 +68,7 @@ u64 watchpoint_locate(struct watchpoint *watchpoint, const u64 *values)
 			continue;
 		if (!watchpoint->has_noted_alignment)
 			mp_note("%s is not watched while it lies at a misaligned address such as %#" PRIx64
-				"; a shorter /LENGTH or a smaller member fits",
+				"; give a shorter /LENGTH, or watch a smaller member",
 				watchpoint->name, address);
 		watchpoint->has_noted_alignment = true;
 		return 0;
@@ -289,7 +289,7 @@ static int check_moving(const struct mp_target *target, const struct anchors *an
 			"a pointer, a thread-local variable or a block is followed in all threads of one process; give -p with one PID, or -- PROGRAM, and no -C");
 	if (nr_blocks && nr_blocks != anchors->last)
 		return mp_usage_error(
-			"one run cannot both wait for a block and follow pointers or thread-local variables; run them apart");
+			"one run cannot both wait for a block and follow pointers or thread-local variables; use two separate runs");
 	anchors_for_each(i, anchors) {
 		const struct anchored *base = &anchors->items[i].base;
 
@@ -329,7 +329,8 @@ static int add_operand(struct register_plan *plan, const char *operand)
 	err = add_data(plan, operand, &request, &object);
 	unseen = unseen_writers(target, &object);
 	if (!err && unseen && !plan->preview_pid && request.access != HW_BREAKPOINT_R)
-		mp_note("%s has no old values, since %s may write to it unseen", operand, unseen);
+		mp_note("%s has no old values, since %s may write to it without causing a hit",
+			operand, unseen);
 	for (size_t i = first; i < plan->set->nr; i++)
 		plan->set->items[i].sees_all_writes =
 			!unseen && (IS_X86 || request.access != HW_BREAKPOINT_R);

@@ -46,7 +46,7 @@ static const struct miss_event {
 	{ VENDOR_UNKNOWN, ANY_KIND, "LLC-load-misses", .stores = "LLC-store-misses" },
 	{ VENDOR_UNKNOWN, ANY_KIND, "cache-misses",
 	  .caveat =
-		  "LLC-load-misses does not open here, and cache-misses also counts prefetches and instruction fetches" },
+		  "LLC-load-misses is not available on this machine, and cache-misses also counts prefetches and instruction fetches" },
 };
 
 bool counter_has_event(const char *name)

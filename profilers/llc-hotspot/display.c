@@ -98,7 +98,7 @@ static void put_dropped_rows(struct buf *out, const struct llc *llc)
 {
 	buf_printf(
 		out,
-		"The table was full (%s rows), so its lightest rows were dropped, with %s samples. The counts are lower bounds",
+		"The table was full (%s rows), so the rows with the smallest shares were dropped, with %s samples. The counts are lower bounds",
 		MP_FORMAT(MP_UNIT_COUNT, MAX_ROWS),
 		MP_FORMAT(MP_UNIT_COUNT, llc->rows.dropped_samples));
 }
@@ -116,7 +116,7 @@ static const char *sharing_doubt(const struct llc *llc)
 		return NULL;
 	if (counts->samples < MIN_SHARING_SAMPLES || usable >= counts->samples / 2)
 		return "Too few samples to tell whether a cache line is contended; sample a busy target for longer, or raise -F";
-	return "Too few samples have an address to tell whether a cache line is contended; --by line shows where the others are";
+	return "Too few samples have an address to tell whether a cache line is contended; --by line shows the code of the samples that have none";
 }
 
 void display_note(const struct llc *llc, const struct row_counts *rows)

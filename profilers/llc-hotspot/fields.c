@@ -34,13 +34,14 @@ static const struct mp_field fields[] = {
 	ARRAY(threads, 0, "--sharing: the ids of the threads that use the cache line"),
 	ARRAY(offsets, 0, "--sharing: the accessed offsets in the cache line"),
 	TEXT(lines, "--sharing: the source lines that use the cache line"),
-	TEXT(evidence, "--sharing: what shows the contention, hitm or addresses"),
+	TEXT(evidence, "--sharing: the evidence for the contention, 'hitm' or 'addresses'"),
 	HEX(ip, "nested: the address of the instruction that makes the access"),
 	TEXT(function, "the function that makes the access"),
 	TEXT(module, "the program or library that contains the function"),
 	TEXT(file, "the source file of the access"),
 	NUMBER(line, "the line number in the source file"),
-	TEXT(callee, "the library function, called from that line, in which the access is"),
+	TEXT(callee,
+	     "if that line called a library function that made the access, the function's name"),
 	TEXT(source, "--annotate: the text of the source line"),
 	NUMBER(approximate, "--by or --annotate: samples with a known object but no exact address"),
 	NUMBER(unresolved, "--by or --annotate: samples with no data address"),
@@ -56,7 +57,8 @@ static const struct mp_field fields[] = {
 	TEXT(verdict, "miss, contended, cached or unknown (method timer)"),
 	FIELD(miss_share, MP_DOUBLE, MP_FIELD_OPTIONAL,
 	      "not nested: the share of user time that likely went to the row's misses"),
-	NUMBER(footprint, "not nested: the estimated bytes that the row works on (method timer)"),
+	NUMBER(footprint,
+	       "not nested: the estimated size of the row's data, in bytes (method timer)"),
 };
 
 /* The fields that a record has only if its kind has one of the bits in @kinds. */

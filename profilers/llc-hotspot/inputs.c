@@ -157,7 +157,8 @@ static int open_recorded(struct mp_node *node)
 {
 	const struct llc *llc = mp_state(node);
 	struct mp_kernel_events found = {};
-	int err = mp_refuse(node, "freq", "a recording has its own rate; leave out -F");
+	int err = mp_refuse(node, "freq",
+			    "the sampling rate of a recording cannot be changed; leave out -F");
 	int best = 0;
 
 	err = err ?: mp_find_sampled_events(node, llc->event ?: "*", &found);
@@ -187,7 +188,7 @@ int inputs_open(struct mp_node *node)
 		return err;
 	return mp_error(
 		ENODATA,
-		"--by level needs precise samples, as 'perf mem record' takes, and this run has the method %s; use --by object or --by line",
+		"--by level needs the method precise or a file from 'perf mem record', and this run uses the method %s; use --by object or --by line",
 		method_names[llc->plan.method]);
 }
 

@@ -47,7 +47,7 @@ static int llc_setup(struct mp_node *node)
 	llc->misses.rows = &llc->rows;
 	if (!llc->judges && mp_option_given(node, "cache-size"))
 		return mp_usage_error(
-			"--cache-size only applies to the timer's ranking; leave it out");
+			"--cache-size applies only to the method timer, without --sharing; leave it out");
 	kind = llc->emits_samples ? KIND_SAMPLE : llc->sharing ? KIND_SHARING : KIND_ROW;
 	kind |= (llc->lbr ? WITH_BRANCHES : 0) | (llc->annotate ? WITH_SOURCE : 0);
 	llc_event_init(&llc->output, kind, llc->plan.method);
@@ -207,7 +207,7 @@ static const struct mp_option llc_options[] = {
 	{ "sharing", 0, MP_OPTION_FLAG, AT(sharing), NULL,
 	  "List the cache lines that threads contend for, as false or true sharing" },
 	{ "layout", 0, MP_OPTION_FLAG, AT(layout), NULL,
-	  "Show the members of the hottest structures, with their shares, cache lines and padding" },
+	  "Show the fields of the hottest structures, with their shares, cache lines and padding" },
 	{ "heap", 0, MP_OPTION_FLAG, AT(heap), NULL,
 	  "Name heap data by the line that allocated it during the run" },
 	{ "lbr", 0, MP_OPTION_FLAG, AT(lbr), NULL,
@@ -216,7 +216,7 @@ static const struct mp_option llc_options[] = {
 	  "Sample with the method precise, counter or timer (default: the first that this machine supports)",
 	  .choices = "precise counter timer" },
 	{ "cache-size", 0, MP_OPTION_SIZE, AT(misses.cache_size), "SIZE",
-	  "With the timer, judge misses for a last-level cache of this size (default: this machine's)",
+	  "With the method timer, assume a last-level cache of this size (default: the size on this machine)",
 	  4096, UINT64_C(1) << 40 },
 	{ "event", 'e', MP_OPTION_STRING, AT(event), "EVENT",
 	  "Sample this event, such as dTLB-load-misses, in place of cache misses",
@@ -247,10 +247,10 @@ static const struct mp_profiler llc_profiler = {
 	.alias = "llc",
 	.summary = "Find the lines, objects and fields that miss the cache",
 	.usage = "[options] [-- PROGRAM ARGS]",
-	.help = "llc-hotspot samples loads with their latency if the CPU can (the method precise), or else\n"
-		"cache misses (counter). With no hardware counters, as in most VMs, it samples the time at\n"
-		"memory accesses, and tells likely misses from hits by their addresses (timer).\n"
-		"It emits the rows of a table. Nested in another profiler, it emits each sample,\n"
+	.help = "llc-hotspot uses the first of three methods that the machine supports. 'precise' samples loads\n"
+		"with their latency. 'counter' samples cache misses. 'timer' needs no hardware counters, so it\n"
+		"works in VMs: it samples the time at memory accesses, and estimates which of them miss.\n"
+		"The result is a table. As an event source of another profiler, llc-hotspot emits each sample,\n"
 		"unless --by, --top, --sharing, --annotate or --layout asks for a table.\n",
 	.options = llc_options,
 	.state_size = sizeof(struct llc),

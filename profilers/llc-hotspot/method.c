@@ -187,7 +187,7 @@ int plan_make(struct llc_plan *plan, const struct method_request *request)
 
 	if (request->frequency > (u64)perf_max_hz())
 		return mp_usage_error(
-			"-F is at most %ld here; lower it, or raise sysctl kernel.perf_event_max_sample_rate",
+			"-F is at most %ld on this machine; lower it, or raise sysctl kernel.perf_event_max_sample_rate",
 			perf_max_hz());
 	err = core_pmus_read(&planner.pmus, PMU_SYSFS);
 	vec_for_each(event, &request->chosen)

@@ -21,7 +21,7 @@ enum {
 	STACK_EXTENT = 1 << 16,
 };
 
-/* In bytes a nanosecond. A sweep that is slower than this is held up by something but memory. */
+/* In bytes a nanosecond. A sweep that is slower than this is not limited by memory. */
 #define MIN_SPEED 0.25
 #define MIN_DIVISION_SPEED 8.0
 
@@ -100,7 +100,7 @@ static void add_rival(struct rivals *rivals, const struct footprint *added)
 		rivals->items[rivals->nr++] = added;
 }
 
-/* The first rival is the stream itself. */
+/* The stream's own footprint is the first that competes for the cache. */
 static void find_rivals(const struct misses *misses, const struct stream *own,
 			struct rivals *rivals)
 {
@@ -134,7 +134,7 @@ static struct judgement judge(const struct misses *misses, const struct stream *
 	return judge_size(misses, size);
 }
 
-/* Judges the hits that are not settled. With @is_final, their rows are told. */
+/* Judges the hits that are not settled. With @is_final, the verdicts are added to their rows. */
 static void judge_stream(struct misses *misses, struct stream *stream, bool is_final)
 {
 	struct judgement sum = {};

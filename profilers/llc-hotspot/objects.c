@@ -120,7 +120,7 @@ static bool find_in_module(struct objects *objects, const struct address_space *
 	return true;
 }
 
-/* The kernel merges neighbours. A mapping that grows at one end is to keep its name. */
+/* The kernel merges neighbours. A mapping that grows at one end must keep its name. */
 static u64 first_start(struct map *known, int pid, const struct mp_region *region)
 {
 	const u64 keys[] = { hash_word(region->start, pid), hash_word(region->end - 1, pid) };

@@ -185,7 +185,7 @@ static void free_children(void *children)
 	free(children);
 }
 
-/* They are kept, since libdw must read all that is within a DIE of LLVM's to get past it. */
+/* The result is cached: with LLVM's DWARF, libdw must read all children of a DIE to skip it. */
 static const die_vec *children_of(struct search *search, Dwarf_Die *scope)
 {
 	die_vec *children = map_get(&search->children, (uintptr_t)scope->addr);

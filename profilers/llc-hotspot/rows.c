@@ -78,7 +78,7 @@ static u64 block_of(enum view view, const struct llc_hit *hit)
 							       MP_MISSING;
 }
 
-/* Writes the name of the hit's row, and returns what tells that from others of the name. */
+/* Writes the name of the hit's row, and returns a key that separates rows with the same name. */
 static u64 put_name(struct buf *out, enum view view, const struct llc_hit *hit)
 {
 	const struct llc_object *object = &hit->object;

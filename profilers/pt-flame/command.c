@@ -145,7 +145,7 @@ static int command_finish(struct mp_node *node)
 
 static const struct mp_option command_options[] = {
 	{ "jobs", 'j', MP_OPTION_UINT, AT(job.jobs), "COUNT",
-	  "Decode on this many threads. The results are the same", 0, MAX_JOBS,
+	  "Decode on this many threads. The results do not depend on the number", 0, MAX_JOBS,
 	  .default_value = "1" },
 	{ "flame-graph", 0, MP_OPTION_STRING, AT(graph_path), "FILE",
 	  "Write the flame graph to FILE.svg, FILE.folded or FILE.pb.gz (pprof)",
@@ -172,7 +172,7 @@ static const struct mp_option command_options[] = {
 	{ "limit", 0, MP_OPTION_UINT, AT(engine.max_branches), "COUNT",
 	  "Replay only the first COUNT branches", 0, INT64_MAX },
 	{ "method", 0, MP_OPTION_CHOICE, AT(job.method), "METHOD",
-	  "pt traces with Intel PT, sampled estimates from samples, and auto uses Intel PT if the CPU has it",
+	  "'pt' traces with Intel PT, 'sampled' estimates the times from samples, and 'auto' uses Intel PT if the CPU has it",
 	  .choices = "auto pt sampled", .default_value = "auto" },
 	{ "kernel", 0, MP_OPTION_FLAG, AT(job.kernel), NULL, "Include the kernel's functions" },
 	{ "address-filter", 0, MP_OPTION_LIST, AT(job.address_filters), "FILTER",
@@ -202,7 +202,8 @@ static const struct mp_profiler pt_flame_profiler = {
 	.help = "pt-flame reads branches from files of 'perf script' text, or from the recording of --input,\n"
 		"or traces the target. With none of these, it reads standard input if that is a pipe or a\n"
 		"file, or else ./perf.data if that exists, or else it traces all CPUs. If no output is chosen,\n"
-		"it writes flame.svg. As a source of another profiler, it emits a span for each call.\n",
+		"it writes flame.svg. Times are wall-clock times, added up over all threads.\n"
+		"As an event source of another profiler, pt-flame emits a record for each call.\n",
 	.options = command_options,
 	.max_operands = UINT32_MAX,
 	.refuses = "interval call-graph kernel-callchain python-callchain",

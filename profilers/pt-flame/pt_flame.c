@@ -88,7 +88,7 @@ static int check_not_snapshot(const struct snapshots *snapshots, const char *inp
 static int check_outputs(const struct pt_flame *pt)
 {
 	const char *needs_trace = pt->engine.max_branches ? "--limit" :
-				  pt->emits_spans	  ? "a source of spans" :
+				  pt->emits_spans	  ? "pt-flame as an event source" :
 							    NULL;
 	struct mp_node *node = pt->job.node;
 	int err = check_not_snapshot(&pt->engine.snapshots, mp_recording_name(node));

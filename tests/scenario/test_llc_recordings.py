@@ -59,7 +59,7 @@ def test_shares_by_level_are_those_of_perf_mem(sanitized, perf_data):
     rows = [(row["name"], row["total_latency"]) for row in result.records()]
     assert rows == weights.most_common()
     assert result.part("text").count("LEVEL") == 1
-    assert "--by level needs precise samples" in result.err
+    assert "--by level needs the method precise" in result.err
 
 
 def test_branches_are_those_of_perf(sanitized, perf_data):

@@ -194,7 +194,7 @@ def test_random_damage_ends_no_run(folder, tmp_path):
 
 
 def test_a_trace_is_not_read_as_samples(skylake):
-    assert "drop --method" in pt_flame(skylake, "--method", "sampled", status=2).stderr
+    assert "leave out --method" in pt_flame(skylake, "--method", "sampled", status=2).stderr
 
 
 def test_recordings_that_cannot_be_decoded_say_why(folder, tmp_path):

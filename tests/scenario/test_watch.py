@@ -312,7 +312,7 @@ def test_old_is_unknown_where_others_may_write(sanitized):
         attach {WATCH} counter -t $target
         release; wait $profiler""")
     assert changes(result.records()) == [("counter", None, 1), ("counter", None, 2)]
-    assert "other threads may write to it unseen" in result.notes[0]
+    assert "other threads may write to it without causing a hit" in result.notes[0]
 
 
 def test_old_is_never_wrong_after_a_loss(host, user):

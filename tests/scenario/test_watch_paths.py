@@ -134,6 +134,7 @@ def test_writes_to_the_copies_of_other_threads(sanitized, user, start):
     assert "too many" not in result.err
 
 
+@pytest.mark.slow
 def test_the_copies_that_do_not_fit_are_named(host):
     result = host.run(f"""
         {WATCH} depth -- moving neighbours 5
@@ -336,7 +337,7 @@ REFUSALS = {
     "0x1000->rate": "an address has no type of its own",
     "alloc(moving.c:9)->rate": "a block has no type of its own",
     "alloc(moving.c:x)": "as in 'alloc(main.c:42)'",
-    "((struct account *)alloc(moving.c:9))->next->rate": "run them apart",
+    "((struct account *)alloc(moving.c:9))->next->rate": "use two separate runs",
 }
 
 

@@ -79,8 +79,9 @@ int pt_choose_input(struct pt_job *job, const struct pt_input **input)
 	if (job->method != METHOD_SAMPLED)
 		return is_replay ? choose_recorded(job, input) : choose_live(job, input);
 	if (mp_aux_is_recorded(job->node))
-		return mp_usage_error("%s holds Intel PT, and not samples; drop --method sampled",
-				      mp_recording_name(job->node));
+		return mp_usage_error(
+			"%s holds Intel PT, and not samples; leave out --method sampled",
+			mp_recording_name(job->node));
 	mp_note(ESTIMATED);
 	return 0;
 }

@@ -36,12 +36,13 @@ static int scope_open(struct scope *scope, const char *file)
 	if (!scope->path || stat(scope->path, &status))
 		return mp_usage_error("cannot open %s: %s", file, strerror(errno));
 	if (strpbrk(scope->path, " ,\n"))
-		return mp_usage_error("the kernel takes no path with a space or a comma; move %s",
-				      scope->path);
+		return mp_usage_error(
+			"the kernel does not accept a path with a space or a comma; move %s",
+			scope->path);
 	scope->size = status.st_size;
 	fd = open_regular_file(scope->path, 0);
 	scope->image = fd < 0 ? NULL : image_open(fd, scope->path, NULL);
-	return scope->image ? 0 : mp_usage_error("%s is no program or library", file);
+	return scope->image ? 0 : mp_usage_error("%s is not a program or a library", file);
 }
 
 static u64 offset_in_file(struct image *image, u64 address)
@@ -75,8 +76,9 @@ static int find_function(struct scope *scope, const char *name, u64 *start, u64 
 		found = symbol;
 	}
 	if (!found)
-		return mp_usage_error("%s has no function '%s'%s", scope->path ?: "the kernel",
-				      name, scope->path ? "" : "; for a program's, add @ FILE");
+		return mp_usage_error(
+			"%s has no function '%s'%s", scope->path ?: "the kernel", name,
+			scope->path ? "" : "; for a function of a program, add @ FILE");
 	*start = scope->image ? offset_in_file(scope->image, found->start) : found->start;
 	*end = *start + found->end - found->start;
 	return 0;

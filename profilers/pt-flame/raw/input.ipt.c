@@ -60,7 +60,7 @@ static int setup(struct pt_job *job)
 		return mp_aux_open(job->node, &input->trace);
 	if (mp_is_nested(job->node))
 		return mp_usage_error(
-			"a live trace is decoded only when it has ended, too late for a parent; save it with 'memprof pt-flame --record FILE', and give --input FILE");
+			"a live trace is decoded only when it has ended, too late for a parent profiler; save it with 'memprof pt-flame --record FILE', and give --input FILE");
 	err = address_filters_parse(&input->filters, &job->address_filters);
 	err = err ?: check_filters(job, &input->filters);
 	if (!err)
