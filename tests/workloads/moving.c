@@ -404,15 +404,15 @@ static void neighbours(long count, char **arguments)
 {
 	pthread_t threads[NR_THREADS + 1];
 
-	rounds = MIN(count, NR_THREADS + 1);
+	rounds = count = MIN(count, NR_THREADS + 1);
 	pthread_barrier_init(&barrier, NULL, rounds);
 	for (int set = 0; set < 2; set++) {
-		for (long i = 1; i < rounds; i++)
+		for (long i = 1; i < count; i++)
 			pthread_create(&threads[i], NULL, write_all_copies, (void *)i);
 		if (!set)
 			await_if_asked(arguments);
 		write_all_copies(NULL);
-		for (long i = 1; i < rounds; i++)
+		for (long i = 1; i < count; i++)
 			pthread_join(threads[i], NULL);
 	}
 }
