@@ -443,7 +443,8 @@ def test_help_lists_the_fields_without_a_target(sanitized):
     for name, text in zip(["hits", "sites"], result.part().split("\n\n"), strict=True):
         record = json.loads(result.part(name))
         assert text.startswith(record["event"] + "\n")
-        only_for_some = {"text", "block", "gap_ns", "unwatched"} - set(record["fields"])
+        only_for_some = {"text", "block", "gap_ns", "unwatched", "owner_tid"}
+        only_for_some -= set(record["fields"])
         listed = re.findall(r"^  (\w+) +\S", text, re.M)
         assert [name for name in listed if name not in only_for_some] == list(record["fields"])
 
