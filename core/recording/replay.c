@@ -83,7 +83,7 @@ int replay_open(const struct settings *settings, struct stream *stream, struct s
 	if (isatty(replay->fd))
 		return mp_usage_error("%s is a terminal; give --input a file or a pipe",
 				      replay->name);
-	err = recording_refuse_kind(settings->input, RECORDING_HEAP);
+	err = recording_refuse_other_kinds(settings->input, RECORDING_PERF_DATA);
 	if (err)
 		return err;
 	replay->reader = perf_reader_new(replay->fd, replay->name);

@@ -199,15 +199,17 @@ static int protect_target(const struct run *run)
 	return err;
 }
 
-/* To users of perf record, -o is the option that names a recording. */
+/* Users of perf record expect -o to name a recording, and would replace that with text. */
 static int protect_recording(const struct file_use *use)
 {
-	if (starts_with(use->path, "/dev/fd/") || starts_with(use->path, "/dev/std") ||
-	    !recording_kind_of(use->path))
+	enum recording_kind kind = recording_kind_of(use->path);
+
+	if (!kind || destination_names_descriptor(use->path))
 		return 0;
 	return mp_usage_error(
-		"%s would overwrite the recording %s; choose another name, or record with --record or heap's --save",
-		use->option, use->path);
+		"%s would overwrite the %s %s; choose another name, or record with %s", use->option,
+		kind == RECORDING_SNAPSHOT ? "saved snapshot" : "recording", use->path,
+		kind == RECORDING_PERF_DATA ? "--record" : "--save");
 }
 
 int overlaps_check(struct run *run)

@@ -102,6 +102,14 @@ def test_a_file_of_another_kind_names_the_command_that_reads_it(anyone):
             *("'memprof trace --input r.data'" in note for note in result.notes[1:3])] == [True] * 3
 
 
+def test_a_saved_snapshot_is_recognized_and_not_overwritten(anyone):
+    result = anyone.run(f"""cp {TESTS}/stored/1/planted.snapshot s; cp s copy
+        memprof trace --input s; memprof heap --load s; memprof analyze s
+        memprof snapshot --load copy -o s; echo $?; cmp s copy""")
+    assert ["'memprof snapshot --load s'" in note for note in result.notes[:3]] == [True] * 3
+    assert result.out == "2\n" and "would overwrite the saved snapshot s" in result.notes[3]
+
+
 @pytest.mark.parametrize("words, hint", [
     ("heap --leak", "'--leaks'"), ("kmemleak", "'memprof heap'"),
     ("top -p $$", "'memprof mem-window -p PID'")])

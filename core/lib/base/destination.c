@@ -193,11 +193,14 @@ static bool is_mounted_file(const struct destination *to)
 	       status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
 }
 
+bool destination_names_descriptor(const char *path)
+{
+	return starts_with(path, "/dev/fd/") || starts_with(path, "/dev/std");
+}
+
 int destination_refuse_program(const char *path)
 {
-	auto_close int fd = starts_with(path, "/dev/fd/") || starts_with(path, "/dev/std") ?
-				    -1 :
-				    open_regular_file(path, 0);
+	auto_close int fd = destination_names_descriptor(path) ? -1 : open_regular_file(path, 0);
 	char start[5] = "";
 
 	if (fd < 0 || read(fd, start, sizeof(start) - 1) < 0 ||

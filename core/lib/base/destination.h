@@ -40,6 +40,10 @@ int destination_create(const char *path, int flags, mode_t mode);
 /* Creates a private file, and keeps the one that was there as PATH.old. */
 int destination_create_recording(const char *path, int flags);
 
+/* Whether @path is /dev/stdout or the like. Writing there continues the file, and replaces nothing.
+ */
+bool destination_names_descriptor(const char *path);
+
 /* A usage error if @path is a program or a script. Unlike the others, it changes nothing. */
 int destination_refuse_program(const char *path);
 

@@ -10,15 +10,19 @@
 #define HEAP_MAGIC "\x89MPHEAP\n"
 
 enum recording_kind {
-	RECORDING_NONE,
-	RECORDING_PERF_DATA,
-	RECORDING_HEAP,
+	RECORDING_NONE = 0,
+	RECORDING_PERF_DATA = 1 << 0,
+	RECORDING_HEAP = 1 << 1,
+	RECORDING_SNAPSHOT = 1 << 2,
 };
 
-/* By the start of a regular file. Anything else, such as a pipe, is not read. */
+/* Reads the signature of a regular file. Anything else, such as a pipe, is not read. */
 enum recording_kind recording_kind_of(const char *path);
 
-/* Returns an error that names the right command if @path is a recording of the kind @unwanted. */
-int recording_refuse_kind(const char *path, enum recording_kind unwanted);
+/*
+ * If @path is a recording whose kind is not in the mask @accepted, returns an error that names the
+ * command that reads it. Returns 0 for any other file.
+ */
+int recording_refuse_other_kinds(const char *path, unsigned int accepted);
 
 #endif

@@ -346,7 +346,7 @@ int heap_reader_open(const char *path, struct heap_reader **out)
 
 	if (!reader)
 		return -ENOMEM;
-	if (recording_refuse_kind(path, RECORDING_PERF_DATA))
+	if (recording_refuse_other_kinds(path, RECORDING_HEAP))
 		return -EBADMSG;
 	reader->file = fopen(path, "re");
 	if (!reader->file)

@@ -239,11 +239,10 @@ int snapshot_file_read(const char *path, struct snapshot *snapshot)
 		return mp_error(EBADMSG, "%s is not a saved snapshot; give a core file to --core",
 				path);
 	if (memcmp(header.magic, SNAPSHOT_MAGIC, sizeof(header.magic)) != 0)
-		return recording_refuse_kind(path, RECORDING_HEAP)		?:
-			       recording_refuse_kind(path, RECORDING_PERF_DATA) ?:
-										  mp_error(EBADMSG,
-											   "%s is not a file that 'memprof snapshot --save' wrote",
-											   path);
+		return recording_refuse_other_kinds(path, RECORDING_SNAPSHOT) ?:
+										mp_error(EBADMSG,
+											 "%s is not a file that 'memprof snapshot --save' wrote",
+											 path);
 	if (header.version > FORMAT_VERSION)
 		return mp_error(EBADMSG,
 				"%s has version %u of the format, which needs a newer memprof",

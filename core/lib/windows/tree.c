@@ -57,11 +57,10 @@ int run_list_add_tree(struct run_list *list, const char *root)
 		    (entry->fts_info == FTS_NS && !entry->fts_level))
 			return mp_error(entry->fts_errno, "cannot read '%s': %m", entry->fts_path);
 		if (entry->fts_info == FTS_F && !entry->fts_level)
-			return recording_refuse_kind(root, RECORDING_HEAP)		?:
-				       recording_refuse_kind(root, RECORDING_PERF_DATA) ?:
-				       mp_error(ENOTDIR,
-						"'%s' is a file; name the folder that holds it",
-						root);
+			return recording_refuse_other_kinds(root, RECORDING_NONE) ?:
+										    mp_error(ENOTDIR,
+											     "'%s' is a file; name the folder that holds it",
+											     root);
 		if (entry->fts_info != FTS_D)
 			continue;
 		err = visit_once(&seen, entry->fts_statp);

@@ -140,7 +140,7 @@ static int copy_file(const struct view *view, struct attachment *attachment, con
 static int attach_file(struct view *view, const char *path)
 {
 	guarded(attachment_fini) struct attachment attachment = {};
-	int result = recording_refuse_kind(path, RECORDING_PERF_DATA);
+	int result = recording_refuse_other_kinds(path, RECORDING_HEAP | RECORDING_SNAPSHOT);
 
 	if (result)
 		return result;
