@@ -82,13 +82,23 @@ bool mp_is_nested(const struct mp_node *node)
 	return node->parent;
 }
 
-static int add_event(event_vec *events, const struct mp_event *event)
+static bool has_event(const event_vec *events, const struct mp_event *event)
 {
 	vec_for_each(known, events) {
 		if (*known == event)
-			return 0;
+			return true;
 	}
-	return vec_push(events, event);
+	return false;
+}
+
+static int add_event(event_vec *events, const struct mp_event *event)
+{
+	return has_event(events, event) ? 0 : vec_push(events, event);
+}
+
+bool node_declares(const struct mp_node *node, const struct mp_event *event)
+{
+	return has_event(&node->outputs, event);
 }
 
 int node_add_input(struct mp_node *node, const struct mp_event *event)

@@ -73,6 +73,9 @@ static inline int node_receive(struct mp_node *node, const struct mp_record *rec
 
 int node_add_input(struct mp_node *node, const struct mp_event *event);
 
+/* Whether @event is one of the outputs of the node. */
+bool node_declares(const struct mp_node *node, const struct mp_event *event);
+
 /* kernel_events.c: mp_open_found(), but the records are of the kind @event. */
 int node_open_found(struct mp_node *node, const struct mp_kernel_event *found,
 		    const struct mp_event *event);

@@ -32,15 +32,6 @@ char *const *mp_program_words(const struct mp_node *node)
 	return node->run->root->line.program;
 }
 
-static bool declares(const struct mp_node *node, const struct mp_event *event)
-{
-	vec_for_each(declared, &node->outputs) {
-		if (*declared == event)
-			return true;
-	}
-	return false;
-}
-
 /* The step's own stack refers to modules that go away with the step. */
 static int adopt_stack(const struct run *run, struct mp_record *record)
 {
@@ -60,7 +51,7 @@ int step_pass_record(struct run *run, const struct mp_record *record)
 	int result = record->stack ? adopt_stack(run, &adopted) : 0;
 
 	if (!result && (step->flags & MP_STEP_SHOWN) && !mp_prints_text(run->caller) &&
-	    declares(run->caller, record->event))
+	    node_declares(run->caller, record->event))
 		result = mp_emit_total(run->caller, &adopted);
 	if (!result && step->record && !run->has_given_enough)
 		result = step->record(run->caller, &adopted);
@@ -78,7 +69,7 @@ static int execute(struct run *run, struct mp_node *caller, const struct mp_step
 	int result;
 
 	if (run->root->line.program || mp_option_given(run->root, "output format"))
-		return mp_error(EINVAL, "a step of %s has a PROGRAM, -o or --format",
+		return mp_error(EINVAL, "a step of %s must not have a PROGRAM, -o or --format",
 				caller->profiler->name);
 	run->caller = caller;
 	run->step = step;
@@ -98,8 +89,8 @@ int mp_run_step(struct mp_node *node, const struct mp_step *step)
 	auto_strings string_vec words = {};
 	const struct mp_profiler *profiler;
 	int err = find_profiler(node, step->words[0], &profiler);
+	bool is_quiet = step->flags & MP_STEP_QUIET, was_muted;
 	struct run *run;
-	bool was_muted;
 
 	for (size_t i = 1; !err && step->words[i]; i++)
 		err = strings_addf(&words, "%s", step->words[i]);
@@ -109,11 +100,11 @@ int mp_run_step(struct mp_node *node, const struct mp_step *step)
 	run = malloc(sizeof(*run));
 	if (!run)
 		return -ENOMEM;
-	was_muted = error_mute_notes(true);
-	error_mute_notes(was_muted || (step->flags & MP_STEP_QUIET));
+	was_muted = is_quiet && error_mute_notes(true);
 	err = run_init(run, profiler, words.items) ?: execute(run, node, step);
 	run_fini(run);
-	error_mute_notes(was_muted);
+	if (is_quiet)
+		error_mute_notes(was_muted);
 	free(run);
 	return err;
 }

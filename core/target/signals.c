@@ -26,6 +26,7 @@ static _Atomic(const struct mp_program *) running_program;
 static _Atomic bool only_waits;
 static _Atomic u64 left_to_program_ns[NSIG];
 static _Atomic int sent_alone;
+/* Unlike left_to_program_ns, this includes SIGQUIT, which also kills the reader of a pipe. */
 static _Atomic bool has_reached_program;
 static bool program_was_interrupted;
 /* The signal for which the witness is being waited for, and when it came. */
@@ -258,7 +259,7 @@ int mp_count_sigusr2(void)
 	int fd;
 
 	if (nr_pause_fds == ARRAY_SIZE(pause_fds))
-		return mp_usage_error("at most %zu profilers of a run can be paused",
+		return mp_usage_error("at most %zu profilers in one run can be paused with SIGUSR2",
 				      ARRAY_SIZE(pause_fds));
 	fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (fd < 0)

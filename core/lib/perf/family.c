@@ -131,7 +131,8 @@ static void identify_amd(struct core_family *core)
 	}
 }
 
-struct core_family core_family_parse(const char *cpuinfo, const char *pmu_name)
+/* For an x86 CPU whose /proc/cpuinfo starts with @cpuinfo. */
+static struct core_family core_family_parse(const char *cpuinfo, const char *pmu_name)
 {
 	const char *vendor = cpuinfo_value(cpuinfo, "vendor_id");
 	struct core_family core = {

@@ -48,9 +48,6 @@ struct core_family {
 /* Reads /proc/cpuinfo or sysfs. It does not say whether the PMU exists: a VM may have none. */
 struct core_family core_family_of(const struct core_pmu *pmu);
 
-/* The same for an x86 CPU whose /proc/cpuinfo starts with @cpuinfo. */
-struct core_family core_family_parse(const char *cpuinfo, const char *pmu_name);
-
 /* For example "Intel Golden Cove". */
 const char *core_kind_name(enum core_kind kind);
 
