@@ -19,8 +19,8 @@ struct mapped {
 };
 
 static const struct mp_field row_fields[] = {
-	MP_FIELD(struct row, calls, MP_UNSIGNED, 0, "The calls of mmap"),
-	MP_FIELD(struct row, bytes, MP_UNSIGNED, 0, "What they asked for"),
+	MP_FIELD(struct row, calls, MP_UNSIGNED, 0, "The number of calls to mmap"),
+	MP_FIELD(struct row, bytes, MP_UNSIGNED, 0, "The bytes that these calls asked for"),
 };
 
 static const struct mp_event row_event = { "mapped", row_fields, 2 };
@@ -66,14 +66,14 @@ static int mapped_interval(struct mp_node *node, uint64_t start_ns, uint64_t end
 
 static const struct mp_option mapped_options[] = {
 	{ "min", 0, MP_OPTION_UINT, offsetof(struct mapped, min_bytes), "BYTES",
-	  "Leave out smaller calls", 0, UINT64_MAX },
+	  "Leave out calls that ask for fewer bytes than this", 0, UINT64_MAX },
 	{ 0 },
 };
 
 static const struct mp_profiler mapped_profiler = {
 	.version = MP_INTERFACE_VERSION,
 	.name = "mapped",
-	.summary = "The bytes that mmap was asked for, interval by interval",
+	.summary = "Sum the bytes that mmap is asked for in each interval",
 	.options = mapped_options,
 	.state_size = sizeof(struct mapped),
 	.emits = &row_event,

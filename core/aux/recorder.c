@@ -21,7 +21,8 @@
 #define ALL_RINGS_BYTES (1 << 30)
 #define RECORD_RING_BYTES (256 << 10)
 
-#define NEEDS_FILE "the trace is read back for decoding, so give --record a regular file"
+#define NEEDS_FILE \
+	"--record needs a regular file, because memprof reads the trace back to decode it"
 
 int mp_aux_recorder_new(struct mp_node *node, bool kernel, const char *filter,
 			struct mp_aux_recorder **out)
@@ -117,7 +118,7 @@ static int give_ring(struct mp_aux_recorder *recorder, const struct binding *bin
 		if (other->records.cpu != binding->cpu)
 			continue;
 		if (ioctl(binding->fd, PERF_EVENT_IOC_SET_OUTPUT, other->records.fd))
-			return mp_error(errno, "cannot connect %s to the ring of CPU %d: %m",
+			return mp_error(errno, "cannot connect %s to the ring buffer of CPU %d: %m",
 					binding->source->event->name, binding->cpu);
 		return 0;
 	}
@@ -339,7 +340,7 @@ static int check_written(struct mp_aux_recorder *recorder, int err)
 	recorder->has_failed = true;
 	return mp_error(
 		-err,
-		"cannot write the trace to %s: %m; it ends here. Use a shorter --duration, --overwrite, or another %s",
+		"cannot write the trace to %s: %m; the trace ends here. Use a shorter --duration, --overwrite, or another %s",
 		recorder->path ?: recorder->folder, recorder->path ? "path" : "TMPDIR");
 }
 

@@ -281,7 +281,7 @@ static int check_setup(struct mp_aux_trace *trace)
 	if (!info->tsc_bit)
 		return mp_error(
 			ENODATA,
-			"%s has no Intel PT; record it with 'perf record -e intel_pt/cyc/u'",
+			"%s has no Intel PT; record a trace with 'perf record -e intel_pt/cyc/u'",
 			trace->name);
 	if (!(trace->config & info->tsc_bit) || !info->time_mult || info->time_shift >= 64)
 		return mp_error(
@@ -294,7 +294,7 @@ static int check_setup(struct mp_aux_trace *trace)
 			"%s is from before Linux 4.3, and has no switch records; read the text of 'perf script --itrace=b --ns -F+addr,+flags'",
 			trace->name);
 	if (!(trace->config & info->cyc_bit))
-		mp_note("%s has no cycle counts, so short calls have rough times; intel_pt/cyc/ records them",
+		mp_note("%s has no cycle counts, so short calls have rough times; record with intel_pt/cyc/ for exact times",
 			trace->name);
 	return 0;
 }
@@ -375,7 +375,7 @@ int mp_aux_open(struct mp_node *node, struct mp_aux_trace **trace)
 	*trace = NULL;
 	if (position < 0)
 		return mp_usage_error(
-			"Intel PT is not decoded in the order of its recording, so it cannot come through a pipe; save it to a file first");
+			"an Intel PT trace cannot come through a pipe, because the decoder must seek in it; save the trace to a file first");
 	if (run->root->settings.duration_ns)
 		return mp_usage_error(
 			"--duration cannot shorten a recorded Intel PT trace; leave it out");

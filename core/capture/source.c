@@ -138,7 +138,8 @@ static int set_observer(const struct source *source, int fd)
 		if (!ioctl(fd, PERF_EVENT_IOC_SET_BPF, *program))
 			return 0;
 	}
-	return mp_error(errno, "cannot run BPF before the samples of %s: %m", source->event->name);
+	return mp_error(errno, "cannot attach a BPF program to the samples of %s: %m",
+			source->event->name);
 }
 
 /*

@@ -19,7 +19,7 @@ struct typed_option {
 /* perf-prof's options for all of its profilers. */
 static const struct mp_hint common_hints[] = {
 	{ "--sampling-limit --perfeval-cpus --perfeval-pids",
-	  "to see how many events a run takes, use 'memprof stat' or --stats, and to take fewer, use a filter or -N" },
+	  "to see how many events a run captures, use 'memprof stat' or --stats, and to capture fewer, use a filter or -N" },
 	{ "--usage-self", "to see what memprof itself uses, run it under 'memprof mem-window'" },
 	{ "-v --verbose", "--explain shows what a run opens, and where its filters run" },
 	{},
@@ -258,7 +258,7 @@ static int note_given(struct command_line *line, const struct typed_option *type
 		if (text && earlier->text && !is_repeatable(typed->option) &&
 		    strcmp(text, earlier->text) != 0)
 			return mp_usage_error(
-				"%s takes one value, and was given '%s' and '%s'; drop one",
+				"%s takes one value, and was given '%s' and '%s'; give only one of them",
 				typed->name, earlier->text, text);
 		if (earlier->option == typed->option)
 			return 0;

@@ -95,9 +95,10 @@ int registry_add(const struct mp_profiler *profiler, const char *origin, bool ma
 		return vec_push(&added, profiler);
 	}
 	if (rival || (profiler->alias && registry_find(profiler->alias)))
-		return mp_error(EEXIST,
-				"%s defines '%s', but there is a command of that name; rename it",
-				origin, rival ? profiler->name : profiler->alias);
+		return mp_error(
+			EEXIST,
+			"%s defines '%s', but there is a command of that name; rename the plugin's profiler",
+			origin, rival ? profiler->name : profiler->alias);
 	return vec_push(&added, profiler);
 }
 

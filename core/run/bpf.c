@@ -16,7 +16,7 @@ static int find_plan(struct mp_node *node, const struct mp_event *event, struct 
 		expr_plan_fini(*plan);
 		return 0;
 	}
-	return mp_error(EINVAL, "%s has a filter for '%s', which it did not open",
+	return mp_error(EINVAL, "%s has a filter for the event '%s', but did not open that event",
 			node->profiler->name, event->name);
 }
 

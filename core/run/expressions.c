@@ -133,7 +133,7 @@ static int read_strings(struct run *run, const struct mp_event *event, const str
 
 	if (run->replay || (event->tracepoint && event->tracepoint->set != run->tracepoints))
 		return mp_usage_error(
-			"str() reads the process when the event happens, so it cannot work on a recording or a peer's events; use it in the run that measures");
+			"str() reads the process when the event happens, so it cannot work on a recording or a peer's events; use str() in the live run that captures the events");
 	if (settings->record || settings->overwrite)
 		return mp_usage_error(
 			"--record and --overwrite do not keep the strings of str(); drop the option, and save the results with --format json");
@@ -248,7 +248,7 @@ int mp_expr_compile_key(struct mp_node *node, const char *text, const struct mp_
 		*field = (struct mp_field){ "key", text, .size = sizeof(u64), .type = type };
 	if (strcmp(kind_of(type), kind_of(field->type)) != 0)
 		return mp_usage_error(
-			"the key of %s is %s, but that of %s is %s; give them keys of one kind, with key= or -k",
+			"the key of %s is %s, but that of %s is %s; give both events keys of the same type, with key= or -k",
 			mp_input(node, 0)->name, kind_of(field->type), event->name, kind_of(type));
 	if (type == MP_STRING)
 		field->flags = MP_FIELD_POINTER;

@@ -37,7 +37,7 @@ static int compile(struct mp_key_printer *printer, struct mp_node *node, const c
 		return err;
 	if (!expr_needs_only_fields(printer->expr))
 		return mp_usage_error(
-			"printkey= has only the key, and no event, so it cannot use _cpu, function and the like, usymbol() or system(); put such a value into key=");
+			"printkey= has only the key, and no event, so it cannot use fields such as _cpu or function, and cannot call usymbol() or system(); put such a value into key=");
 	expr_capture_output(printer->expr, &printer->text);
 	return 0;
 }

@@ -256,7 +256,7 @@ static int watch_loss(struct loop *loop, u64 now)
 		count_lost(loop, now);
 	/* A short run says so only once, at its end. */
 	if (run->root->lost && !loop->loss_noted && now - run->start_ns >= 2 * NS_PER_SEC) {
-		mp_note("events are being lost; the count follows at the end");
+		mp_note("events are being lost; memprof prints how many at the end of the run");
 		loop->loss_noted = true;
 	}
 	if (now - MAX(loop->loss_written_ns, run->start_ns) < LOSS_POLL_NS)

@@ -68,8 +68,10 @@ static int check_nestable(const struct mp_node *parent, const struct mp_profiler
 	int depth = 0;
 
 	if (parent->run->is_set_up)
-		return mp_error(EINVAL, "%s opens the profiler %s too late; open it in setup()",
-				parent->profiler->name, profiler->name);
+		return mp_error(
+			EINVAL,
+			"%s opens the profiler %s too late; open nested profilers in setup()",
+			parent->profiler->name, profiler->name);
 	for (; parent; parent = parent->parent)
 		depth++;
 	if (depth == MAX_NESTING_DEPTH)

@@ -15,7 +15,7 @@ int mp_copy_output(struct mp_node *node, int (*write)(struct mp_node *node), con
 	int err;
 
 	if (fd < 0)
-		return mp_error(errno, "cannot make room for %s: %m", path);
+		return mp_error(errno, "cannot create a buffer in memory for %s: %m", path);
 	*sink = (struct sink){ .fd = fd, .has_lines = real.has_lines };
 	err = write(node) ?: sink_flush(sink);
 	sink_fini(sink);

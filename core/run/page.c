@@ -31,7 +31,9 @@ int page_open(struct run *run)
 		return err;
 	close(sink->fd);
 	sink->fd = memfd_create("records", MFD_CLOEXEC);
-	return sink->fd < 0 ? mp_error(errno, "cannot make room for %s: %m", sink->path) : 0;
+	return sink->fd < 0 ?
+		       mp_error(errno, "cannot create a buffer in memory for %s: %m", sink->path) :
+		       0;
 }
 
 int page_write(struct run *run, bool even_if_empty)

@@ -181,7 +181,7 @@ static void note_if_unfinished(const struct replay *replay)
 {
 	if (replay->stream->is_in_order && !recording_fact(replay->recording, FACT_END))
 		mp_note("%s stops at byte %" PRIu64
-			", before the end of its run: it is cut, or its writer was killed",
+			", before the end of its run: the file was truncated, or its writer was killed",
 			replay->name, perf_reader_offset(replay->reader));
 }
 

@@ -167,7 +167,7 @@ static int add_destination(struct route *route, struct mp_node *node, bool in_se
 	}
 	if (!in_setup &&
 	    (!nesting_takes_late_events(node) || peer->pull->peers.nr > MAX_KEPT_PEERS)) {
-		mp_note("%s is left out, since this peer of pull=%s gives it other fields than the first",
+		mp_note("the event %s is left out, because this peer of pull=%s sends it with different fields than the first peer did",
 			event->name, peer->pull->address);
 		return 0;
 	}
@@ -197,8 +197,10 @@ static int route_to_node(struct peer *peer, struct mp_node *node, bool in_setup)
 	}
 	if (err || matched)
 		return err;
-	err = mp_error(ENOENT, "the peer of pull=%s sends no '%s'; '*' takes all that it sends",
-		       peer->pull->address, name);
+	err = mp_error(
+		ENOENT,
+		"the peer of pull=%s sends no '%s'; give '*' to receive every event that the peer sends",
+		peer->pull->address, name);
 	if (in_setup || link_is_single(peer->pull->link))
 		return err;
 	mp_note("%s", error_message(err));
@@ -281,7 +283,7 @@ static int find_peer(struct pull *pull)
 	    !recording_fact(perf_reader_recording(pull->present->reader), FACT_DELIVERED))
 		err = mp_error(
 			ENOTSUP,
-			"pull=%s has a stream of perf's, which only --input can put in order",
+			"pull=%s receives a stream that perf wrote, which only --input can put in order",
 			pull->address);
 	if (err)
 		return err == -EAGAIN ? 0 : drop_peer(pull, err);

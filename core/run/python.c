@@ -128,7 +128,7 @@ static int python_finish(struct mp_node *node)
 	struct python *python = mp_state(node);
 
 	if (!python->has_frames && !python->has_noted)
-		mp_note("no sample was taken in Python code that --python-callchain can read: that of the usual builds of CPython 3.9 to 3.13, with glibc");
+		mp_note("no sample was taken in Python code that --python-callchain can read; the option supports the usual builds of CPython 3.9 to 3.13 with glibc");
 	return 0;
 }
 

@@ -35,7 +35,7 @@ static int load(struct python_programs *programs, const struct run *run, struct 
 	if (err == -EPERM)
 		return mp_error(
 			EPERM,
-			"reading Python's frames at the moment of a sample takes BPF, and so root, or CAP_BPF and CAP_PERFMON; 'memprof heap' shows them without");
+			"reading Python's frames at each sample uses BPF, which needs root, or CAP_BPF and CAP_PERFMON; 'memprof heap' shows Python's frames without privilege");
 	return err ? mp_error(
 			     -err,
 			     "the kernel refuses the BPF program that reads Python's frames: %m; it needs a kernel with BTF") :
@@ -51,7 +51,7 @@ static int put_before(struct python_programs *programs, const struct run *run, i
 	if (err)
 		return err;
 	if (bpf_map_update_elem(bpf_map__fd(bpf->maps.next_program), &(u32){ 0 }, &fd, BPF_ANY))
-		return mp_error(errno, "cannot join two BPF programs: %m");
+		return mp_error(errno, "cannot chain the BPF programs of --python-callchain: %m");
 	return bpf_program__fd(bpf->progs.before_program);
 }
 
@@ -80,7 +80,7 @@ static int attach_to(struct python_programs *programs, const struct run *run, st
 	if (!IS_X86 && source->attr.type == PERF_TYPE_BREAKPOINT)
 		return mp_error(
 			ENOTSUP,
-			"on arm64, BPF can make a watchpoint trap forever; drop the option");
+			"on arm64, BPF can make a watchpoint trap forever; leave out --python-callchain");
 	if (filter_fd) {
 		fd = put_before(programs, run, filter_fd);
 		return fd < 0 ? fd : dup3(fd, filter_fd, O_CLOEXEC) < 0 ? -errno : 0;
@@ -106,7 +106,7 @@ int python_programs_connect(void *programs, int fd, int cpu)
 	const struct python_bpf *first = *((struct python_programs *)programs)->loaded.items;
 
 	if (bpf_map_update_elem(bpf_map__fd(first->maps.outputs), &cpu, &fd, BPF_ANY))
-		return mp_error(errno, "cannot connect BPF to the ring of CPU %d: %m", cpu);
+		return mp_error(errno, "cannot connect BPF to the ring buffer of CPU %d: %m", cpu);
 	return 0;
 }
 

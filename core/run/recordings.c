@@ -28,8 +28,9 @@ int mp_open_recording(struct mp_node *node, const char *path)
 	struct run *run = node->run;
 
 	if (node->parent || run->replay || run->capture.sources.list.nr)
-		return mp_usage_error("%s cannot read %s here; give the recording with --input",
-				      node->profiler->name, path);
+		return mp_usage_error(
+			"%s cannot take the recording %s as an operand in this run; give the recording with --input",
+			node->profiler->name, path);
 	node->settings.input = path;
 	target_fini(&run->target);
 	return run_choose_input(run);

@@ -71,7 +71,7 @@ static int prepare_recorder(struct run *run)
 	err = recorder_prepare(&run->capture);
 	vec_for_each(node, &run->nodes) {
 		if (!err && ((*node)->profiler->flags & MP_LIVE_ONLY))
-			mp_note("%s cannot be replayed from the recording; push=FILE saves what it emits",
+			mp_note("%s cannot be replayed from the recording; use push=FILE to save its records",
 				(*node)->profiler->name);
 	}
 	run->stream.detail = MAX(run->stream.detail, MP_WATCH_CODE);
@@ -107,7 +107,7 @@ static int set_up(struct run *run)
 	if (!err && run->is_offline &&
 	    (run->capture.sources.list.nr || run->watches.by_fd.nr || run->pulls.nr))
 		return mp_usage_error(
-			"one run cannot read both files of text and live events; run them apart");
+			"one run cannot read both files of text and live events; use a separate command for each");
 	err = err ?: prepare_nodes(run);
 	if (!err && settings->record)
 		err = prepare_recorder(run);

@@ -31,11 +31,11 @@ static const char *remedy_for_loss(const struct run *run)
 	if (run->replay)
 		return "the loss happened while the file was being recorded";
 	if (run->pulls.nr && !run->capture.nr_ring_sources)
-		return "the peer dropped them: filter more there, or read faster here";
+		return "the peer dropped them; add a filter on the sender, or write to a faster output on the receiver";
 	if (run->pushdown.nr_missed >= howmany(run->root->lost, 2))
-		return "the kernel skipped memprof's BPF program for those, which may be of any process; --no-pushdown avoids that";
+		return "the kernel skipped memprof's BPF program for these events, which may belong to any process; use --no-pushdown to avoid this loss";
 	if (run->capture.rings_reduced)
-		return "raise 'ulimit -l' or run as root, for larger rings";
+		return "raise 'ulimit -l' or run as root, to get larger ring buffers";
 	if (!run->capture.nr_ring_sources)
 		return run->loss_advice ?: "narrow the target";
 	return "raise -m, narrow the target, or write to a faster output";

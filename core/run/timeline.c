@@ -35,7 +35,7 @@ int timeline_check(const struct run *run)
 		if (run->root->settings.overwrite && !node_reads_counters(node) &&
 		    (has_intervals || (node->parent && node->settings.duration_ns)))
 			return mp_usage_error(
-				"--overwrite delivers events long after their time, so %s cannot have %s; save them with --record, and read that with --input",
+				"--overwrite delivers events long after they happen, so %s cannot have %s; save the events with --record, and read the file with --input",
 				node->profiler->name, has_intervals ? "intervals" : "--duration");
 	}
 	return 0;

@@ -48,7 +48,7 @@ static int add_glob(struct mp_name_set *set, size_t index, const char *start, co
 		}
 		if (++nr_items > MAX_ITEMS)
 			return mp_usage_error(
-				"--comm '%.*s' can match nothing, since the kernel keeps only the first %d bytes of a name; shorten it",
+				"--comm '%.*s' can match nothing, because the kernel keeps only the first %d bytes of a name; shorten the pattern",
 				(int)(end - start), start, MAX_ITEMS);
 		for (int c = 1; c <= UINT8_MAX; c++) {
 			next = at;
@@ -88,8 +88,9 @@ int names_compile(struct mp_name_set *set, const char *list)
 		if (end == start)
 			continue;
 		if (count == MAX_PATTERNS)
-			return mp_usage_error("--comm takes at most %d names; join some in a glob",
-					      MAX_PATTERNS);
+			return mp_usage_error(
+				"--comm takes at most %d names; use a glob to match several names",
+				MAX_PATTERNS);
 		err = add_glob(set, count++, start, end);
 	}
 	/* A process whose name has a comma or a bracket is found by that name, as it is. */

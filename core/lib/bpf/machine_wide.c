@@ -16,7 +16,7 @@ const struct perf_event_attr machine_wide_output = {
 int machine_wide_connect(void *map, int fd, int cpu)
 {
 	if (bpf_map_update_elem(bpf_map__fd(map), &cpu, &fd, BPF_ANY))
-		return mp_error(errno, "cannot connect BPF to the ring of CPU %d: %m", cpu);
+		return mp_error(errno, "cannot connect BPF to the ring buffer of CPU %d: %m", cpu);
 	return 0;
 }
 
@@ -26,7 +26,7 @@ static int choose(const struct bpf_map *map, const char *path)
 	int err = memcg_open(&memcg, path);
 
 	if (!err && bpf_map_update_elem(bpf_map__fd(map), &memcg.id, &(u8){ 1 }, BPF_ANY))
-		return mp_error(errno, "cannot tell BPF of the cgroup %s: %m", path);
+		return mp_error(errno, "cannot pass the cgroup %s to the BPF program: %m", path);
 	return err;
 }
 
@@ -35,8 +35,9 @@ int machine_wide_choose_cgroups(const struct bpf_map *map, const struct mp_cgrou
 	int err = 0;
 
 	if (cgroups->nr > bpf_map__max_entries(map) / 2)
-		return mp_usage_error("--cgroups names %zu cgroups; choose a cgroup above them",
-				      cgroups->nr);
+		return mp_usage_error(
+			"--cgroups names %zu cgroups, which is too many; choose a parent cgroup that contains them",
+			cgroups->nr);
 	vec_for_each(cgroup, cgroups)
 		err = err ?: choose(map, cgroup->path);
 	return err;
@@ -55,7 +56,7 @@ int machine_wide_error(int err, const char *command)
 	if (err == -EPERM || err == -EACCES)
 		return mp_error(
 			-err,
-			"%s needs BPF; run memprof as root; 'memprof usage' needs no privilege",
+			"%s needs BPF; run memprof as root, or use 'memprof usage', which needs no privilege",
 			command);
 	return mp_error(
 		-err,

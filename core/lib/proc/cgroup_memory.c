@@ -75,7 +75,7 @@ static int open_path(struct memcg *memcg, const char *path, bool may_climb)
 	if (err)
 		return mp_error(
 			-err,
-			"the memory controller is not enabled for the cgroup %s; write +memory to cgroup.subtree_control in each cgroup above it, or choose one of those",
+			"the memory controller is not enabled for the cgroup %s; write +memory to cgroup.subtree_control in each cgroup above it, or choose a parent cgroup that has the controller",
 			path);
 	if (!memcg->pressure_file)
 		find_pressure_in_v2(memcg);

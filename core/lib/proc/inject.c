@@ -276,7 +276,8 @@ int injector_begin(struct injector *injector, u64 stub, const char *text)
 	if (process_vm_writev(tid, &(struct iovec){ &frame, sizeof(frame) }, 1,
 			      &(struct iovec){ (void *)injector->frame, sizeof(frame) }, 1,
 			      0) != sizeof(frame))
-		return mp_error(EAGAIN, "the stack of its thread %d has no room", tid);
+		return mp_error(EAGAIN, "the stack of its thread %d has too little free space",
+				tid);
 	if (!process_memory_write(injector->tracee->memory_fd, stub, stub_code, sizeof(stub_code)))
 		return mp_error(EPERM, "the kernel does not let memprof write to its code");
 	return 0;

@@ -139,7 +139,7 @@ static u64 advise(struct clearing *clearing, const struct mapping_class *class)
 
 		if (err && err != -EINVAL) {
 			clearing->result->why_uncleared =
-				"clearing its referenced bits without blocking it takes Linux 5.10 and CAP_SYS_NICE; run as root";
+				"clearing its referenced bits without blocking it needs Linux 5.10 and CAP_SYS_NICE; run as root";
 			return class->resident;
 		}
 		skipped += err ? range->resident : range->shared;

@@ -187,7 +187,7 @@ int tracee_explain_refusal(int pid, int tid, int errnum)
 		return mp_error(EBUSY, "process %" PRIu64 " is tracing it already", tracer);
 	return mp_error(
 		errnum,
-		"ptrace: %m (that takes root, or the same user and sysctl kernel.yama.ptrace_scope=0)");
+		"ptrace: %m (ptrace needs root, or the same user and sysctl kernel.yama.ptrace_scope=0)");
 }
 
 static int interrupt_new_threads(struct tracee *tracee, struct map *seen)
@@ -223,8 +223,10 @@ static int await_thread(const struct tracee *tracee, int tid, u64 deadline_ns)
 	       (stat.state == 'R' || stat.state == 't')) {
 		error_clear();
 		if (now_ns() > tracee->deadline_ns)
-			return mp_error(ETIMEDOUT, "its thread %d gets no CPU on which to stop",
-					tid);
+			return mp_error(
+				ETIMEDOUT,
+				"its thread %d does not stop in time, because it is waiting for a CPU",
+				tid);
 		nanosleep(&(struct timespec){ 0, NS_PER_MS }, NULL);
 		err = tracee_await_interrupt(tid, 0);
 	}
