@@ -71,7 +71,7 @@ static int dispatch(struct buf *text, char **argv)
 
 static int obey(struct buf *text, const char *name, char **argv)
 {
-	/* Under the name of the program that it replaces, it is that one command. */
+	/* When memprof is called as pt_flame, it runs only that command. */
 	bool is_command = strcmp(name, "pt_flame") == 0;
 	int err;
 

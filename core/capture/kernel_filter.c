@@ -143,7 +143,7 @@ static int plan_ftrace(struct kernel_filter *filter, const struct mp_expr *const
 static void note_refusal(const struct sources *sources, const struct source *source,
 			 const char *why)
 {
-	/* One note does for the same event on several kinds of core. */
+	/* Print only one note for an event that is opened on several kinds of core. */
 	vec_for_each(other, &sources->list) {
 		if ((*other)->event == source->event && (*other)->kernel_filter.refused)
 			return;
@@ -211,7 +211,7 @@ void kernel_filter_put_ftrace(const struct kernel_filter *filter, struct buf *ou
 {
 	const char *own = filter->plans[0].filter, *common = filter->plans[1].filter;
 
-	/* Each is a chain of &&, so they need no parentheses. */
+	/* Each filter is a chain of &&, so the filters need no parentheses. */
 	buf_printf(out, "%s%s%s", own ?: "", own && common ? " && " : "", common ?: "");
 }
 

@@ -67,7 +67,7 @@ void stream_use_recording(struct stream *stream, const struct recording *recordi
 	stream->recording = recording;
 	modules->symfs = symfs;
 	modules->has_other_vdso = strcmp(recording->release ?: "", ours.release) != 0;
-	/* Its mapping of the kernel may yet show that it is this one. */
+	/* The recorded mapping of the kernel may later show that it is the running kernel. */
 	modules->is_foreign_kernel = !recording_is_of_this_boot(recording);
 	stream->unwinder.has_other_registers = strcmp(recording->arch ?: "", ours.machine) != 0;
 }

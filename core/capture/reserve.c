@@ -39,7 +39,7 @@ static struct reserve_piece *piece_new(struct reserve_pool *pool)
 		for (size_t i = 0; i < RESERVE_NR_PIECES; i++) {
 			if (pool->is_taken[i] || atomic_exchange(&pool->is_taken[i], true))
 				continue;
-			/* That is faster than a fault for each page. */
+			/* Populating the piece at once is faster than a fault for each page. */
 			madvise(&pool->pieces[i], RESERVE_PIECE_BYTES, MADV_POPULATE_WRITE);
 			pool->pieces[i].next = NULL;
 			return &pool->pieces[i];

@@ -10,7 +10,7 @@
 
 /* Each wakeup takes the target's CPU for some microseconds, so they must be far apart. */
 #define MIN_WAKEUP_BYTES (128 << 10)
-/* A full ring wakes no one, so one that could not be saved is looked at again this soon. */
+/* A full ring causes no wakeup, so a ring that could not be saved is checked again this soon. */
 #define RETRY_MS 5
 
 struct helper {
@@ -78,7 +78,7 @@ static void add_helper(struct standby *standby, struct ring *ring)
 		return;
 	standby->nr_helpers++;
 	ring->reserve = &helper->reserve;
-	/* It is never awaited while it is bound to a CPU, which a real-time task may hold. */
+	/* Wait for the thread before binding it, because a real-time task may hold its CPU. */
 	while (sem_wait(&standby->started))
 		;
 	CPU_SET(ring->cpu, &only);

@@ -132,7 +132,7 @@ int stream_learn_tasks(struct stream *stream)
 			break;
 		}
 		task->followed = true;
-		/* One that is listed without having the name is there as a descendant. */
+		/* A listed process that does not have the name is a descendant. */
 		task->process->adopted |= !is_chosen(stream, task->process);
 		if (!task->process->space.regions.nr)
 			err = stream_learn_mappings(stream, task);
@@ -176,7 +176,7 @@ static int deliver_task_event(struct stream *stream, struct mp_record *record)
 	if (!is_chosen(stream, task->process))
 		return 0;
 	err = tell_watchers(stream, record, task);
-	/* It has just given itself the name that --comm looks for. */
+	/* The process has just given itself the name that --comm looks for. */
 	if (!err && !was_chosen && record->event == &mp_rename_event && !change->exec)
 		err = stream_learn_mappings(stream, task);
 	return err;

@@ -112,7 +112,7 @@ static int load(const char *name, bool is_named)
 
 	if (!library) {
 		buf_puts(&reason, dlerror());
-		/* One for another version may call what this one lacks; the version says more. */
+		/* A plugin for another version may need missing symbols. Report its version. */
 		library = dlopen(path, RTLD_LAZY);
 	}
 	exported = library ? dlsym(library, "mp_plugin") : NULL;

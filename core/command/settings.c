@@ -32,7 +32,7 @@ const struct mp_option settings_options[] = {
 	{ "mmap-pages", 'm', MP_OPTION_UINT, AT(ring_pages), "PAGES",
 	  "The size of each CPU's ring buffer in pages, rounded up to a power of two (default: 8 MiB, or 32 MiB with DWARF stacks)",
 	  1, 1 << 18 },
-	/* So little is read while it is still in the cache, and the rest is left for a stall. */
+	/* With a low watermark, data is read while it is cached, and room is left for a stall. */
 	{ "watermark", 0, MP_OPTION_UINT, AT(watermark_percent), "PERCENT",
 	  "Read a ring buffer as soon as it is this full", 0, 100, .default_value = "6" },
 	{ "overwrite", 0, MP_OPTION_FLAG, AT(overwrite), NULL,

@@ -4,7 +4,7 @@
 #include "core/run/input.h"
 #include "core/run/run.h"
 
-/* These need no register, so they never have to share one. */
+/* These events need no hardware counter, so they are never multiplexed. */
 static bool is_always_on(const struct source *source)
 {
 	return source->event->tracepoint || source->attr.type == PERF_TYPE_SOFTWARE ||

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The way of a record from a node: --filter, -N, the flame graph, and the parent or the writer. */
+/* The path of an emitted record: --filter, -N, the flame graph, and the parent or the writer. */
 #include "core/run/input.h"
 #include "core/run/run.h"
 

@@ -6,7 +6,7 @@
 #include "core/run/ending.h"
 #include "core/target/signals.h"
 
-/* It is never touched, so it takes only address space. */
+/* Freed at a failure, to make room for the results. It is never touched, so it is not resident. */
 #define SPARE_BYTES (32 << 20)
 #define POLL_MS 50
 /* A program that ends within this time needs no comment. */

@@ -142,7 +142,7 @@ static int read_strings(struct run *run, const struct mp_event *event, const str
 	return user_strings_add(&run->pushdown, event, expr);
 }
 
-/* Has the run provide what the expression needs. If it cannot, it frees the expression. */
+/* Turns on the symbols, stacks and strings that the expression needs. On failure, frees it. */
 static int provide_for(struct mp_node *node, const struct mp_event *event, struct mp_expr **expr)
 {
 	struct run *run = node->run;

@@ -8,7 +8,7 @@
 #include "events/sampled.h"
 #include "events/selector.h"
 
-/* Two globs may select the same one. @first is the first source that counts. */
+/* Two globs may select the same event. Only the sources from index @first on are checked. */
 static bool is_open_as_is(const struct mp_node *node, const struct mp_kernel_event *found,
 			  size_t first)
 {

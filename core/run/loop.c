@@ -17,7 +17,7 @@
  * hypervisor takes the CPU away in between.
  */
 #define ORDER_SLACK_NS (30 * NS_PER_MS)
-/* And from a peer, which has its own slack and polling. */
+/* The same limit for a record from a peer, which has its own slack and polling. */
 #define REMOTE_SLACK_NS (250 * NS_PER_MS)
 
 /* Exact loss is read from each descriptor, and there may be very many. */
@@ -116,7 +116,7 @@ static int start(struct loop *loop)
 	return program_release(run->target.program);
 }
 
-/* One whose queue is full would wake the loop without end. */
+/* A pull whose queue is full is not watched, because it would wake the loop without end. */
 static void watch_pulls(const struct loop *loop)
 {
 	vec_for_each(pull, &loop->run->pulls) {
@@ -158,7 +158,7 @@ static bool should_end(struct loop *loop, u64 now)
 	if (run->root->done || run_has_no_reader(run) || mp_stop_requested() ||
 	    now >= run->ending.deadline_ns)
 		return true;
-	/* That takes a read of /proc, and the loop may turn thousands of times a second. */
+	/* Checking the target reads /proc, and the loop may run thousands of times a second. */
 	if (!run->target.program->pid && now - loop->target_checked_ns < POLL_NS / 2)
 		return false;
 	loop->target_checked_ns = now;

@@ -96,7 +96,7 @@ int nesting_open(struct mp_node *parent, const struct mp_profiler *profiler,
 		 const struct attributes *attributes)
 {
 	const char *first = attributes->filter ?: "";
-	/* As for any other event, unless it can be the profiler's own words. */
+	/* The first part is a filter, unless it could be the profiler's options or operands. */
 	bool is_filter = *first && *first != '-' && !profiler->max_operands;
 	struct settings *outermost = &parent->run->root->settings;
 	auto_strings string_vec words = {};

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* "-o FILE.html": the run writes JSON Lines to a file in memory, and view makes the page of them.
- */
+/* "-o FILE.html": the run writes JSON Lines to memory, and view turns them into the page. */
 #include <sys/mman.h>
 
 #include <memprof/page.h>

@@ -16,7 +16,7 @@ enum {
 	HEADER_SECONDS = 5, /* for a peer that keeps others waiting */
 };
 
-/* One stream. It stays while its records are queued, and for good if its events were declared. */
+/* A peer is kept while its records are queued, and until the end if its events were declared. */
 struct peer {
 	struct pull *pull;
 	struct perf_reader *reader;

@@ -117,7 +117,7 @@ __noinline int append_bytes(__u64 address, __u64 size)
 static __always_inline bool append_names(const struct python_layout *layout, __u64 code,
 					 struct python_sampled_frame *out)
 {
-	/* Few tables take more to get that far. For those, the line is unknown. */
+	/* Few line tables need more bytes to reach the offset. Their line stays unknown. */
 	__u32 size, limit = out->offset < 0 ? 0 : 4 * out->offset + 256;
 	__u64 name = python_read_text(layout, PYTHON_POINTER(code + layout->code_name),
 				      PYTHON_MAX_NAME, &out->name);
@@ -256,7 +256,7 @@ static __always_inline bool may_be_target(void)
 	return BPF_CORE_READ(old, perf_event_ctxp[0]) || BPF_CORE_READ(old, perf_event_ctxp[1]);
 }
 
-/* Each returns 1, so that the sample is taken, for other tools too. */
+/* Each program returns 1, so that the sample is taken, for other tools too. */
 
 SEC("perf_event")
 int before_sample(void *context)

@@ -101,7 +101,7 @@ static int set_up(struct run *run)
 	run->stream.drops_children = sources_reach_unwanted_children(&run->target);
 	run->ordered = run->target.comm[0] || run->stream.drops_children;
 	err = node_setup(root);
-	/* Only now, since a profiler may choose a recording of its own. */
+	/* This is checked after setup(), because a profiler may open a recording there. */
 	if (!err && settings->symfs && !run->replay)
 		return mp_usage_error("--symfs is for a recording; give --input too");
 	if (!err && run->is_offline &&
@@ -113,7 +113,7 @@ static int set_up(struct run *run)
 		err = prepare_recorder(run);
 	vec_for_each(node, &run->nodes)
 		err = err ?: node_check_options(*node);
-	/* Whoever asks for a graph wants the records too only if they say where or how. */
+	/* With --flame-graph, records are written only if -o or --format is given. */
 	run->writes_records =
 		settings->output ||
 		(!run->stdout_user && (!root->graph || mp_option_given(root, "format")));
@@ -155,7 +155,7 @@ static int offline_run(struct run *run)
 	return timeline_start(run, run->end_ns) ?: timeline_finish(run, NULL);
 }
 
-/* One that cannot be written does not keep the others from it. */
+/* If one output cannot be written, the other outputs are still written. */
 static void close_outputs(struct run *run, struct sink *stats)
 {
 	struct ending *ending = &run->ending;
@@ -180,7 +180,7 @@ static int measure(struct run *run)
 	int err;
 
 	sink_init(&stats);
-	/* It may wait for a guest, and Ctrl-C must end that. */
+	/* This may wait for a guest. Signals are not caught yet, so Ctrl-C ends the wait. */
 	err = shown_clock_new(&run->root->settings.clock, &run->writer.clock);
 	err = err ?: mp_catch_signals();
 	if (!err && is_live)

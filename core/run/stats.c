@@ -65,7 +65,7 @@ void stats_report_quality(const struct run *run)
 	const struct stream *stream = &run->stream;
 	u64 lost = run->root->lost, late = late_records(run);
 
-	/* After "| head", the rest was not wanted. */
+	/* If the reader has closed the pipe, as head does, the user does not want the rest. */
 	if (run->writer.sink.reader_gone)
 		return;
 	/* The node that runs a step takes over its loss. */

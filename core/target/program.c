@@ -281,7 +281,7 @@ int program_end(struct mp_program *program)
 		kill(program->pid, SIGKILL);
 	close_fd(&program->channel);
 	status = reap(program);
-	/* As a shell would, which says nothing of Ctrl-C or a closed pipe. */
+	/* Like a shell, report a fatal signal unless it is from Ctrl-C or a closed pipe. */
 	if (has_run && WIFSIGNALED(status) && WTERMSIG(status) != SIGINT &&
 	    WTERMSIG(status) != SIGPIPE)
 		mp_note("%s was killed by signal %d (%s)", program->name, WTERMSIG(status),
@@ -306,7 +306,7 @@ void program_terminate(struct mp_program *program, const char *reason)
 	mp_note("%s, so %s (pid %d) was terminated with SIGTERM", reason, program->name,
 		program->pid);
 	for (int waited_ms = 0; !mp_program_has_exited(program); waited_ms += POLL_MS) {
-		/* It may be saving its data, so it is never killed outright. */
+		/* The program may be saving its data, so it never gets SIGKILL. */
 		if (waited_ms == PATIENCE_MS) {
 			mp_note("waiting for %s (pid %d) to end after SIGTERM", program->name,
 				program->pid);

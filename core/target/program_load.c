@@ -138,7 +138,7 @@ static int run_linker(struct mp_program *program)
 {
 	struct linker linker = { program->pid, proc_auxiliary_value(program->pid, AT_BASE) };
 
-	/* It is static, or a 32-bit program, whose vector reads as nonsense. */
+	/* The program is static, or is a 32-bit program whose auxiliary vector is misread. */
 	if (!linker.base || proc_auxiliary_value(program->pid, AT_PHENT) != sizeof(Elf64_Phdr))
 		return 0;
 	proc_for_each_mapping(program->pid, inspect_linker, &linker);
@@ -170,7 +170,7 @@ static u64 file_capabilities(const char *path)
 {
 	struct vfs_ns_cap_data stored = {};
 
-	/* One with a root id is for another user namespace. */
+	/* Capabilities with a root id are for another user namespace. */
 	if (getxattr(path, "security.capability", &stored, sizeof(stored)) < 0 || stored.rootid)
 		return 0;
 	return (u64)le32toh(stored.data[1].permitted) << 32 | le32toh(stored.data[0].permitted);

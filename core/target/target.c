@@ -108,7 +108,7 @@ static int check_combination(const struct settings *settings, char **program)
 	return 0;
 }
 
-/* The ids and CPUs are those of another time, or another machine. */
+/* The ids and CPUs of a recording are not checked against this machine. */
 static int init_recorded(struct mp_target *target, const struct settings *settings, char **program)
 {
 	auto_ints int_vec ids = {};

@@ -123,7 +123,7 @@ int kvm_guest_update(struct kvm_guest *guest, const struct mp_record *record)
 
 	if (err)
 		return mp_error(-err, "cannot read %s/tsc-offset: %m", guest->folder);
-	/* These exist only if the processor can scale the TSC. */
+	/* These files exist only if the processor can scale the TSC. */
 	read_setting(guest, "tsc-scaling-ratio", &ratio);
 	read_setting(guest, "tsc-scaling-ratio-frac-bits", &bits);
 	guest->tsc_ratio = ratio;

@@ -72,8 +72,7 @@ void buf_put_real(struct buf *out, double value, bool is_single)
 	buf_puts(out, text);
 }
 
-/* Most values in tables have four decimals, and printf() would take most of the time to save one.
- */
+/* Most values in tables have four decimals, and printf() would make saving a table slow. */
 static bool put_four_decimals(struct buf *out, double value)
 {
 	double scaled = rint(fabs(value) * 1e4);

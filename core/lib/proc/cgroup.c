@@ -180,8 +180,7 @@ int cgroups_check_perf_events(const struct mp_cgroups *cgroups)
 				ENOENT,
 				"perf events cannot follow the cgroup %s, which is not in cgroup v1's perf_event hierarchy; give its processes with -p and --inherit",
 				cgroup->path);
-		/* In v2, perf_event comes along unasked with the first controller that is enabled.
-		 */
+		/* In v2, enabling any controller also enables perf_event. */
 		probe = perf_open(&dummy, cgroup->fd, sched_getcpu(), PERF_FLAG_PID_CGROUP);
 		if (probe == -ENOENT && cgroup_hierarchy_find(&hierarchy, "perf_event"))
 			return mp_error(
