@@ -334,14 +334,12 @@ static bool has_interpreter(const ElfW(Ehdr) * header)
 
 const struct frame_entry *file_frames_find(const void *object, bool has_header, uintptr_t address)
 {
-	/* If a program has gaps, this is the start of a segment, which may lie anywhere in a page.
-	 */
+	/* In a program with gaps, @object starts a segment, and may not be page-aligned. */
 	const ElfW(Ehdr) *header = (const void *)((uintptr_t)object & ~4095UL);
 	const struct table *table;
 	size_t next = 0;
 
-	/* Nearly every program has a stack that ends at the dynamic linker's entry, with no table.
-	 */
+	/* Most programs have a stack that ends at the dynamic linker's entry, without a table. */
 	if (has_header && header->e_entry &&
 	    address - (uintptr_t)header - header->e_entry < ENTRY_CODE_BYTES &&
 	    !has_interpreter(header))

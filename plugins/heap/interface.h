@@ -106,8 +106,7 @@ struct heap_wakeup {
 	uint32_t nr_filters;	/* memprof's own seccomp filters */
 	uint64_t namespaces[2]; /* and what read_namespaces() gives it */
 	_Atomic uint32_t nr_requests;
-	/* While this is not 0, memprof looks at is_pending unasked, and keeps the two clocks set.
-	 */
+	/* While this is not 0, memprof polls is_pending, and keeps the two clocks up to date. */
 	_Atomic uint32_t nr_polled;
 	_Atomic uint64_t time_ns, cycles;
 	struct heap_request requests[HEAP_MAX_REQUESTS];
@@ -129,8 +128,7 @@ enum slot_type {
 	SLOT_CODE,	/* stacks will have code at @address; @size counts the calls of dlclose() */
 	SLOT_LIBRARIES, /* asks for the ring's late_plan; @size says if hooks can be written */
 	SLOT_FILTERS,	/* asks for the ring's nr_filters */
-	/* @address is that of a struct heap_exit_frame. @size says that vfork() was not ruled out.
-	 */
+	/* @address points to a struct heap_exit_frame. @size is set if vfork() is possible. */
 	SLOT_EXITING,
 };
 

@@ -100,8 +100,7 @@ static long open_socket(const struct config *config, bool is_forked)
 {
 	long fd = (long)config->socket - 1;
 
-	/* A number that was meant for an earlier program is told by its flag, which no exec keeps.
-	 */
+	/* A descriptor that was meant for an earlier program cannot have FD_CLOEXEC set. */
 	if (is_forked || fd < 0 || system_call(SYS_fcntl, fd, F_GETFD) != FD_CLOEXEC)
 		fd = launch_connect();
 	return fd < 0 ? request_socket() : fd;

@@ -8,8 +8,7 @@
 /* Adds 1 to the ring's avoids_calls. Call it before such a filter can go in. */
 void sandbox_avoid_calls(void);
 
-/* Does that, and waits until the other threads have left the recorder's calls that were under way.
- */
+/* The same, and then waits until the other threads have finished their calls of the recorder. */
 void sandbox_expect_filter(void);
 
 /* Before a fork, an exec or new hooks: disables the config if a filter has gone in unseen. */

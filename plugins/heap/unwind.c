@@ -32,8 +32,7 @@ struct walk {
 	/* After a guess, an address may be in memory that was unmapped since it was last probed. */
 	bool has_guessed;
 	uintptr_t read_page; /* the latest */
-	/* It gets the words that decide the walk. NULL once the walk cannot be repeated from those.
-	 */
+	/* Collects the words that decide the walk. NULL if they are not enough to repeat it. */
 	struct stack_memo *memo;
 	uintptr_t fp_address; /* where the frame pointer was read; 0 while it is the caller's */
 };

@@ -6,6 +6,7 @@
 #include "core/lib/proc/procfs.h"
 #include "profilers/heap/go_source.h"
 #include "profilers/heap/install.h"
+#include "profilers/heap/ring_code.h"
 #include "profilers/heap/source.h"
 
 #define SCAN_PERIOD_NS (500 * NS_PER_MS)
@@ -30,8 +31,7 @@ struct candidate {
 struct attach {
 	struct map candidates; /* by pid */
 	u64 start_ticks, scan_due_ns;
-	/* The inodes of the rings of processes that have exited. What they forked has these mapped.
-	 */
+	/* The inodes of the rings of exited processes. Their children still map these rings. */
 	VEC(u64) left_rings;
 };
 
@@ -71,8 +71,7 @@ static int install_recorder(struct heap_source *source, struct ring_reader *ring
 	installation->plan.is_attached = installation->plan.indexes_frames = true;
 	installation->wakeup = WAKEUP_CLOSED;
 	installation->ring_fd = -1;
-	/* It is opened first, so that nothing is written if the process executes another program.
-	 */
+	/* Open the memory first, so that nothing is written to a program that is executed later. */
 	installation->memory_fd = process_memory_open(ring->pid);
 	if (installation->memory_fd < 0)
 		return mp_error(
@@ -80,8 +79,8 @@ static int install_recorder(struct heap_source *source, struct ring_reader *ring
 			"its memory cannot be opened: %m (that takes root, or the same user and sysctl kernel.yama.ptrace_scope=0)");
 	err = hook_plan_find(&installation->plan);
 	ring->has_unknown_malloc = installation->plan.out.has_unknown_malloc;
-	/* Opening the files takes time that the ring would not last for. */
-	err = err ?: ring_reader_read_mappings(ring);
+	/* Open the files before recording starts, since the ring would overflow meanwhile. */
+	err = err ?: ring_code_read_mappings(ring);
 	err = err ?: installation_add(installation, ring, source->sample_bytes);
 	if (!err)
 		source_note_python(source, &installation->plan);
@@ -174,7 +173,7 @@ static bool is_unlisted(const void *candidate)
 }
 
 /* The id that -p gave may have passed to another process. */
-static bool is_impostor(const struct mp_target *target, int pid)
+static bool is_reused_pid(const struct mp_target *target, int pid)
 {
 	struct proc_stat stat;
 
@@ -279,7 +278,7 @@ static int scan(struct heap_source *source, bool is_first)
 		} else if (candidate->state != CANDIDATE_TRIED) {
 			candidate->state = CANDIDATE_TRIED;
 			if (!map_get(&source->rings, pids.items[i]) &&
-			    !is_impostor(source->target, pids.items[i]))
+			    !is_reused_pid(source->target, pids.items[i]))
 				err = try_process(source, pids.items[i], is_first && pids.nr == 1);
 		}
 	}

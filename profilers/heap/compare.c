@@ -19,7 +19,7 @@ int compare_setup(struct heap *heap)
 		      mp_refuse(
 			      node, "fail-on-leak",
 			      "it checks one recording; run it without --compare, or give --leaks --fail-above");
-	if (!memchr(heap->wants, true, sizeof(heap->wants)))
+	if (!heap_wants_reports(heap))
 		heap->wants[REPORT_PEAK] = true;
 	array_for_each(event, heap_change_events)
 		err = err ?: mp_declare(node, event);

@@ -47,8 +47,7 @@ struct compared_program {
 	u64 rank; /* the sum of the changes' sizes */
 };
 
-/* What a call site is known by in any build: the stable names of its own frames, innermost first.
- */
+/* Identifies a call site in any build: the stable names of its own frames, innermost first. */
 struct site_key {
 	u64 nr;
 	const char *names[];
@@ -132,8 +131,7 @@ int compare_report(struct heap_comparison *comparison);
 
 /* compare_gate.c */
 void compare_find_gap(struct heap_comparison *comparison);
-/* The standard error of the new bytes less @factor times the old bytes. It is 0 if both are exact.
- */
+/* The standard error of new bytes - @factor * old bytes. It is 0 if both are exact. */
 double compare_standard_error(const struct heap_comparison *comparison,
 			      const struct amounts *amounts, enum heap_pool pool, double factor);
 /* Whether the report has a total for the pool. */

@@ -10,8 +10,7 @@
 #define MOST_MISSING_FRAMES 6
 /* The search for one call site may visit this many nodes, which keeps the whole job linear. */
 #define SEARCH_BUDGET 2048
-/* A call site joins another only if that has at least one part in this many of its bytes to spare.
- */
+/* A call site joins another only if the other has at least 1/N of its bytes unmatched. */
 #define LEAST_EXPLAINED_PART 4
 
 struct key_node {

@@ -278,9 +278,7 @@ static int add_sites(struct heap_comparison *comparison, struct mp_report *text,
 		result = add_to_graph(comparison, change);
 	}
 	mp_report_table(text, &(struct mp_table){});
-	if (nr_shown < total->nr_changed)
-		mp_report_line(text, "  and %zu more; %s shows them", total->nr_changed - nr_shown,
-			       nr_shown < heap->top ? "a larger -N" : "--top");
+	heap_add_omitted_rows(heap, nr_shown, total->nr_changed, text);
 	if (nr_same)
 		mp_report_line(text, "  %zu call site%s did not change", nr_same, plural(nr_same));
 	return MIN(result, 0);

@@ -171,9 +171,7 @@ static int add_rows(const struct heap_process *process, const struct routes *rou
 		mp_report_stack(text, &route->allocating, heap_table_flags(heap));
 	}
 	mp_report_table(text, &(struct mp_table){});
-	if (nr_shown < routes->list.nr)
-		mp_report_line(text, "  and %zu more; %s shows them", routes->list.nr - nr_shown,
-			       nr_shown < heap->top ? "a larger -N" : "--top");
+	heap_add_omitted_rows(heap, nr_shown, routes->list.nr, text);
 	return 0;
 }
 

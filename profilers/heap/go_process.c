@@ -63,8 +63,7 @@ struct go_process *go_process_open(int pid)
 
 	if (!go)
 		return NULL;
-	/* It is opened first, so that nothing is written if the process executes another program.
-	 */
+	/* Open the memory first, so that nothing is written to a program that is executed later. */
 	*go = (struct go_process){ pid, process_memory_open(pid) };
 	if (go->memory_fd < 0 || !open_program(go) || process_memory_is_gone(go->memory_fd)) {
 		go_process_free(go);

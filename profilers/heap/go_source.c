@@ -87,7 +87,7 @@ static int follow(struct heap_source *source, int pid)
 		return err;
 	}
 	if (source->preload)
-		preload_excuse_program(source, pid);
+		preload_expect_no_handshake(source, pid);
 	return source_begin_ring(source, ring, true) ?: 1;
 }
 

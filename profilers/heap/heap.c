@@ -10,9 +10,9 @@
 #define TICK_NS (10 * NS_PER_MS)
 #define FLUSH_NS (200 * NS_PER_MS)
 #define MIN_RSS_PERIOD_NS (50 * NS_PER_MS)
-/* Measuring RSS blocks the target's mmap(), so it may take only one part in this many. */
+/* Measuring RSS blocks the target's mmap(), so it may take only 1/N of the time. */
 #define RSS_TIME_SHARE 40
-/* The same for the reports that mainly need a measurement at the moment when they are made. */
+/* The same limit, for reports that need a measurement mainly when they are printed. */
 #define RARE_RSS_TIME_SHARE 200
 /* The peak RSS of this many processes is read at each tick, in case one is killed. */
 #define MAX_POLLED_PROCESSES 8
@@ -79,9 +79,7 @@ static int check_common_options(const struct heap *heap)
 	if (!err && mp_target_is_threads(target) && !heap->allocs.nr)
 		err = mp_usage_error(
 			"heap must see the frees of every thread; give -p in place of -t");
-	return err   ?:
-		       mp_refuse(node, "overwrite",
-				 "heap must see every allocation and free; leave out --overwrite");
+	return err;
 }
 
 /* Whether the rows of a report have all the fields that --filter names. */
@@ -111,7 +109,7 @@ static void choose_default_reports(struct heap *heap)
 			words_add(&left_out, names[report]);
 	}
 	/* The core then shows what is wrong with the filter. */
-	if (!wants[REPORT_PEAK] && (has_graph || !memchr(wants, true, sizeof(heap->wants))))
+	if (!wants[REPORT_PEAK] && (has_graph || !heap_wants_reports(heap)))
 		wants[REPORT_PEAK] = true;
 	else if (left_out.size)
 		mp_note("these default reports lack a field that --filter names, and are left out: %s",
@@ -138,7 +136,7 @@ static int choose_reports(struct heap *heap)
 			"--growth compares two moments; give either -i MS, or --from SECONDS, --to SECONDS or both");
 	if (heap->compare)
 		return compare_setup(heap);
-	if (!heap->events && !memchr(wants, true, sizeof(heap->wants))) {
+	if (!heap->events && !heap_wants_reports(heap)) {
 		heap->events = mp_is_nested(node);
 		if (!heap->events)
 			choose_default_reports(heap);
@@ -159,8 +157,8 @@ static int choose_reports(struct heap *heap)
 	if (!err && heap->leaks.suppressions && !has_graph)
 		err = mp_declare(node, &heap_suppression_event);
 	/* The fields of failures would not suit a filter or a flame graph of another report. */
-	heap->reports_failures = memchr(wants, true, sizeof(heap->wants)) && !mp_is_nested(node) &&
-				 !has_filter && !has_graph;
+	heap->reports_failures =
+		heap_wants_reports(heap) && !mp_is_nested(node) && !has_filter && !has_graph;
 	if (!err && heap->reports_failures)
 		err = mp_declare(node, &heap_report_events[REPORT_FAILURES]);
 	heap_set_graph_type(heap);

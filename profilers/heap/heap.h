@@ -51,9 +51,14 @@ struct heap {
 	u64 nr_omitted_reports;
 };
 
+static inline bool heap_wants_reports(const struct heap *heap)
+{
+	return memchr(heap->wants, true, sizeof(heap->wants));
+}
+
 static inline bool heap_reports_or_saves(const struct heap *heap)
 {
-	return heap->save || memchr(heap->wants, true, sizeof(heap->wants));
+	return heap->save || heap_wants_reports(heap);
 }
 
 /*

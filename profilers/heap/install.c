@@ -5,6 +5,7 @@
 #include "core/lib/proc/procfs.h"
 #include "profilers/heap/hooks/injection.h"
 #include "profilers/heap/install.h"
+#include "profilers/heap/ring_code.h"
 
 #define RING_NAME SHARED_NAME "-attached"
 /* Nobody waits for room in these, so they are larger than the rings of preloaded processes. */
@@ -194,8 +195,7 @@ static int check_code(const struct installer *installer)
 
 	for (const struct heap_planned_hook *hook = out->hooks; hook < out->hooks + out->nr_hooks;
 	     hook++) {
-		/* The kernel writes a page at a time, and stops between two if memprof is killed.
-		 */
+		/* If memprof is killed, the kernel may stop a write between two pages. */
 		if (hook->address % getpagesize() + hook->jump_size > (u64)getpagesize())
 			return mp_error(ENOTSUP, "a hook at %#" PRIx64 " would span two pages",
 					hook->address);
@@ -300,8 +300,7 @@ static int open_ring(struct installer *installer, int number)
 			       ring_room(), &installation->ring_fd);
 	if (err)
 		return err;
-	/* The positions go on, so that a slot that was taken in the earlier attach is not filled.
-	 */
+	/* Continue the earlier attach's positions, so that its unfilled slots stay unused. */
 	process_memory_read(installer->tracee->memory_fd, (uintptr_t)installer->control.ring, &head,
 			    sizeof(head));
 	ring->shared->head = ring->shared->tail = ring->tail = head;
@@ -430,7 +429,7 @@ static int install(struct tracee *tracee, void *context)
 	ring->nr_unloads = installer->control.nr_unloads;
 	ring->indexed_program = installer->plan->indexed_program;
 	ring->shared->wants_objects = !installer->control.settings.find_object;
-	ring_reader_list_objects(ring);
+	ring_code_list_objects(ring);
 	return write_state(installer->installation, SESSION_OPEN);
 }
 
@@ -441,12 +440,9 @@ int installation_add(struct installation *installation, struct ring_reader *ring
 	for (int i = 0; err == -EAGAIN && !ring->shared && i < NR_TRIES; i++) {
 		struct installer installer = { installation, &installation->plan,
 					       installation->plan.recorder, ring, sample_bytes };
-		u64 start_ns;
 
 		usleep(i ? RETRY_US : 0);
-		start_ns = now_ns();
 		err = tracee_pause(ring->pid, installation->memory_fd, install, &installer);
-		installation->pause_ns = now_ns() - start_ns;
 	}
 	return err;
 }

@@ -16,7 +16,6 @@ struct installation {
 	struct wakeup wakeup;
 	int memory_fd, ring_fd;
 	u64 base; /* of the recorder, or 0 */
-	u64 pause_ns;
 	bool has_hooks;
 };
 
@@ -26,8 +25,7 @@ struct installation {
  */
 int installation_add(struct installation *installation, struct ring_reader *ring, u64 sample_bytes);
 
-/* Adds the hooks of a plan from hook_plan_find_late(). It pauses the process only if there are any.
- */
+/* Adds the hooks of a plan from hook_plan_find_late(). Without hooks, there is no pause. */
 int installation_add_late(struct installation *installation, struct ring_reader *ring,
 			  struct hook_plan *plan);
 

@@ -64,16 +64,21 @@ bool preload_misses_program(const struct heap_source *source)
 	return nr_execs > 0 || !source->preload->has_program_connected;
 }
 
-void preload_excuse_program(struct heap_source *source, int pid)
+static void note_followed(struct heap_source *source, int pid)
+{
+	if (pid != mp_program_pid(source->target->program))
+		return;
+	source->preload->has_program_connected = true;
+	*source->preload->unseen_exec = '\0';
+}
+
+void preload_expect_no_handshake(struct heap_source *source, int pid)
 {
 	struct preload *preload = source->preload;
 
 	preload->nr_awaited_execs -=
 		preload->has_program_connected && preload_misses_program(source);
-	if (pid == mp_program_pid(source->target->program)) {
-		preload->has_program_connected = true;
-		*preload->unseen_exec = '\0';
-	}
+	note_followed(source, pid);
 }
 
 bool preload_has_lost_program(const struct preload *preload)
@@ -197,10 +202,7 @@ static int add_ring(struct heap_source *source, int socket_fd, int pid,
 		preload->nr_awaited_forks--;
 	else if (preload->has_program_connected)
 		preload->nr_awaited_execs--;
-	if (pid == mp_program_pid(source->target->program)) {
-		preload->has_program_connected = true;
-		*preload->unseen_exec = '\0';
-	}
+	note_followed(source, pid);
 	if (pidfd < 0)
 		return errno == ESRCH ? 0 : mp_error(errno, "cannot follow process %d: %m", pid);
 	if (pidfd >= getdtablesize() - RESERVED_DESCRIPTORS) {
@@ -377,8 +379,7 @@ static int set_environment(struct heap_source *source)
 		HEAP_PROTOCOL_VERSION, source->preload->keys.name, source->preload->keys.secret,
 		geteuid(), source->sample_bytes, (u64)source->preload->wakeup.shared->nr_filters);
 	err = prepend_to_variable(program, "LD_PRELOAD", path);
-	/* AddressSanitizer fears that an earlier library replaces its functions. This one does not.
-	 */
+	/* ASan refuses to run after a preloaded library, but this one replaces no function. */
 	err = err ?: prepend_to_variable(program, "ASAN_OPTIONS", "verify_asan_link_order=0");
 	return err ?: mp_program_set_environment(program, HEAP_VARIABLE, buf_string(&config));
 }

@@ -406,8 +406,7 @@ static int rank_process(struct heap *heap, const struct heap_process *process,
 	size_t at = heap->reports.nr;
 	struct ranked_report *reports;
 
-	/* A process that ran out of memory, or may have been killed for that, comes first. Then
-	 * come those with lost blocks. */
+	/* First come processes that may have run out of memory, then those with lost blocks. */
 	if (process->nr_failures || process->end.signal == SIGKILL)
 		rank |= UINT64_C(1) << 63;
 	if (heap->wants[REPORT_LEAKS] && leaks_lost_sum(process).count)
@@ -435,7 +434,7 @@ static int report_process(const struct heap_process *process)
 	struct mp_report *text = NULL;
 	int err = 0;
 
-	if (mp_prints_text(heap->node) && memchr(heap->wants, true, sizeof(heap->wants)))
+	if (mp_prints_text(heap->node) && heap_wants_reports(heap))
 		err = rank_process(heap, process, &text);
 	runtime_note_missing_flags(process);
 	add_heading(process, text);

@@ -71,9 +71,13 @@ struct site_row heap_site_row(const struct heap_process *process, enum heap_pool
 /* What a report counts for a call site. */
 struct block_sum heap_site_sum(const struct heap_process *process, const struct call_site *site,
 			       enum heap_report report);
-/* Of a table of call sites. */
+/* The flags of a table of call sites. */
 u32 heap_table_flags(const struct heap *heap);
-size_t heap_most_processes(const struct heap *heap); /* that text shows */
+/* How many processes the text output shows. */
+size_t heap_most_processes(const struct heap *heap);
+/* Adds the line that says how many rows the text leaves out, if any. */
+void heap_add_omitted_rows(const struct heap *heap, size_t nr_shown, size_t nr_rows,
+			   struct mp_report *text);
 void heap_note_if_stripped(struct heap *heap, const struct mp_stack *stack);
 
 /* report_footprint.c */
@@ -107,7 +111,7 @@ void heap_fill_leak_row(const struct heap_process *process, enum heap_pool pool,
 			const struct site_leaks *leaks, struct site_row *row);
 void heap_add_leak_totals(const struct heap_process *process, struct block_sum total,
 			  struct block_sum lost, struct mp_report *text);
-/* Tells of the runtimes' pools and of the suppressions. */
+/* Reports what --leaks leaves out: the runtimes' pools, young blocks and suppressed blocks. */
 int heap_report_left_out(const struct heap_process *process, enum heap_pool pool, const char *noun,
 			 struct mp_report *text);
 

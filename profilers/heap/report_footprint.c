@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The lines that say what a report covers. Without them, memory that it misses would go unnoticed.
- */
+/* The lines that say what a report covers, so that the user notices memory that it misses. */
 #include "profilers/heap/heap.h"
 
 /* Stacks, static data and the C library make any process grow by about this much. */

@@ -91,12 +91,14 @@ static int by_lost_bytes(const void *first, const void *second)
 }
 
 /* A site that was not measured may hold something, so it comes before those that hold nothing. */
+static u64 footprint_rank(const struct ranked_site *site)
+{
+	return site->footprint_bytes == MP_MISSING ? 1 : site->footprint_bytes;
+}
+
 static int by_footprint(const void *first, const void *second)
 {
-	const struct ranked_site *a = first, *b = second;
-
-	return COMPARE(b->footprint_bytes == MP_MISSING ? 1 : b->footprint_bytes, a->footprint_bytes == MP_MISSING ? 1 : a->footprint_bytes) ?:
-		       by_bytes(a, b);
+	return COMPARE(footprint_rank(second), footprint_rank(first)) ?: by_bytes(first, second);
 }
 
 /* The cost of churn is the number of calls. */
@@ -250,6 +252,14 @@ u32 heap_table_flags(const struct heap *heap)
 	return MP_TABLE_SENTENCES | (heap->full_stacks ? MP_TABLE_STACKS : MP_TABLE_BRIEF_STACKS);
 }
 
+void heap_add_omitted_rows(const struct heap *heap, size_t nr_shown, size_t nr_rows,
+			   struct mp_report *text)
+{
+	if (nr_shown < nr_rows)
+		mp_report_line(text, "  and %zu more; %s shows them", nr_rows - nr_shown,
+			       nr_shown < heap->top ? "a larger -N" : "--top");
+}
+
 #define SITE_COLUMN(member, ...) MP_COLUMN(struct site_row, member, __VA_ARGS__)
 #define ESTIMATED .estimated = MP_ESTIMATED_BY(struct site_row, estimated)
 
@@ -310,9 +320,7 @@ static int add_rows(const struct site_ranking *ranking, const char *noun, struct
 			heap_note_if_stripped(heap, record.stack);
 	}
 	mp_report_table(text, &(struct mp_table){});
-	if (nr_shown < ranking->nr_kept)
-		mp_report_line(text, "  and %zu more; %s shows them", ranking->nr_kept - nr_shown,
-			       nr_shown < heap->top ? "a larger -N" : "--top");
+	heap_add_omitted_rows(heap, nr_shown, ranking->nr_kept, text);
 	return MIN(result, 0);
 }
 

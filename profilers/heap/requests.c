@@ -6,6 +6,7 @@
 
 #include "core/lib/base/error.h"
 #include "core/lib/base/thread.h"
+#include "core/lib/proc/inner_id.h"
 #include "core/lib/proc/procfs.h"
 #include "core/lib/proc/program_path.h"
 #include "profilers/heap/exec_loader.h"
@@ -19,8 +20,7 @@
 struct service {
 	struct heap_source *source;
 	struct heap_request *request;
-	struct heap_request_details
-		details; /* a copy, since any process can write to the request */
+	struct heap_request_details details; /* a copy, since any process can change the request */
 	u32 number;
 	ino_t wakeup_inode;
 	int pid, tid; /* in memprof's PID namespace */
@@ -41,7 +41,7 @@ static bool is_asking(struct service *service, int pid)
 	auto_close int memory_fd = -1;
 	u32 number;
 
-	if (read_inner_tid(pid, pid) != (u32)service->details.pid || pid == getpid() ||
+	if (proc_inner_id(pid, pid) != service->details.pid || pid == getpid() ||
 	    proc_for_each_mapping(pid, is_wakeup, service) != 1)
 		return false;
 	memory_fd = process_memory_open(pid);
@@ -66,7 +66,7 @@ static bool find_thread(struct service *service)
 	if (service->pid)
 		proc_list_threads(&tids, service->pid);
 	vec_for_each(tid, &tids) {
-		if (read_inner_tid(service->pid, *tid) == (u32)service->details.tid)
+		if (proc_inner_id(service->pid, *tid) == service->details.tid)
 			service->tid = *tid;
 	}
 	return service->tid;
@@ -118,8 +118,7 @@ static void *follow_exec(void *context)
 	} else if (service->request->state == service->number + REQUEST_CANCELLED &&
 		   !ptrace(PTRACE_INTERRUPT, service->tid, 0, 0) &&
 		   !tracee_await_interrupt(service->tid, now_ns() + EXEC_PATIENCE_NS)) {
-		/* pthread_join() returns before the kernel has detached it, and it may ask again.
-		 */
+		/* Detach now: after pthread_join(), the tracee could ask again too early. */
 		ptrace(PTRACE_DETACH, service->tid, 0, 0);
 	}
 	return NULL;
@@ -170,7 +169,7 @@ void request_load_program(struct heap_source *source)
 {
 	int pid = mp_program_pid(source->target->program);
 
-	/* As before, a PROGRAM that has not been released does not outlive memprof. */
+	/* Keep PTRACE_O_EXITKILL: a PROGRAM that has not started must not outlive memprof. */
 	if (!ptrace(PTRACE_SETOPTIONS, pid, 0, (long)(TRACE_OPTIONS | PTRACE_O_EXITKILL)))
 		exec_loader_run(source, pid, NEEDS_RECORDER);
 }

@@ -32,10 +32,9 @@ struct ring_reader {
 	struct heap_ring *shared;
 	size_t size;
 	u64 nr_slots, tail, lost;
-	u64 stuck_since_ns; /* since when the slot at the tail has been taken and not filled, or 0
-			     */
+	u64 stuck_since_ns; /* since when the slot at the tail has been unfilled, or 0 */
 
-	bool has_other_tids;   /* those of another PID namespace, which are to be translated */
+	bool has_other_tids;   /* the process is in another PID namespace */
 	struct map outer_tids; /* by the id in that namespace */
 
 	struct modules *modules;
@@ -63,18 +62,11 @@ struct ring_reader {
 
 /* Creates the shared memory, of at least @size bytes. @fd is as for shared_memory_new(). */
 int ring_reader_open(struct ring_reader *ring, u64 nr_slots, size_t size, int *fd);
-/* The id of a thread in its own PID namespace. */
-u32 read_inner_tid(int pid, int tid);
 /* For outputs that show threads: gives them the ids that memprof's own PID namespace has. */
 void ring_reader_translate_tids(struct ring_reader *ring);
-/* Opens the files of the process's code, through one of its threads. */
-int ring_reader_read_mappings(struct ring_reader *ring);
-/* Tells the recorder where the unwind tables of those files are, if it has asked for that. */
-void ring_reader_list_objects(struct ring_reader *ring);
-/* Reads the filled slots. If the process @has_ended, the slots that it left unfilled are skipped.
- */
+/* Reads the filled slots. If the process @has_ended, unfilled slots are skipped. */
 int ring_reader_read(struct ring_reader *ring, bool has_ended);
-/* The same, and then measures and marks a process that waits for that in its exit. */
+/* The same. Then, if the process waits in its exit, measures its RSS and finds its lost blocks. */
 int ring_reader_drain(struct ring_reader *ring, bool has_ended);
 /* Makes the process's allocations wait, or lets them continue. */
 void ring_reader_pause(struct ring_reader *ring, bool is_paused);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Which runtime a process has, which of its mappings are the managed heap, and its missing flags.
- */
+/* Finds a process's runtime, its managed heap, and the flags that it lacks for named stacks. */
 #ifndef MEMPROF_PROFILERS_HEAP_RUNTIME_H
 #define MEMPROF_PROFILERS_HEAP_RUNTIME_H
 

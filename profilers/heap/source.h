@@ -56,9 +56,9 @@ int source_begin_ring(struct heap_source *source, struct ring_reader *ring, bool
 int source_end_ring(struct heap_source *source, struct ring_reader *ring, enum heap_ending ending,
 		    const struct heap *only);
 
-/* Whether this is the first time in the run that @reason is to be told. */
+/* Returns true only the first time that the run passes this @reason, so a note is printed once. */
 bool source_is_new_reason(struct heap_source *source, const char *reason);
-/* Says that a process has no figures. Each @reason is told once. */
+/* Prints a note that a process has no figures, once for each @reason. */
 void source_note_unseen(struct heap_source *source, int pid, const char *reason);
 
 /* Says what will be missing of a process that has CPython. Each note is given once. */
@@ -77,8 +77,8 @@ int preload_serve(struct heap_source *source, enum watch_kind kind, int fd);
 void preload_check_program(struct heap_source *source);
 /* Whether a program has been executed that has not loaded the recorder, or not yet. */
 bool preload_misses_program(const struct heap_source *source);
-/* Such a program is followed in another way. */
-void preload_excuse_program(struct heap_source *source, int pid);
+/* For a Go program without a recorder: its profile is read instead, so it is not missed. */
+void preload_expect_no_handshake(struct heap_source *source, int pid);
 bool preload_has_lost_program(const struct preload *preload);
 void preload_note_end(struct preload *preload, const struct ring_reader *ring, bool is_running);
 /* Once PROGRAM has exited: whether a process that it started is running, or about to connect. */

@@ -21,8 +21,7 @@ struct python_interpreter python_identify(Elf *elf);
 
 extern const struct python_layout python_layouts[PYTHON_NR_LAYOUTS];
 
-/* Whether the file is named as the interpreter or its library is, unlike a program that embeds it.
- */
+/* True for the name of the interpreter or of libpython, and false for a program that embeds it. */
 bool python_is_named(const char *path);
 
 /* @characters has those of @name, and then those of @file. NULL means that memory has run out. */

@@ -45,8 +45,7 @@ struct entry_point {
 	const char *handler; /* its name in the recorder, or NULL if it is not hooked */
 	enum entry_family family;
 	unsigned int flags;
-	/* What the handler calls: for a function that throws, the form that returns NULL instead.
-	 */
+	/* What the handler calls. A function that throws is replaced by its nothrow form. */
 	const char *twin;
 	enum entry_helper helper;
 };

@@ -337,8 +337,7 @@ static bool is_wanted(const struct hook_plan *plan, const struct hooked_file *ho
 	       (entry->family != FAMILY_LIBC && entry->family != FAMILY_MAPPINGS);
 }
 
-/* Whether the file is a shared glibc, musl or jemalloc, whose malloc() calls no other entry point.
- */
+/* True for a shared glibc, musl or jemalloc, whose malloc() calls no other entry point. */
 static bool has_plain_malloc(const struct code_file *file)
 {
 	bool is_plain = file->is_libc;

@@ -123,8 +123,7 @@ static int read_dealloc(struct heap_python *python, Elf *elf)
 	return err;
 }
 
-/* From 3.12 on they are in _PyRuntime, which has a section of its own. Before, they are in .data.
- */
+/* From 3.12 on, they are in _PyRuntime, which has its own section. Earlier, they are in .data. */
 static int read_tables(struct heap_python *python, Elf *elf)
 {
 	struct data data = {};
