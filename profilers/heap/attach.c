@@ -76,7 +76,7 @@ static int install_recorder(struct heap_source *source, struct ring_reader *ring
 	if (installation->memory_fd < 0)
 		return mp_error(
 			-installation->memory_fd,
-			"its memory cannot be opened: %m (that takes root, or the same user and sysctl kernel.yama.ptrace_scope=0)");
+			"its memory cannot be opened: %m (memprof needs root, or the same user and sysctl kernel.yama.ptrace_scope=0)");
 	err = hook_plan_find(&installation->plan);
 	ring->has_unknown_malloc = installation->plan.out.has_unknown_malloc;
 	/* Open the files before recording starts, since the ring would overflow meanwhile. */
@@ -145,7 +145,7 @@ static int refuse(int err, int pid, const char *comm)
 {
 	return mp_error(
 		-err,
-		"cannot attach to %s (pid %d): %s; 'memprof page-faults -g -p %d' shows cheaply which code makes it grow",
+		"cannot attach to %s (pid %d): %s; use 'memprof page-faults -g -p %d' to see which code makes the process grow",
 		comm, pid, error_message(err), pid);
 }
 
@@ -188,7 +188,7 @@ static bool is_reused_pid(const struct mp_target *target, int pid)
 static void note_new_process(struct heap_source *source)
 {
 	if (source_is_new_reason(source, "new process"))
-		mp_note("the target has started new processes; memprof attaches to each after about a second, so what it allocates before that is n/a, as is the heap of one that ends sooner");
+		mp_note("the target has started new processes; memprof attaches to each after about a second, so it misses their earlier allocations, and any process that ends sooner");
 }
 
 /* A child may come and go between two scans. */
@@ -241,7 +241,7 @@ static int list_left_processes(struct heap_source *source, int_vec *pids)
 			is_found |= candidate->state != CANDIDATE_TRIED;
 			candidate->left_pid = *pid;
 			if (source_is_new_reason(source, "daemon"))
-				mp_note("the run goes on with process %d, which the target has left behind; press Ctrl-C to end the run",
+				mp_note("the run goes on with process %d, which the target started before it exited; press Ctrl-C to end the run",
 					*pid);
 		}
 	}
@@ -322,7 +322,7 @@ int attach_start(struct heap_source *source)
 		return err;
 	return mp_error(
 		EPERM,
-		"cannot attach to any process of the target; 'memprof page-faults -g' shows cheaply which code makes it grow");
+		"cannot attach to any process of the target; use 'memprof page-faults -g' to see which code makes the target grow");
 }
 
 int attach_check(struct heap_source *source)
@@ -361,7 +361,7 @@ bool attach_has_processes(struct heap_source *source)
 static void note_left_hooks(int err, int pid)
 {
 	if (err)
-		mp_note("the hooks in process %d are turned off, but cannot be taken out now: %s; the next attach takes them out",
+		mp_note("the hooks in process %d are turned off, but cannot be removed now: %s; the next attach removes them",
 			pid, error_message(err));
 	error_clear();
 }

@@ -223,7 +223,7 @@ static int read_recording(struct heap_comparison *comparison, enum compare_side 
 	if (!err && !recording->has_blocks)
 		return mp_error(
 			ENODATA,
-			"cannot compare '%s': it has no process that was seen to allocate; record it again, and read the notes of that run",
+			"cannot compare '%s': it has no allocations; record it again, and read the notes that memprof prints during that run",
 			path);
 	return err;
 }

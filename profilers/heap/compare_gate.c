@@ -62,14 +62,14 @@ static void find_program_gap(struct heap_comparison *comparison,
 	else if (is_missing(comparison, program))
 		buf_printf(
 			gap,
-			"%s allocated in '%s', but was not seen to in '%s'; record both runs in the same way, or leave that program out with --filter",
+			"%s allocated in '%s', but no allocation of it was seen in '%s'; record both runs in the same way, or leave that program out with --filter",
 			name, old_path, new_path);
 	else if (!old->nr_processes || !new->nr_processes)
 		return;
 	else if (old->lacks_c_heap != new->lacks_c_heap)
 		buf_printf(
 			gap,
-			"what the C code of %s allocates is n/a in '%s' only; link and record both programs in the same way",
+			"what the C code of %s allocates is n/a in '%s', but not in the other recording; link and record both programs in the same way",
 			name, new->lacks_c_heap ? new_path : old_path);
 	else if (ended(new, HEAP_VANISHED) && !ended(old, HEAP_VANISHED) &&
 		 !ended(old, HEAP_KILLED))
@@ -77,7 +77,7 @@ static void find_program_gap(struct heap_comparison *comparison,
 	else if (ended(old, HEAP_DETACHED) != ended(new, HEAP_DETACHED))
 		buf_printf(
 			gap,
-			"%s was still running at the end of '%s' only; record both runs in the same way",
+			"%s was still running at the end of '%s', but not of the other recording; record both runs in the same way",
 			name, ended(new, HEAP_DETACHED) ? new_path : old_path);
 }
 

@@ -24,23 +24,25 @@ struct change_row {
 	MP_FIELD(struct change_row, name, MP_STRING, MP_FIELD_POINTER | MP_FIELD_OPTIONAL, help)
 
 static const struct mp_field change_fields[] = {
-	TEXT(report, "peak, leaks, growth, churn or allocations"),
+	TEXT(report, "The report that is compared: peak, leaks, growth, churn or allocations"),
 	POOL_FIELD(struct change_row),
-	NUMBER(old_bytes, MP_UNSIGNED, 0, "The bytes in the recording of --compare"),
-	NUMBER(new_bytes, MP_UNSIGNED, 0, "The bytes in the recording of --load"),
-	NUMBER(change_bytes, MP_SIGNED, 0, "The new bytes less the old bytes"),
+	NUMBER(old_bytes, MP_UNSIGNED, 0, "The bytes in the old recording, which --compare names"),
+	NUMBER(new_bytes, MP_UNSIGNED, 0, "The bytes in the new recording, which --load names"),
+	NUMBER(change_bytes, MP_SIGNED, 0, "new_bytes minus old_bytes"),
 	NUMBER(percent, MP_DOUBLE, MP_FIELD_OPTIONAL,
-	       "That change as a percentage of the old bytes; missing for a rise from 0"),
+	       "change_bytes as a percentage of old_bytes; missing for a rise from 0"),
 	NUMBER(old_count, MP_UNSIGNED, 0, "The old number of blocks or mappings"),
 	NUMBER(new_count, MP_UNSIGNED, 0, "The new number of blocks or mappings"),
-	NUMBER(change_count, MP_SIGNED, 0, "The new number less the old number"),
+	NUMBER(change_count, MP_SIGNED, 0, "new_count minus old_count"),
 	NUMBER(estimated, MP_BOOL, 0, "Whether --sample made the figures estimates"),
 	NUMBER(error_bytes, MP_UNSIGNED, MP_FIELD_OPTIONAL,
-	       "Of an estimate: half the width of the change's 95% interval"),
-	TEXT(verdict, "rose, fell, same, or unclear if the change is within that error"),
-	TEXT(match, "Of a call site: same, similar if some frames differ, new or gone"),
-	TEXT(stack_of, "Of a call site: old or new, the recording that the stack is taken from"),
-	TEXT(gate, "Of the total, with --fail-above: passed, rose or undecided"),
+	       "For an estimate: half the width of the change's 95% confidence interval"),
+	TEXT(verdict,
+	     "How the bytes changed: rose, fell, same, or unclear if the change is within error_bytes"),
+	TEXT(match,
+	     "How the call site was matched: same, similar (some frames differ), new or gone"),
+	TEXT(stack_of, "The recording that the call site's stack is taken from: old or new"),
+	TEXT(gate, "For the total, the result of --fail-above: passed, rose or undecided"),
 };
 
 const struct mp_event heap_change_events[NR_CHANGE_EVENTS] = {

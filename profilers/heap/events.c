@@ -14,8 +14,9 @@ static const struct mp_field block_fields[] = {
 	MP_FIELD(struct block_row, address, MP_UNSIGNED, MP_FIELD_HEX, "The start of the block"),
 	MP_FIELD(struct block_row, size, MP_UNSIGNED, MP_FIELD_OPTIONAL | MP_FIELD_BYTES,
 		 "The size of the block; missing if it was allocated before the run"),
-	MP_FIELD(struct block_row, bytes, MP_UNSIGNED, MP_FIELD_OPTIONAL | MP_FIELD_BYTES,
-		 "The size, or with --sample the bytes that the block stands for"),
+	MP_FIELD(
+		struct block_row, bytes, MP_UNSIGNED, MP_FIELD_OPTIONAL | MP_FIELD_BYTES,
+		"The size of the block. With --sample, the estimated bytes of all the blocks that this sample represents"),
 	MP_FIELD(struct block_row, lifetime_ns, MP_UNSIGNED, MP_FIELD_OPTIONAL,
 		 "For a free, the time since the block was allocated"),
 	MP_FIELD(struct block_row, held, MP_BOOL, 0,

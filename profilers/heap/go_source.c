@@ -122,7 +122,7 @@ static int measure_exit(struct ring_reader *ring)
 
 	if (!proc_read_stat(&stat, ring->pid, 0) && stat.child_minor_faults &&
 	    source_is_new_reason(ring->source, "Go's children"))
-		mp_note("%s has started other programs, and memprof does not see Go do that, so the heap is n/a for any that was static and ended within some tens of milliseconds",
+		mp_note("%s has started other programs; memprof must poll for the children of a Go program, so the heap is n/a for any static child that ended within some tens of milliseconds",
 			stat.comm);
 	ring_for_each_process(process, ring) {
 		(*process)->has_called_exit |= WIFEXITED(ring->go->exit_status);

@@ -25,7 +25,7 @@ static int check_source(const struct heap *heap)
 	if (heap->load && (mp_target_is_tasks(target) || heap->allocs.nr || heap->save ||
 			   heap->sample_bytes || mp_interval_ns(heap->node)))
 		return mp_usage_error(
-			"--load reads a recording, so it takes no target, --alloc, --save, --sample or -i");
+			"--load reads a recording, so it takes no target, and cannot be used with --alloc, --save, --sample or -i");
 	if (heap->compare && !heap->load)
 		return mp_usage_error(
 			"--compare needs two recordings; write the new one with --save, and give --load NEW --compare OLD");
@@ -36,21 +36,22 @@ static int check_source(const struct heap *heap)
 		return mp_usage_error("--alloc and --free must be used together; give both");
 	if (heap->sample_bytes && heap->allocs.nr)
 		return mp_usage_error(
-			"--sample cannot be used with --alloc, since the kernel reports every event; leave it out");
+			"--sample cannot be used with --alloc, since the kernel reports every event; leave out --sample");
 	if (heap->allocs.nr && heap->wants[REPORT_RSS])
 		return mp_usage_error(
 			"--rss explains the memory of malloc(), so it cannot be used with --alloc");
 	if (!heap->allocs.nr && mp_option_given(heap->node, "frees min-age"))
 		return mp_refuse(
 			heap->node, "frees min-age",
-			"it works only with --alloc and --free; give those, or see --churn and --growth");
+			"it works only with --alloc and --free; give those two options, or use --churn or --growth instead");
 	if (heap->allocs.nr || heap->load)
 		return 0;
 	if (mp_is_replay(heap->node))
 		return mp_usage_error(
-			"--input is for perf.data, with --alloc and --free; --load reads what --save wrote");
+			"--input reads a perf.data file, and needs --alloc and --free; to read a recording that --save wrote, use --load");
 	if (mp_option_given(heap->node, "record") && !mp_is_nested(heap->node))
-		return mp_usage_error("--record is for the kernel's events; --save records a heap");
+		return mp_usage_error(
+			"--record saves only the kernel's events; to record the heap, use --save");
 	return 0;
 }
 
@@ -73,7 +74,7 @@ static int check_common_options(const struct heap *heap)
 		err = mp_refuse(node, "mmap-pages watermark", "this run has no perf rings");
 	if (!err && (heap->load || uses_recorder))
 		err = mp_refuse(node, "no-user-callchain kernel-callchain",
-				"these stacks have only user frames");
+				"the stacks of malloc() have only user frames");
 	if (!err && (uses_recorder || needs_frees))
 		err = mp_refuse(node, "cpus", "heap must see the frees on every CPU; leave out -C");
 	if (!err && mp_target_is_threads(target) && !heap->allocs.nr)
@@ -144,7 +145,7 @@ static int choose_reports(struct heap *heap)
 	if (!heap->events || heap->load || heap->allocs.nr || heap->sample_bytes)
 		err = mp_refuse(
 			node, "free-stacks hold-new-stacks",
-			"it is for the --events of a live process; give --events, and no --load, --alloc or --sample");
+			"it works only with --events on a live process; give --events, and leave out --load, --alloc and --sample");
 	for (int report = 0; !err && report < NR_REPORTS; report++) {
 		nr_by_site += wants[report] && report > REPORT_RSS;
 		err = wants[report] ? mp_declare(node, &heap_report_events[report]) : 0;
@@ -318,7 +319,7 @@ static int heap_finish(struct mp_node *node)
 	mp_note_failure(node,
 			heap_end_all_processes(heap, mp_interval_start_ns(node), HEAP_DETACHED));
 	if (!mp_has_failed(node) && heap->allocs.nr && !heap->nr_allocating)
-		mp_note("no --alloc event gave a block");
+		mp_note("no allocation was seen; check that the --alloc events occur, and that their ptr= names the block's address");
 	if (heap->nr_unreported_failures && !mp_is_nested(node))
 		mp_note("%" PRIu64 " allocation%s failed; --failures shows where",
 			heap->nr_unreported_failures, plural(heap->nr_unreported_failures));
@@ -356,17 +357,17 @@ static const struct mp_option heap_options[] = {
 	REPORT("peak", REPORT_PEAK,
 	       "Show where the memory that was live at the peak was allocated"),
 	REPORT("leaks", REPORT_LEAKS,
-	       "Show where memory that was never freed was allocated, with lost blocks first"),
+	       "Show where memory that was never freed was allocated. Lost blocks, to which no pointer is left, come first"),
 	{ "min-age", 0, MP_OPTION_NANOSECONDS, AT(min_age_ns), "TIME",
-	  "With --alloc: leave out of --leaks the blocks that are younger than this, such as 10s",
+	  "With --alloc: make --leaks ignore blocks that are younger than TIME, such as 10s",
 	  .alias = "than" },
 	{ "suppressions", 0, MP_OPTION_LIST, AT(leaks.suppression_files), "FILE",
-	  "Leave out of --leaks what the leak:PATTERN lines of this file match",
+	  "Make --leaks ignore the stacks that match a leak:PATTERN line of this file, as in LeakSanitizer",
 	  .completion = MP_COMPLETE_FILE },
 	{ "fail-on-leak", 0, MP_OPTION_FLAG, AT(leaks.fails_run), NULL,
-	  "Exit with status 1 if --leaks finds a lost block, or cannot tell" },
+	  "Exit with status 1 if --leaks finds a lost block, or cannot check a process" },
 	REPORT("growth", REPORT_GROWTH,
-	       "Show the call sites that grew; needs -i, or --from or --to"),
+	       "Show the call sites that grew in each interval of -i, or between --from and --to"),
 	{ "from", 0, MP_OPTION_SECONDS, AT(from_ns), "SECONDS",
 	  "Measure --growth from this time in the run (default: the start)", 0, MAX_SPAN_NS },
 	{ "to", 0, MP_OPTION_SECONDS, AT(to_ns), "SECONDS",
@@ -379,33 +380,33 @@ static const struct mp_option heap_options[] = {
 	       "With --alloc: show where blocks were freed, and where those blocks had been allocated"),
 	REPORT("allocations", REPORT_ALLOCATIONS, "Show the call sites of all allocations"),
 	REPORT("failures", REPORT_FAILURES,
-	       "Show where allocations failed; other reports include this if any did"),
+	       "Show where allocations failed; other reports also show failures if there are any"),
 	{ "events", 0, MP_OPTION_FLAG, AT(events), NULL,
 	  "Show each allocation and free. This is the default when heap is nested" },
 	{ "free-stacks", 0, MP_OPTION_FLAG, AT(free_stacks), NULL,
-	  "With --events and -g: give each free its stack too" },
+	  "With --events and -g: also show the stack of each free" },
 	{ "hold-new-stacks", 0, MP_OPTION_FLAG, AT(holds_new_stacks), NULL,
-	  "With --events: make the first allocation of each stack wait until its record has been handled. Records then come at once, not in time order" },
+	  "With --events: the first time that a stack allocates, pause its thread until the record has been handled. Records are then not sorted with other events" },
 	{ "top", 0, MP_OPTION_UINT, AT(top), "ROWS",
-	  "Show this many call sites in each report as text, and as many processes, but at least 10. JSON and CSV have all",
+	  "Show this many call sites in each text report. Text shows the same number of processes, but at least 10. JSON and CSV have all rows",
 	  1, UINT32_MAX, .default_value = "10" },
 	{ "full-stacks", 0, MP_OPTION_FLAG, AT(full_stacks), NULL,
-	  "Show every frame as text, with whole names and paths. By default, library frames are folded and template names are shortened" },
+	  "Show every frame in text output, with full names and paths. By default, library frames are folded and template names are shortened" },
 	{ "wrappers", 0, MP_OPTION_LIST, AT(wrappers.options), "FUNCTION,...",
 	  "Charge what these functions allocate to their callers. Patterns such as 'z*alloc' work too",
 	  .flags = MP_OPTION_COMMAS },
 	{ "sample", 0, MP_OPTION_SIZE, AT(sample_bytes), "BYTES",
-	  "Record one allocation in this many allocated bytes, such as 512K, and estimate the sums",
+	  "Record about one allocation for every BYTES allocated, such as 512K. This costs far less, and the figures become estimates",
 	  1, 1 << 30 },
 	{ "save", 0, MP_OPTION_STRING, AT(save), "FILE",
 	  "Write a recording, for 'memprof view' or --load", .completion = MP_COMPLETE_FILE },
 	{ "load", 0, MP_OPTION_STRING, AT(load), "FILE", "Report on a recording that --save wrote",
 	  .completion = MP_COMPLETE_FILE, .flags = MP_OPTION_NEEDS_NO_TARGET },
 	{ "compare", 0, MP_OPTION_STRING, AT(compare), "OLD_FILE",
-	  "With --load: show the change by call site since this recording, which may be of another build. The default report is --peak",
+	  "With --load: show how each call site has changed since the recording OLD_FILE, which may come from another build. The default report is --peak",
 	  .completion = MP_COMPLETE_FILE },
 	{ "fail-above", 0, MP_OPTION_REAL, AT(fail_above), "PERCENT",
-	  "With --compare: exit with status 1 if a report's bytes rose by more than this percentage, or if the recordings cannot tell" },
+	  "With --compare: exit with status 1 if a report's bytes rose by more than this percentage, or if the recordings are too incomplete to decide" },
 	{ "alloc", 0, MP_OPTION_LIST, AT(allocs), "EVENT,...",
 	  "Treat these events as allocations. Name their fields with ptr=, size= and, for a realloc, old=",
 	  .completion = MP_COMPLETE_EVENT, .flags = MP_OPTION_COMMAS | MP_OPTION_NEEDS_NO_TARGET },
@@ -439,7 +440,7 @@ static const struct mp_help heap_help = {
 	.topic = MP_TOPIC_USAGE,
 	.examples =
 		"  memprof heap --leaks -- PROGRAM\n"
-		"  memprof heap --sample 512K --growth -i 60000 -p PID\n"
+		"  memprof heap --sample 512K --growth -i 60s -p PID\n"
 		"  memprof heap --save run.heap --flame-graph peak.svg -- PROGRAM\n"
 		"  memprof heap --leaks -p PID --duration 10\n"
 		"  memprof heap --load new.heap --compare old.heap --fail-above 5\n"
@@ -453,9 +454,10 @@ static const struct mp_profiler heap_profiler = {
 	.name = "heap",
 	.summary = "Show who allocated the heap, what leaked, and why RSS is so large",
 	.usage = "[options] [-- PROGRAM ARGS]",
-	.help = "Start the program with '-- PROGRAM', or attach with -p, --comm or --cgroups. SIGUSR1\n"
-		"prints the reports so far. Measuring the kernel or all processes needs --alloc and --free.\n"
-		"The default reports are --summary, --rss and --peak.\n",
+	.help = "heap records each malloc(), free() and mmap() with its stack. Start a program with\n"
+		"'-- PROGRAM', or attach with -p, --comm or --cgroups. The reports are printed when the\n"
+		"run ends, and on SIGUSR1. The default reports are --summary, --rss and --peak.\n"
+		"Measuring the kernel or all processes needs --alloc and --free.\n",
 	.options = heap_options,
 	.state_size = sizeof(struct heap),
 	.setup = heap_setup,

@@ -231,8 +231,9 @@ static int prepare(struct installer *installer)
 	err = err ?: check_code(installer);
 	return err || plan->spare_code ?
 		       err :
-		       mp_error(ENOSPC,
-				"its code has no unused bytes for memprof's first instructions");
+		       mp_error(
+			       ENOSPC,
+			       "its code has no unused bytes in which memprof could put the instructions that load the recorder");
 }
 
 static int map_islands(struct installer *installer)

@@ -6,19 +6,22 @@
 #include "profilers/heap/ring.h"
 #include "profilers/heap/suppressions.h"
 
-#define WHY_NOT_GO "Go exits without the C library's exit(), and its collector frees what is lost"
+#define WHY_NOT_GO \
+	"Go exits without the C library's exit(), and its garbage collector frees unreachable objects"
 
 static const char *const reasons[NR_HEAP_MARKINGS] = {
-	[MARKING_NONE] = "the recording does not say; record it again",
+	[MARKING_NONE] =
+		"the recording does not say which blocks are lost; record the program again",
 	[MARKING_NO_EXIT] = "the process did not end through the C library's exit() or _exit()",
 	[MARKING_SAMPLED] = "--sample leaves out most of the blocks that hold pointers",
 	[MARKING_ATTACHED] =
-		"the search for pointers would hold an attached process too long; start it with '-- PROGRAM'",
-	[MARKING_EVENTS] = "memprof does not know the roots of the blocks that --alloc gives",
+		"the search for pointers would pause an attached process for too long; start the program with '-- PROGRAM'",
+	[MARKING_EVENTS] =
+		"memprof does not know where to search for pointers to the blocks of --alloc",
 	[MARKING_UNSEEN] = "memprof cannot see the process's allocator",
 	[MARKING_LOST_EVENTS] = "events were lost",
 	[MARKING_UNREADABLE] =
-		"the process's memory could not be read, which takes the permission to ptrace it",
+		"the process's memory could not be read, which needs the permission to ptrace the process",
 	[MARKING_UNSTOPPABLE] =
 		"the process's threads could not be stopped: it has a tracer, or ptrace is forbidden",
 	[MARKING_UNSETTLED] =
@@ -244,7 +247,7 @@ int leaks_verdict(const struct heap *heap)
 	if (check->nr_lost)
 		return mp_error(
 			ECANCELED,
-			"--fail-on-leak: lost %s byte%s in %s block%s; free them, or name them with --suppressions",
+			"--fail-on-leak: lost %s byte%s in %s block%s; free them, or list their stacks in a file for --suppressions",
 			MP_FORMAT(MP_UNIT_COUNT, check->lost_bytes), plural(check->lost_bytes),
 			MP_FORMAT(MP_UNIT_COUNT, check->nr_lost), plural(check->nr_lost));
 	if (*check->undecided)

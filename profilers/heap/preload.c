@@ -103,7 +103,7 @@ bool preload_has_processes(struct heap_source *source)
 	map_for_each(ring, &source->rings) {
 		if (!is_recent && !preload->has_noted_daemon && !pidfd_has_exited(ring->pidfd)) {
 			preload->has_noted_daemon = true;
-			mp_note("%s has exited, and the run goes on while process %d that it started is running; press Ctrl-C to end the run",
+			mp_note("%s has exited, and the run goes on while its descendant, process %d, is running; press Ctrl-C to end the run",
 				mp_program_name(source->target->program), ring->pid);
 		}
 	}
@@ -329,7 +329,7 @@ void preload_note_missed(const struct heap_source *source, const struct heap *he
 	const struct preload *preload = source->preload;
 
 	if (preload->nr_skipped)
-		mp_note("%u processes are left out, since memprof had no descriptor for them; raise 'ulimit -n'",
+		mp_note("%u processes are not recorded, since memprof ran out of file descriptors; raise 'ulimit -n'",
 			preload->nr_skipped);
 	if (!preload->has_program_connected && *source->refusal)
 		mp_note("cannot see the heap of %s, so its figures are n/a: %s", name,
@@ -342,7 +342,7 @@ void preload_note_missed(const struct heap_source *source, const struct heap *he
 			name, preload->unseen_exec);
 	else if (preload->nr_awaited_execs > 0 && !preload->has_left_processes)
 		mp_note("the heap is n/a for %" PRId64
-			" program%s that %s started: memprof cannot record a program that is set-user-ID, sandboxed, or static and stripped, or that it needs to ptrace and may not; attach to it with -p",
+			" program%s that %s started: memprof cannot record a program that is set-user-ID, sandboxed, or static and stripped, or that needs ptrace where ptrace is forbidden; attach to such a program with -p",
 			preload->nr_awaited_execs, plural(preload->nr_awaited_execs), name);
 	else if (!heap->nr_allocating && !source->nr_unseen && !heap->sample_bytes &&
 		 !mp_is_nested(heap->node))
@@ -370,7 +370,7 @@ static int set_environment(struct heap_source *source)
 	if (strpbrk(path, " :"))
 		return mp_error(
 			EINVAL,
-			"LD_PRELOAD cannot name %s; move memprof to a path without a blank or a colon",
+			"LD_PRELOAD cannot name %s; move memprof to a path without a space or a colon",
 			path);
 	read_namespaces(source->preload->wakeup.shared->namespaces);
 	source->preload->wakeup.shared->nr_filters = count_seccomp_filters();

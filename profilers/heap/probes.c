@@ -57,7 +57,7 @@ static int process_of(struct heap_probes *probes, int pid, u64 time_ns, struct h
 	if (*out)
 		return 0;
 	if (!pid && probes->misses_kernel_frees)
-		mp_note("kernel blocks that are freed outside the target will seem to be live; for leaks, give no target");
+		mp_note("kernel blocks that are freed outside the target will seem to be live; to find leaks, run heap without a target");
 	err = heap_process_begin(probes->heap,
 				 &(struct heap_item){ HEAP_PROCESS, 0, time_ns, .begin.pid = pid },
 				 out);
@@ -289,7 +289,7 @@ static int check_pairs(const struct heap_probes *probes)
 	if (has_entry == has_return)
 		return 0;
 	return mp_usage_error(
-		"an --alloc event has no %s=; add it, or add the function's %s with it",
+		"an --alloc event has no %s=; add that attribute, or add an event for the function's %s that has it",
 		has_entry ? "ptr" : "size", has_entry ? "return" : "entry");
 }
 

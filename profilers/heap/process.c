@@ -68,7 +68,7 @@ const char *heap_process_why_unseen(const struct heap_process *process)
 	const struct ring_reader *ring = process->ring;
 
 	if (ring && ring->shared->lacks_hooks)
-		return "a security policy or a breakpoint keeps memprof from hooking its allocator";
+		return "a security policy or a breakpoint prevents memprof from hooking its allocator";
 	/* A malloc() that only wraps the next one hides nothing. */
 	if (ring && ring->has_unknown_malloc && !process->pools[HEAP_BLOCKS].allocated.count)
 		return "it has an allocator of its own";

@@ -72,29 +72,30 @@ static const struct mp_field site_fields[] = {
 		 MP_FIELD_BYTES | MP_FIELD_OPTIONAL,                                         \
 		 "The bytes of the blocks that no pointer led to at the exit"),              \
 		MP_FIELD(struct site_row, unreachable_count, MP_UNSIGNED, MP_FIELD_OPTIONAL, \
-			 "The number of those lost blocks")
+			 "The number of blocks that no pointer led to at the exit")
 
 static const struct mp_field leak_fields[] = {
 	SITE_FIELDS("The bytes that were not freed",
 		    "The number of blocks or mappings that hold these bytes"),
 	UNREACHABLE_FIELDS,
-	MP_FIELD(struct site_row, runtime, MP_STRING, MP_FIELD_POINTER | MP_FIELD_OPTIONAL,
-		 "If the blocks are a runtime's own and so no leak, what they are for"),
+	MP_FIELD(
+		struct site_row, runtime, MP_STRING, MP_FIELD_POINTER | MP_FIELD_OPTIONAL,
+		"If a runtime keeps the blocks for itself, so that they are not a leak: what it uses them for"),
 	HELD_FIELDS,
 	MANAGED_FIELD,
 };
 
 static const struct mp_field free_fields[] = {
-	SITE_FIELDS("The bytes that the stack freed, of those that one call site allocated",
-		    "The number of those blocks"),
+	SITE_FIELDS("The bytes that this stack freed and that one call site had allocated",
+		    "The number of blocks that hold these bytes"),
 	MP_FIELD(struct free_row, mean_lifetime_ns, MP_UNSIGNED, MP_FIELD_NANOSECONDS,
-		 "The mean time from their allocation to their free"),
+		 "The mean time from the allocation of a block to its free"),
 	MP_FIELD(struct free_row, alloc_function, MP_STRING, MP_FIELD_POINTER | MP_FIELD_OPTIONAL,
-		 "The function that allocated them"),
+		 "The function that allocated the blocks"),
 	MP_FIELD(struct free_row, alloc_file, MP_STRING, MP_FIELD_POINTER | MP_FIELD_OPTIONAL,
-		 "The source file that allocated them"),
+		 "The source file that allocated the blocks"),
 	MP_FIELD(struct free_row, alloc_line, MP_UNSIGNED, MP_FIELD_OPTIONAL,
-		 "The line that allocated them"),
+		 "The line that allocated the blocks"),
 };
 
 static const struct mp_field suppression_fields[] = {
@@ -102,33 +103,37 @@ static const struct mp_field suppression_fields[] = {
 		    "The number of blocks or mappings that hold these bytes"),
 	UNREACHABLE_FIELDS,
 	MP_FIELD(struct site_row, pattern, MP_STRING, MP_FIELD_POINTER,
-		 "What follows leak: in the suppression"),
+		 "The pattern of the suppression, without 'leak:'"),
 };
 
 static const struct mp_field summary_fields[] = {
 	SITE_FIELDS("The bytes of all allocations", "The number of allocations"),
 	SUMMARY_FIELD(peak_bytes, 0, "The most bytes that were live at one time"),
-	SUMMARY_FIELD(peak_time_ns, MP_FIELD_OPTIONAL, "The time of that peak"),
+	SUMMARY_FIELD(peak_time_ns, MP_FIELD_OPTIONAL,
+		      "The time at which the live bytes reached peak_bytes"),
 	SUMMARY_FIELD(live_bytes, 0, "The bytes that have not been freed"),
 	SUMMARY_FIELD(live_count, 0, "The number of blocks or mappings that have not been freed"),
 	SUMMARY_FIELD(lost, 0, "The number of events that were lost"),
 	MP_FIELD(struct summary_row, command, MP_STRING, MP_FIELD_POINTER, "The command line"),
 	MP_FIELD(struct summary_row, ending, MP_STRING, MP_FIELD_POINTER,
 		 "How the process ended: exit, signal, exec, detach, unknown or none"),
-	SUMMARY_FIELD(signal, MP_FIELD_OPTIONAL, "The number of the signal that ended the process"),
+	SUMMARY_FIELD(
+		signal, MP_FIELD_OPTIONAL,
+		"The number of the signal that ended the process, such as 9 for SIGKILL; missing if no signal did"),
 	SUMMARY_FIELD(rss_growth_bytes, MP_FIELD_OPTIONAL,
 		      "How much the anonymous RSS has grown since profiling began"),
 	SUMMARY_FIELD(
 		rss_explained_bytes, MP_FIELD_OPTIONAL,
-		"How much of that growth is in what the report lists; after an attach or a fork, an upper bound"),
+		"How much of rss_growth_bytes is in the blocks and mappings that the report lists. After an attach or a fork, this is an upper bound"),
 	HELD_FIELDS,
 	MANAGED_BYTES_FIELD(struct summary_row),
 };
 
 static const struct mp_field failure_fields[] = {
-	{ "failures", "The number of calls that found no memory", offsetof(struct site_row, count),
-	  sizeof(u64) },
-	{ "requested_bytes", "The size of the largest failed request",
+	{ "failures", "The number of calls from this stack that failed to get memory",
+	  offsetof(struct site_row, count), sizeof(u64) },
+	{ "requested_bytes",
+	  "The number of bytes that the largest failed call from this stack asked for",
 	  offsetof(struct site_row, bytes), sizeof(u64) },
 	POOL_FIELD(struct site_row),
 };
@@ -136,8 +141,9 @@ static const struct mp_field failure_fields[] = {
 static const struct mp_field rss_fields[] = {
 	MP_FIELD(struct rss_row, bytes, MP_UNSIGNED, MP_FIELD_OPTIONAL, "The resident set size"),
 	RSS_PART("live_bytes", HEAP_RSS_LIVE, "Resident bytes of live blocks"),
-	RSS_PART("kept_bytes", HEAP_RSS_KEPT,
-		 "Resident bytes of the allocator, outside live blocks"),
+	RSS_PART(
+		"kept_bytes", HEAP_RSS_KEPT,
+		"Resident bytes that the allocator keeps outside live blocks: fragments, caches and headers"),
 	RSS_PART("anonymous_bytes", HEAP_RSS_ANONYMOUS, "Resident bytes of other anonymous memory"),
 	RSS_PART("file_bytes", HEAP_RSS_FILES, "Resident bytes of code and mapped files"),
 	RSS_PART("stack_bytes", HEAP_RSS_STACKS, "Resident bytes of stacks"),
@@ -147,8 +153,9 @@ static const struct mp_field rss_fields[] = {
 		 "Bytes of live blocks that are not resident"),
 	ESTIMATED_FIELD(struct rss_row),
 	RSS_PART("shmem_bytes", HEAP_RSS_SHMEM, "Resident bytes of shared memory"),
-	MP_FIELD(struct rss_row, is_lower_bound, MP_BOOL, 0,
-		 "Whether the peak may have been higher"),
+	MP_FIELD(
+		struct rss_row, is_lower_bound, MP_BOOL, 0,
+		"Whether the real peak may have been higher, because the process's last moments were not seen"),
 	MANAGED_BYTES_FIELD(struct rss_row),
 };
 
@@ -293,7 +300,7 @@ static void add_rss_parts(const struct heap_process *process, struct mp_report *
 	};
 	static const char *const names_if_missing[NR_HEAP_RSS_PARTS] = {
 		[HEAP_RSS_KEPT] =
-			"kept by the allocator: counted below, with the blocks from before the fork or attach",
+			"kept by the allocator: counted as other anonymous memory, as are blocks from before the fork or attach",
 		[HEAP_RSS_SHMEM] =
 			"in shared memory: this recording counts it as files or anonymous",
 	};
@@ -341,7 +348,8 @@ static int add_rss_row(const struct heap_process *process, struct mp_report *tex
 {
 	const struct mp_column column = MP_COLUMN(
 		struct rss_row, bytes, .unit = MP_UNIT_BYTES, .before = before, .after = after,
-		.missing = "Resident: n/a, since the process ended too soon or may not be read");
+		.missing =
+			"Resident: n/a, since the process ended too soon, or memprof may not read its memory");
 	int result;
 
 	mp_report_gap(text);

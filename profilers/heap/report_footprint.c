@@ -121,7 +121,7 @@ static void add_go_coverage(const struct heap_process *process, struct mp_report
 	if (heap_pool_is_seen(process, HEAP_GO) && go->flags & GO_LACKS_PAST)
 		mp_report_line(
 			text,
-			"That profile was off until memprof turned it on, so older objects are missing. To have them, let the program import net/http/pprof.");
+			"That profile was off until memprof turned it on, so older objects are missing. To include them, import net/http/pprof in the program.");
 	else if (heap_pool_is_seen(process, HEAP_GO) && go->flags & GO_HAS_PAST)
 		mp_report_line(text, "That profile goes back to the start of the program.");
 	if (go->flags & GO_LACKS_RECORDER && go->flags & GO_HAS_C_CODE)

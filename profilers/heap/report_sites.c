@@ -224,11 +224,12 @@ static void add_resident_total(const struct site_ranking *ranking, struct mp_rep
 	else if (ranking->report == REPORT_GROWTH)
 		mp_report_line(text, "Resident, grown by: %s bytes", bytes);
 	else
-		mp_report_line(text, "Resident, with each call site at its most: %s bytes", bytes);
+		mp_report_line(text, "Resident, as the sum of each call site's maximum: %s bytes",
+			       bytes);
 	if (ranking->unmeasured_bytes)
 		mp_report_line(
 			text,
-			"Not measured, since they were mapped at another time: %s bytes of mappings",
+			"Not measured, since they were not mapped at that moment: %s bytes of mappings",
 			MP_FORMAT(MP_UNIT_COUNT, ranking->unmeasured_bytes));
 }
 

@@ -69,8 +69,9 @@ static void note_unseen(struct heap_source *source, const char *comm, const char
 	if (!source_is_new_reason(source, reason))
 		return;
 	mp_note("cannot see the heap of %s, so its figures are n/a: %s; %s", comm, reason,
-		source->attach ? "'memprof page-faults -g' shows cheaply which code makes it grow" :
-				 "name its allocator's functions with --alloc and --free");
+		source->attach ?
+			"use 'memprof page-faults -g' to see which code makes the process grow" :
+			"name its allocator's functions with --alloc and --free");
 }
 
 void source_note_unseen(struct heap_source *source, int pid, const char *reason)

@@ -108,9 +108,10 @@ static int read_line(void *context, char *line, size_t size)
 			&set->place,
 			"no name would match, since the pattern has a no-break space or is quoted; remove those characters");
 	if (set->items.nr == MAX_SUPPRESSIONS)
-		return place_error(&set->place,
-				   "there are more than %d suppressions; join some with *",
-				   MAX_SUPPRESSIONS);
+		return place_error(
+			&set->place,
+			"there are more than %d suppressions; combine similar patterns with *",
+			MAX_SUPPRESSIONS);
 	return add_suppression(set, pattern);
 }
 

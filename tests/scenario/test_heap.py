@@ -409,7 +409,7 @@ def test_processes_past_the_limit_on_descriptors_go_on_and_are_counted(anyone):
             for i in $(seq 100); do (echo >>ready; exec cat gate) & done
             exec 3>gate; until [ $(wc -l <ready) = 100 ]; do sleep 0.1; done; sleep 1
             exec 3>&-; wait; echo survived'""")
-    assert result.out == "survived\n" and "processes are left out" in result.err
+    assert result.out == "survived\n" and "processes are not recorded" in result.err
 
 
 def test_a_pool_of_the_programs_own(sanitized):

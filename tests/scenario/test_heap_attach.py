@@ -270,14 +270,14 @@ END
                          grep -q 'TracerPid:.0' /proc/$daemon/status; }}
         eventually is_attached; release; await_ready; release; wait $profiler; cat rows""")
     assert under(result.records(), "leak") == (7000, 1)
-    assert "which the target has left behind" in result.err
+    assert "started before it exited" in result.err
 
 
 @pytest.mark.parametrize("work, is_noted", [("/bin/true", True), (":", False)])
 def test_a_child_that_ends_too_soon_is_mentioned(host, work, is_noted):
     result = host.run(f"""hold sh -c 'echo ready; read x; {work}; echo ready; read x'
         attach {HEAP} --summary --inherit -p $target; release; await_ready; interrupt""")
-    assert ("as is the heap of one that ends sooner" in result.err) == is_noted
+    assert ("and any process that ends sooner" in result.err) == is_noted
 
 
 ATTACHED_PROGRAM = """cat >main.c <<END

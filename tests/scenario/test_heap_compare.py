@@ -119,7 +119,7 @@ def test_the_gate(run, options, gate):
     ("record old.heap -- ./old 9000 abort", "was ended by signal 6 (Aborted) in 'old.heap'"),
     ("record new.heap -- ./new 1 fail", "new exited with status 3 in 'new.heap'"),
     ("record old.heap -- sh -c './old 1; true'; record new.heap -- sh -c 'true'",
-     "old allocated in 'old.heap', but was not seen to in 'new.heap'"),
+     "old allocated in 'old.heap', but no allocation of it was seen in 'new.heap'"),
     (f"cc -static -s -o alone {SOURCES}/versions.c;"
      "record new.heap -- sh -c './new 1; ./alone 1; :'",
      "'new.heap' lacks the heap of a process"),
@@ -211,7 +211,7 @@ def test_a_recording_of_version_1(sanitized):
     (f"{COMPARE} --peak --leaks --flame-graph a.svg", 2, "draws one report"),
     (f"{COMPARE} -o old.heap", 2, "would overwrite"),
     (f"rm old.heap; {COMPARE}", 1, "old.heap"),
-    (f"{recording()} >new.heap; {COMPARE}", 1, "has no process that was seen to allocate"),
+    (f"{recording()} >new.heap; {COMPARE}", 1, "it has no allocations"),
     (f"{COMPARE} --fail-above 5 --filter 'comm == \"typo\"'", 1, "nothing to check")])
 def test_refusals(run, command, status, message):
     assert message in run(command, status).notes[-1]

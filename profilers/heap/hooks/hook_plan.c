@@ -166,8 +166,9 @@ int hook_plan_find(struct hook_plan *plan)
 				"memprof cannot read %s; only root can read a replaced file",
 				survey.unreadable);
 	if (!survey.last_file)
-		return mp_error(EPERM,
-				"it is not a 64-bit program whose mappings this user may read");
+		return mp_error(
+			EPERM,
+			"it is not a 64-bit program, or this user may not read its mappings");
 	return mp_error(
 		ENOENT,
 		plan->out.has_unknown_malloc ?

@@ -16,7 +16,7 @@ s64 inject(struct injector *injector, const char *name, struct seccomp_data call
 	if (result == -EAGAIN)
 		result = -ENOMEM;
 	return result < 0 && result != -ESRCH && result != -ETIMEDOUT ?
-		       mp_error((int)-result, "%s() fails in it: %m", name) :
+		       mp_error((int)-result, "%s() failed in the process: %m", name) :
 		       result;
 }
 

@@ -148,7 +148,7 @@ static int attach_file(struct view *view, const char *path)
 	if (result < 0)
 		return error_context(result, path);
 	if (!result) {
-		mp_note("%s was skipped: it is not a heap recording or a snapshot, and has no GE trace lines and no records of mem-window, why or oom; those two need --format json",
+		mp_note("%s was skipped: it is not a heap recording or a snapshot, and has no GE trace lines and no records of mem-window, why or oom; why and oom must be run with --format json",
 			path);
 		return 0;
 	}

@@ -60,7 +60,7 @@ export class Chart {
 		this.runs = html("div", { class: "runs" });
 		this.area = html("div", {
 			class: "area", tabindex: 0, role: "application",
-			"aria-label": `${plot.title}. The arrow keys choose a moment, and ? lists the others.`,
+			"aria-label": `${plot.title}. The arrow keys choose a moment, and ? lists all keys.`,
 		}, this.runs, this.moment, this.cursor);
 		this.element = html("figure", { class: "chart" },
 			html("figcaption", {}, html("h3", { title: plot.help || false }, plot.title),

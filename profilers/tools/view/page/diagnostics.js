@@ -13,10 +13,10 @@ const KINDS = [
 	["wait", "A wait before its send",
 		"The waiting stream is not held back, so it may use memory that is not ready."],
 	["leak", "Blocks never recycled",
-		"Constants are here too, if the log ends before their model is unloaded."],
+		"Constants are listed too, if the log ends before their model is unloaded."],
 	["unmatched", "Lines that match no block",
-		"They changed no figure. The memory came from outside GE, or from before the log."],
-	["malformed", "Lines that could not be read", "They changed no figure. Most were cut short."],
+		"These lines are ignored. The memory came from outside GE, or from before the log."],
+	["malformed", "Lines that could not be read", "These lines are ignored. Most were cut short."],
 	["clock", "The clock was set back", "Later times are shifted, to keep the order of the lines."],
 ];
 

@@ -18,7 +18,7 @@ export const STATE_HELP = {
 /** @type {Record<number, string>} */
 export const ACTION_HELP = {
 	[Action.ALLOC]: "The block is taken from a pool",
-	[Action.FREE]: "A user of the block lets go of it. " +
+	[Action.FREE]: "One user of the block releases it. " +
 		"In a GE log, the memory stays in use until a recycle step",
 	[Action.WANDER]: "An operator on another stream begins to read the block. Nothing is copied",
 	[Action.LOCAL_RECYCLE]: "This stream has finished with the block, but another may still use it",
@@ -26,9 +26,9 @@ export const ACTION_HELP = {
 		"This stream did not allocate it, but keeps it for reuse",
 	[Action.BIRTH_RECYCLE]: "The block goes back to the pool that it came from, and its life ends",
 	[Action.RECYCLE_SEND]:
-		"With an event, this stream tells another that it has finished with the block",
+		"With an event, this stream tells another stream that it has finished with the block",
 	[Action.RECYCLE_WAIT]:
-		"From an event, this stream learns that another has finished with the block",
+		"From an event, this stream learns that another stream has finished with the block",
 	[Action.MIGRATION_SEND]:
 		"With an event, this stream sends the borrowed block back to its own stream",
 	[Action.MIGRATION_WAIT]: "From an event, the stream that allocated the block gets it back",

@@ -28,7 +28,7 @@ export function startSettings(changed) {
 		try {
 			use();
 		} catch (error) {
-			byId("kept").textContent = "This browser keeps no settings for this page.";
+			byId("kept").textContent = "This browser cannot save settings for this page.";
 		}
 	};
 

@@ -342,7 +342,7 @@ export class HeapView {
 		const { measure, entries, timeline, sites, capture } = this;
 		const asked = Math.floor(timeline.moment ?? timeline.peak), total = sum(entries, "weight");
 		const remark = measure !== LIVE ? "" : range.to - 1 !== asked ?
-			", the nearest moment that has every block" :
+			", the nearest moment for which all blocks are known" :
 			asked !== timeline.peak ? "" : timeline.isZoomed ? ", the range's peak" : ", the peak";
 		const name = this.poolMenu.value, before = sum(entries, "old");
 		const about = this.sides.some(side => plotOf(side, this.pool)?.isEstimate) ? "~" : "";
@@ -402,7 +402,7 @@ export class HeapView {
 	chip(kind, number, remove) {
 		const { name, short_name: shortName, place } = this.stacks.frames[number];
 
-		return html("button", { class: "chip", title: "Show the others again", click: remove },
+		return html("button", { class: "chip", title: "Remove this filter", click: remove },
 			html("span", {}, `${kind} ${clipped(shortName || name, 80)} ${baseName(place)}`), "×");
 	}
 

@@ -30,10 +30,10 @@ const isNew = ({ count }, block) => !count || count[block] > 0;
 export const MEASURES = [
 	{
 		id: "live", name: "Live", adjective: "Live", sums: "growth",
-		help: "What was allocated and not yet freed",
+		help: "The memory that was allocated and not yet freed",
 	}, {
 		id: "growth", name: "Growth", adjective: "New", sums: "growth",
-		help: "The stacks that had more live at the end of the range than at its start",
+		help: "The stacks that had more live bytes at the end of the range than at its start",
 	}, {
 		id: "allocated", name: "Allocated bytes", adjective: "Allocated", sums: "allocated",
 		takes: isNew, help: "All that was allocated in the range, freed or not",
@@ -44,14 +44,14 @@ export const MEASURES = [
 		id: "short-lived", name: "Short-lived", adjective: "Short-lived", sums: "short_lived",
 		counts: true, takes: ({ pool, born, died }, block) =>
 			!pool[block] && died[block] - born[block] <= SHORT_LIFE,
-		help: "The blocks that were freed within 1 ms, by their number",
+		help: "The number of blocks that were freed within 1 ms",
 	}, {
 		id: "unreachable", name: "Unreachable", adjective: "Unreachable", sums: "unreachable",
 		takes: ({ isUnreachable }, block) => !!isUnreachable && isUnreachable[block] > 0,
 		help: "The lost blocks, to which no pointer was left at the exit",
 	}, {
 		id: "failed", name: "Failed", adjective: "Failed", sums: "failed", takes: () => false,
-		counts: true, help: "The number of allocations that found no memory",
+		counts: true, help: "The number of allocations that failed",
 	},
 ];
 export const [LIVE, GROWTH] = MEASURES;

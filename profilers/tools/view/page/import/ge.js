@@ -113,8 +113,8 @@ function captureOf(log, process) {
 			replay.neverRecycled(block, `It is still ${STATES[block.state]} when the log ends.`);
 	}
 	if (replay.beginsMidRun) {
-		notes.push("The log begins in mid-run. Memory that was allocated before it is in no " +
-			"figure, so the totals may be too low.");
+		notes.push("The log begins in mid-run. Memory that was allocated earlier is not " +
+			"counted, so the totals may be too low.");
 	}
 	if (countsLines)
 		notes.push("The log has no timestamps, so the axis counts the lines that were matched.");

@@ -15,7 +15,7 @@ export const IN_LEVEL_2 = 1;
 
 const LEVEL_2 = [
 	{ name: "used", color: "blue", help: "Blocks from this pool that are in use" },
-	{ name: "lent", color: "violet", help: "From this pool; another stream keeps them for reuse" },
+	{ name: "lent", color: "violet", help: "This pool's blocks, kept by another stream for reuse" },
 	{ name: "free", color: "green", help: "Held by this pool, and ready for new blocks" },
 	{ name: "borrowed", color: "orange", help: "Other pools' blocks, kept here for reuse",
 		isExtra: true },
@@ -63,7 +63,7 @@ export class Pool {
 
 		return {
 			title: this.series === LEVEL_2 ? `Level 2 · ${this.name}` : this.name,
-			help: POOL_HELP[this.name] || "The stream's own pool, which draws on level 1",
+			help: POOL_HELP[this.name] || "The stream's own pool, which gets memory from level 1",
 			scale: "pools", peers: this.series === LEVEL_2 ? "streams" : this.name,
 			unit: "bytes", stacked: true, times: new Float64Array(this.times),
 			series: this.series === LEVEL_2 ? series : [...series, UNKNOWN_FREE],

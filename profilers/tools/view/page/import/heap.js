@@ -48,13 +48,13 @@ const POOLS = ["Heap", "Mappings"], GO_POOL = 2;
 const BLOCK = 9; // the numbers in a block's row
 const RSS_PARTS = [
 	{ name: "live", color: "blue", help: "The resident part of live blocks" },
-	{ name: "kept by allocator", color: "orange", help: "Resident, and in no live block" },
+	{ name: "kept by allocator", color: "orange", help: "Resident, but not in a live block" },
 	{ name: "anonymous", color: "violet", help: "Other anonymous mappings" },
 	{ name: "shared", color: "red", help: "Shared memory: tmpfs, memfds and shared mappings" },
 	{ name: "files", color: "green", help: "Mapped files, code included" },
 	{ name: "stacks", color: "teal", help: "The threads' stacks" },
 	{ name: "profiler", color: "gray", help: "memprof's own library and ring" },
-	{ name: "never touched", color: "pale", help: "Or swapped out: not resident", isExtra: true },
+	{ name: "never touched", color: "pale", help: "Allocated, but not resident", isExtra: true },
 ];
 const ENDINGS = [
 	"Live at exit", "Live at exec", "Live at the end", "Live when killed", "Live at the end",
@@ -121,7 +121,7 @@ function footnotesOf(process) {
 		process.is_thinned && "The charts keep the highest and the last value of each short " +
 			"stretch, so peaks are exact.",
 		process.older_frees && `${exact(process.older_frees)} frees were of blocks older than ` +
-			"the recording, and are in no figure.",
+			"the recording, and are not counted.",
 		process.tracks[1].length > 2 && process.resident_mappings !== null && "Mappings count " +
 			`with their whole size. At most ${formatBytes(process.resident_mappings)} of them ` +
 			"was measured as resident.",
@@ -133,9 +133,9 @@ function footnotesOf(process) {
 function notesOf(process, isPartial) {
 	return /** @type {string[]} */ ([
 		isPartial && "This recording is partial: it was cut short, and what is live at its end " +
-			"need not have leaked.",
+			"may not be a leak.",
 		process.has_go && !process.go_track.length &&
-			"The Go heap is n/a. memprof heap --load FILE says why.",
+			"The Go heap is n/a. To see why, run: memprof heap --load FILE",
 		process.has_only_go && "Blocks of malloc() and mappings were not recorded.",
 		process.signal && "The process was ended by " +
 			(process.signal_name ? `SIG${process.signal_name}.` : `signal ${process.signal}.`),

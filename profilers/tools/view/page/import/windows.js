@@ -182,7 +182,7 @@ export async function importWindows(inputs, advance, warn) {
 			warn(`${problems[0].place}: ${problems[0].text}`);
 	}
 	if (![...runs.values()].some(run => run.processes.size))
-		warn("No window was found. They are in mem-window's window_metrics.jsonl, one on a line.");
+		warn("No window was found. Open the window_metrics.jsonl that mem-window wrote.");
 	return [...runs].flatMap(([id, run]) => {
 		const version = run.about.format_version;
 

@@ -37,13 +37,13 @@ export class HolderTree {
 		this.isFlat = false;
 		/** @type {import("./parts.js").Column<Row>[]} */
 		const columns = [
-			["Holder", "owner", row => this.label(row), "A variable, or a member that leads on"],
-			["Type", "type", row => named(row.type), "The type of most of its own bytes"],
+			["Holder", "owner", row => this.label(row), "A variable, or a member that holds memory"],
+			["Type", "type", row => named(row.type), "The type of most of the holder's own bytes"],
 			["Declared at", "", row => sourceLine(row.place)],
 			["Blocks", "number", row => shown(row.count, "count")],
-			["Own", "number", row => !row.rest && shown(row.own), "Without the holders below it"],
+			["Own", "number", row => !row.rest && shown(row.own), "Bytes, without the rows below"],
 			["Retained", "number", row => html("b", {}, shown(row.bytes)),
-				"With the holders below it"],
+				"Bytes, including the rows below"],
 			["Of the heap", "number", row => shareBar(row.bytes / total)],
 		];
 
@@ -103,7 +103,7 @@ export class HolderTree {
 					named(isFlat ? row.path : row.step)),
 			root ? html("small", {}, root) : false,
 			!row.rest && row.shared > row.bytes / 2 && html("span", {
-				class: "state borrowed", title: "Another path leads to most of it too",
+				class: "state borrowed", title: "Also reachable by another path",
 			}, "shared"));
 	}
 

@@ -108,7 +108,7 @@ export class SnapshotView {
 		if (!this.snapshot.leaks.length) {
 			return [nothing(this.snapshot.totals.leaked ? "--leaks lists the unreachable blocks." :
 				this.snapshot.totals.leaked === 0 ? "Every block is reachable." :
-					"Leaks cannot be told from this snapshot.")];
+					"This snapshot cannot show leaks.")];
 		}
 		return [this.groups(leaks, share, ["Kind", "", ({ isIndirect }) => html("span",
 			{ class: `state ${isIndirect ? "freed" : "unreachable"}` },
@@ -125,7 +125,7 @@ export class SnapshotView {
 			["Live", "number", row => shown(row.live)], ["Free", "number", row => shown(row.free)],
 			["In threads' caches", "number", row => shown(row.cached)],
 			["Resident", "number", row => html("b", {}, shown(row.resident)),
-				"The free memory that takes up memory or swap"],
+				"Free memory that is resident or in swap"],
 			["Can be returned", "number", row => shown(row.releasable)]];
 
 		return [tableOf(columns).show(arenas),
@@ -142,7 +142,7 @@ export class SnapshotView {
 		const total = insertions.reduce((sum, { count = 0 }) => sum + count, 0);
 
 		return [evidenceTable(growth).element,
-			hint("Growth is since the earlier snapshot, without the holders further down."),
+			hint("Growth counts from the earlier snapshot, without the holders below each row."),
 			...insertions.flatMap(({ name, count = 0, stack = [] }) => [html("h3", {},
 				`${formatCount(count)} of ${counted(total, "watched insertion")} into ${name}`),
 			stackList(stack)])];

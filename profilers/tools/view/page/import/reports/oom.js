@@ -124,7 +124,7 @@ function allocationFindings(kill, end) {
 		label: "Last allocation", isProblem: false, time: end, moment: "The kill",
 		text: `${thread} ran out of memory in ${site.short_name || site.name}` +
 			`${site.place && ` (${baseName(site.place)})`}.`,
-		evidence: "This need not be the cause, but in a steady leak it is often the leaking line.",
+		evidence: "This may not be the cause, but in a steady leak it is often the leaking line.",
 		rows: [{ kind: "function", name: site.short_name || site.name, place: site.place, stack }],
 	}] : [];
 }
