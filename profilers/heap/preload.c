@@ -342,7 +342,7 @@ void preload_note_missed(const struct heap_source *source, const struct heap *he
 			name, preload->unseen_exec);
 	else if (preload->nr_awaited_execs > 0 && !preload->has_left_processes)
 		mp_note("the heap is n/a for %" PRId64
-			" program%s that %s started: memprof cannot record a program that is set-user-ID, sandboxed, or static and stripped, or that needs ptrace where ptrace is forbidden; attach to such a program with -p",
+			" program%s that %s started: memprof cannot record a program that is set-user-ID, sandboxed, or static and stripped, or that it needs to ptrace but may not; attach to such a program with -p",
 			preload->nr_awaited_execs, plural(preload->nr_awaited_execs), name);
 	else if (!heap->nr_allocating && !source->nr_unseen && !heap->sample_bytes &&
 		 !mp_is_nested(heap->node))

@@ -155,7 +155,7 @@ def test_the_gate_fails_on_a_cut_recording(sanitized, side):
 @pytest.mark.parametrize("tail, reason", [
     ([[7, 0, 0, 0]], None),
     ([[8, 0, 0, 5], [7, 0, 0, 0]], "'new.heap' lost 5 events"),
-    ([[7, 0, 0, 2]], "still running at the end of 'new.heap' only"),
+    ([[7, 0, 0, 2]], "still running at the end of 'new.heap', but"),
     ([[7, 0, 0, 3, 9]], "ended by signal 9"),
     ([[7, 0, 0, 4]], "may have been killed")])
 def test_the_gate_reads_how_a_recording_ends(sanitized, tail, reason):
@@ -178,7 +178,7 @@ def test_a_c_heap_that_was_not_seen_has_not_fallen(sanitized):
     result = sanitized.run(f"""{recording(*START, [7, 0, 0, 0])} >old.heap
         {recording(*START[:-1], *go, [7, 0, 0, 0])} >new.heap
         {COMPARE} --filter 'pool == "heap"' --fail-above 5""", status=1)
-    assert "the C code of a allocates is n/a in 'new.heap' only" in result.err
+    assert "the C code of a allocates is n/a in 'new.heap', but not" in result.err
 
 
 def test_estimates_have_an_interval(run):
