@@ -64,6 +64,13 @@ def test_the_cursor_shows_values_and_a_click_lists_blocks(pools):
     assert found(pools.click("#release")) == 180
 
 
+def test_a_blocks_state_stays_within_its_column(pools):
+    overhangs = pools.run("""return [...document.querySelectorAll("#blocks td > .state")].map(
+        state => state.getBoundingClientRect().right -
+                 state.parentNode.getBoundingClientRect().right)""")
+    assert overhangs and max(overhangs) <= 0
+
+
 def test_filter_search_sort_and_pages(pools):
     sizes = [number(row[1]) for row in pools.rows()]
     for _ in range(3):

@@ -73,7 +73,7 @@ export class BlockList {
 			"Whole range");
 		this.table = new Table([
 			this.sortable("Address", "address"), this.sortable("Size", "number"),
-			heading("State", "badge"), this.sortable("Pool", "pool"),
+			heading("State"), this.sortable("Pool", "pool"),
 			this.sortable("Owner", "owner"), this.sortable("Born", "number born"),
 		], block => this.cellsOf(block));
 		this.element = html("aside", { id: "blocks", class: "card" },

@@ -16,7 +16,7 @@ const PIN_WIDTH = 24; // pixels
 
 /** @param {Finding} finding @param {number} index */
 const badge = ({ isProblem }, index) =>
-	html("span", { class: isProblem ? "badge problem" : "badge" }, String(index + 1));
+	html("span", { class: isProblem ? "rank problem" : "rank" }, String(index + 1));
 
 export class Findings {
 	/**
