@@ -38,7 +38,7 @@ export class HolderTree {
 		/** @type {import("./parts.js").Column<Row>[]} */
 		const columns = [
 			["Holder", "owner", row => this.label(row), "A variable, or a member that holds memory"],
-			["Type", "type", row => named(row.type), "The type of most of the holder's own bytes"],
+			["Type", "type", row => named(row.type), "The main type of the holder's own bytes"],
 			["Declared at", "", row => sourceLine(row.place)],
 			["Blocks", "number", row => shown(row.count, "count")],
 			["Own", "number", row => !row.rest && shown(row.own), "Bytes, without the rows below"],
