@@ -4,25 +4,12 @@
 
 #include "core/lib/base/file.h"
 #include "core/lib/base/format.h"
+#include "core/lib/proc/inner_id.h"
 #include "core/lib/symbols/jit.h"
 
 enum {
 	MAX_LINE_SIZE = 1 << 20
 };
-
-/* A JIT in a container names the file by the id that it sees, which NSpid gives last. */
-static int innermost_pid(int pid)
-{
-	auto_buf struct buf status = {};
-	char *line = NULL;
-
-	if (!file_read(&status, "/proc/%d/status", pid))
-		line = strstr(buf_string(&status), "\nNSpid:\t");
-	if (!line)
-		return pid;
-	*strchrnul(line + 1, '\n') = '\0';
-	return (int)strtol(strrchr(line, '\t'), NULL, 10);
-}
 
 static char *path_in(const char *root, int pid)
 {
@@ -43,7 +30,8 @@ void jit_init(struct jit *jit, int pid, const struct mapping_origin *origin)
 		jit->paths[0] = path_in(origin->symfs ?: "", pid);
 		return;
 	}
-	pid = innermost_pid(pid);
+	/* A JIT in a container names the file by the id that it sees. */
+	pid = proc_inner_id(pid, pid);
 	jit->paths[0] = path_in(root, pid);
 	if (stat(TEXTF("%s/tmp", root), &theirs) || stat("/tmp", &ours) ||
 	    (ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino))
