@@ -125,8 +125,8 @@ static int check_room(const struct heap_analysis *analysis, u64 max_bytes)
 		return 0;
 	return mp_error(
 		ENOMEM,
-		"the analysis of %s blocks may need %s more memory, which is over the limit; --max-memory %" PRIu64
-		"M allows it",
+		"the analysis of %s blocks may need %s more memory, which is over the limit; give --max-memory %" PRIu64
+		"M to allow that",
 		MP_FORMAT(MP_UNIT_COUNT, analysis->walk.blocks.nr),
 		MP_FORMAT(MP_UNIT_BYTES, needed), ((used + needed) / 8 * 9 >> 20) + 1);
 }
@@ -139,7 +139,7 @@ static int refuse_missing_state(const struct process_image *image)
 		image->name,
 		MP_FORMAT(MP_UNIT_BYTES, reach_bytes_within(&image->unread, 0, UINT64_MAX)),
 		image->is_core ?
-			"is missing: the core was cut short, as by ulimit -c or systemd's ProcessSizeMax=" :
+			"is missing: the core was cut short, for example by ulimit -c or systemd's ProcessSizeMax=" :
 		image->swapped.nr ? "is in swap, which snapshot does not read" :
 				    "is missing: the copy was cut short");
 }
@@ -156,7 +156,7 @@ int heap_analysis_run(struct heap_analysis *analysis, u64 max_bytes, struct prog
 	if (!err && walk->unsupported && !walk->blocks.nr && !walk->managed_heaps.nr)
 		return mp_error(
 			ENOTSUP,
-			"%s uses %s, whose heap snapshot cannot read; 'memprof heap -p PID' shows what it allocates from now on",
+			"%s uses %s, which snapshot does not support; 'memprof heap -p PID' shows what the process allocates from now on",
 			analysis->image.name, walk->unsupported);
 	err = err ?: check_room(analysis, max_bytes);
 	err = err ?: check_interrupt(NULL, 0);

@@ -149,7 +149,7 @@ static void add_totals(struct mp_report *report, const struct snapshot_summary *
 
 	if (old->leaked_bytes != MP_MISSING && new->leaked_bytes != MP_MISSING)
 		signed_bytes(leaked, new->leaked_bytes, old->leaked_bytes);
-	mp_report_line(report, "Growth%s: %s live, of which %s unreachable, and %s free",
+	mp_report_line(report, "Growth%s: %s in live blocks (%s unreachable), %s in free memory",
 		       new->wall_ns != MP_MISSING && old->wall_ns < new->wall_ns ?
 			       TEXTF(" in %s",
 				     MP_FORMAT(MP_UNIT_NANOSECONDS, new->wall_ns - old->wall_ns)) :

@@ -201,7 +201,7 @@ static int report_insertions(const struct comparison *comparison, struct mp_repo
 		nr_hits += row->hits;
 	if (!nr_hits)
 		mp_report_line(
-			report, "Nothing was inserted into %s within %s; --watch sets that time",
+			report, "Nothing was inserted into %s within %s; give a longer --watch",
 			holder_path_text(&path), MP_FORMAT(MP_UNIT_NANOSECONDS, command->watch_ns));
 	vec_for_each(row, &command->insertions) {
 		struct mp_record record =
@@ -243,7 +243,7 @@ static int run_watch(const struct comparison *comparison, const struct watched_w
 				duration,
 				python,
 				NULL };
-	struct mp_step step = { words, .record = word->rating == RATING_OF_LINK ? count_write :
+	struct mp_step step = { words, MP_STEP_QUIET, .record = word->rating == RATING_OF_LINK ? count_write :
 										  count_increase };
 
 	command->insertions.nr = 0;
@@ -266,7 +266,7 @@ int growth_watch_leader(const struct comparison *comparison, struct mp_report *r
 	if (!word.address) {
 		mp_report_line(
 			report,
-			"No count or pointer on the path %s changed, so there is no word to watch",
+			"The inserting code was not found: no count or pointer on the path %s changed",
 			holder_path_text(&path));
 		return 0;
 	}
@@ -274,12 +274,13 @@ int growth_watch_leader(const struct comparison *comparison, struct mp_report *r
 	is_python = strcmp(leader->kind, "python") == 0;
 	err = run_watch(comparison, &word, is_python);
 	if (err && is_python) {
+		mp_note("the stacks have no Python functions: %s", error_message(err));
 		error_clear();
 		err = run_watch(comparison, &word, false);
 	}
 	if (!err)
 		return report_insertions(comparison, report, &word);
-	mp_note("cannot watch for the stack that inserts: %s", error_message(err));
+	mp_note("cannot find the code that inserts: %s", error_message(err));
 	error_clear();
 	return 0;
 }

@@ -124,7 +124,7 @@ static void add_holders(const struct snapshot_command *command, struct mp_report
 		add_line(report, held - shown, "in other holders; --holders shows the tree");
 	if (summary->leaked_bytes == MP_MISSING && summary->live_bytes > held)
 		add_line(report, summary->live_bytes - held,
-			 "has no holder in the memory that was read");
+			 "with no holder in the part of the memory that was read");
 }
 
 static void add_free_memory(struct mp_report *report, const struct snapshot *snapshot)
@@ -185,8 +185,9 @@ void report_overview(const struct snapshot_command *command, struct mp_report *r
 	add_holders(command, report, snapshot);
 	add_free_memory(report, snapshot);
 	add_leaks(report, snapshot);
-	vec_for_each(heap, &snapshot->managed_heaps)
+	vec_for_each(heap, &snapshot->managed_heaps) {
 		add_line(report, heap->bytes,
-			 TEXTF("in the managed heap of %s, which is not counted above. %s",
-			       heap->type, heap->detail));
+			 TEXTF("in the garbage-collected %s heap, which is not counted above", heap->type));
+		mp_report_line(report, "          %s", heap->detail);
+	}
 }

@@ -23,9 +23,9 @@
 #define ROW struct snapshot_summary
 static const struct mp_field summary_fields[] = {
 	BYTES(live_bytes, "The usable size of all blocks that have not been freed"),
-	COUNT(live_count, "The number of those blocks"),
+	COUNT(live_count, "The number of live blocks"),
 	BYTES(leaked_bytes, "The part of live_bytes that no pointer leads to"),
-	COUNT(leaked_count, "The number of those blocks"),
+	COUNT(leaked_count, "The number of leaked blocks"),
 	BYTES(free_bytes, "The free memory that the allocator keeps"),
 	BYTES(resident_free_bytes, "The part of free_bytes that takes up memory or swap"),
 	BYTES(releasable_bytes,
@@ -37,16 +37,16 @@ static const struct mp_field summary_fields[] = {
 	BYTES(copied_bytes, "The memory that was read"),
 	BYTES(unread_bytes, "The memory that could not be read, such as that in swap"),
 	COUNT(problems, "The number of problems. Unless it is 0, the totals are in doubt"),
-	BYTES(heap_bytes, "All of the allocators' heaps that takes up memory or swap"),
+	BYTES(heap_bytes, "The part of the allocators' heaps that is in memory or in swap"),
 };
 #undef ROW
 
 #define ROW struct snapshot_holder
 static const struct mp_field holder_fields[] = {
 	BYTES(own_bytes, "The blocks that the last step leads to, without the holders below"),
-	COUNT(own_count, "The number of those blocks"),
+	COUNT(own_count, "The number of blocks in own_bytes"),
 	TEXT(root, "The name of the variable at which the path starts"),
-	PATH("The steps from that variable, as in cache.entries -> Entry.body"),
+	PATH("The steps from the root variable, as in cache.entries -> Entry.body"),
 	TEXT(type, "The type that has most of own_bytes"),
 	BYTES(bytes, "The retained bytes: own_bytes, and those of all holders below"),
 	COUNT(count, "The number of retained blocks"),
@@ -71,7 +71,7 @@ static const struct mp_field holder_fields[] = {
 static const struct mp_field type_fields[] = { GROUP_FIELDS };
 static const struct mp_field leak_fields[] = {
 	GROUP_FIELDS,
-	NAMED_TEXT("kind", detail, "direct, or indirect if another leaked block points to them"),
+	NAMED_TEXT("kind", detail, "direct, or indirect if another leaked block points to these blocks"),
 };
 static const struct mp_field pin_fields[] = {
 	GROUP_FIELDS,
@@ -79,7 +79,7 @@ static const struct mp_field pin_fields[] = {
 };
 static const struct mp_field managed_fields[] = {
 	NAMED_TEXT("runtime", type, "JVM, V8 or Go"),
-	BYTES(bytes, "The resident size of its managed heap"),
+	BYTES(bytes, "The resident size of the garbage-collected heap"),
 };
 #undef ROW
 
@@ -87,9 +87,9 @@ static const struct mp_field managed_fields[] = {
 static const struct mp_field arena_fields[] = {
 	TEXT(allocator, "glibc, jemalloc or pymalloc"),
 	TEXT(arena, "The name of the arena"),
-	BYTES(live_bytes, "The usable size of its live blocks"),
-	COUNT(live_count, "The number of those blocks"),
-	BYTES(free_bytes, "Its free memory"),
+	BYTES(live_bytes, "The usable size of the live blocks in the arena"),
+	COUNT(live_count, "The number of live blocks in the arena"),
+	BYTES(free_bytes, "The free memory in the arena"),
 	BYTES(cached_bytes, "The part of free_bytes that is in the caches of threads"),
 	BYTES(resident_bytes, "The part of free_bytes that takes up memory or swap"),
 	BYTES(releasable_bytes, "The part of resident_bytes that can be returned"),
@@ -100,8 +100,8 @@ static const struct mp_field arena_fields[] = {
 static const struct mp_field growth_fields[] = {
 	FIELD(own_bytes, MP_SIGNED, MP_FIELD_BYTES, "The growth without that of the holders below"),
 	TEXT(root, "The name of the variable at which the path starts"),
-	TEXT(path, "The steps from that variable"),
-	TEXT(type, "The type that the holder has most bytes of"),
+	TEXT(path, "The steps from the root variable"),
+	TEXT(type, "The type that has most of the holder's bytes"),
 	FIELD(bytes, MP_SIGNED, MP_FIELD_BYTES, "The growth of the retained bytes"),
 	FIELD(count, MP_SIGNED, 0, "The growth of the number of retained blocks"),
 	BYTES(total_bytes, "The retained bytes in the later snapshot"),
@@ -116,7 +116,7 @@ static const struct mp_field growth_fields[] = {
 static const struct mp_field insertion_fields[] = {
 	TEXT(root, "The name of the variable at which the path starts"),
 	TEXT(path, "The container that was watched"),
-	ADDRESS(address, "The word of that container which changes on insertion"),
+	ADDRESS(address, "The address of the word that changes on each insertion"),
 	COUNT(hits, "How many of the watched insertions had this stack"),
 };
 #undef ROW

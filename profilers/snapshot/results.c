@@ -272,13 +272,13 @@ static void add_problems(struct results *results)
 
 	if (swapped)
 		add_problem(results,
-			    TEXTF("%s is in swap and was not read, so leaks cannot be told",
+			    TEXTF("%s is in swap and was not read, so leaks cannot be detected",
 				  MP_FORMAT(MP_UNIT_BYTES, swapped)),
 			    0, swapped);
 	if (lost)
 		add_problem(
 			results,
-			TEXTF("the %s was cut short, with %s read and %s missing, so leaks cannot be told",
+			TEXTF("the %s was cut short, with %s read and %s missing, so leaks cannot be detected",
 			      image->is_core ? "core" : "copy",
 			      MP_FORMAT(MP_UNIT_BYTES, summary->copied_bytes),
 			      MP_FORMAT(MP_UNIT_BYTES, lost)),
@@ -286,7 +286,7 @@ static void add_problems(struct results *results)
 	if (walk->unsupported)
 		add_problem(
 			results,
-			TEXTF("the program uses %s, whose blocks are left out; 'memprof heap -p PID' shows what it allocates from now on",
+			TEXTF("the program uses %s, whose blocks are left out; 'memprof heap -p PID' shows what the process allocates from now on",
 			      walk->unsupported),
 			0, 0);
 	if (image->skipped_shared_bytes && summary->leaked_count)

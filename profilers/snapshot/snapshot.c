@@ -36,17 +36,17 @@ static int check_source(const struct snapshot_command *command)
 			"give either --core or --load; to compare two saved snapshots, give --load NEW --compare OLD");
 	if (is_offline(command) && mp_program_name(target->program))
 		return mp_usage_error(
-			"--core and --load read a file, so they take no PROGRAM; --exe names the program of a core");
+			"--core and --load read a file, so they take no PROGRAM; to name the program of a core file, give --exe");
 	if (is_offline(command))
 		err = mp_refuse(
 			node,
 			"pids tids comm cgroups inherit ptrace interval duration max-pause watch registers",
-			"--core and --load read one moment from a file");
+			"--core and --load read a file, not a running process");
 	if (!err && command->load)
 		err = mp_refuse(node, "save max-memory",
-				"--load reads a snapshot that is saved already");
+				"--load reads a snapshot that has already been taken and saved");
 	if (!err && !command->core && mp_option_given(node, "exe symfs"))
-		err = mp_usage_error("--exe and --symfs find the files of a core; give --core too");
+		err = mp_usage_error("--exe and --symfs apply only to a core file; give --core too");
 	if (err || is_offline(command))
 		return err;
 	if (mp_target_is_threads(target))
@@ -54,7 +54,7 @@ static int check_source(const struct snapshot_command *command)
 			"the threads of a process share their heap; give -p in place of -t");
 	if (mp_program_name(target->program) && !mp_interval_ns(node))
 		return mp_usage_error(
-			"a PROGRAM has no heap when it starts; give -i TIME for a snapshot after each such time, or -p PID");
+			"a PROGRAM has no heap when it starts; give an interval, such as -i 10s, or give -p PID");
 	return 0;
 }
 
@@ -91,16 +91,16 @@ static int choose_records(struct snapshot_command *command)
 	wants[RECORD_GROWTH] |= !!command->compare;
 	if (wants[RECORD_GROWTH])
 		err = mp_refuse(node, "holders types leaks free",
-				"growth is a report of its own; leave it out");
+				"--growth and --compare print only the growth report");
 	else
-		err = mp_refuse(node, "watch", "it is for --growth");
+		err = mp_refuse(node, "watch", "it applies only to --growth and --compare");
 	if (!memchr(wants, true, sizeof(command->wants))) {
 		command->is_overview = !has_filter;
 		memset(wants, true, RECORD_GROWTH);
 	}
 	if (!err && mp_has_graph(node) && !wants[RECORD_HOLDER] && !wants[RECORD_GROWTH])
 		return mp_usage_error(
-			"--flame-graph draws --holders or --growth; give one of them");
+			"--flame-graph draws the holders or their growth; add --holders or --growth");
 	wants[RECORD_SUMMARY] |= wants[RECORD_GROWTH] && is_root;
 	wants[RECORD_PIN] = wants[RECORD_ARENA];
 	wants[RECORD_PROBLEM] = is_root;
@@ -183,7 +183,7 @@ static void note_missing_program(const struct process_image *image)
 {
 	vec_for_each(module, &image->modules) {
 		if (module->is_program && !module_image(module->module))
-			mp_note("%s is missing or is another build, so its variables have no names%s",
+			mp_note("%s is missing or is a different build, so its variables have no names%s",
 				module->path,
 				image->is_core ? "; give --exe FILE or --symfs DIR" : "");
 	}
@@ -225,7 +225,7 @@ static int take_snapshot(struct snapshot_command *command, int pid, struct taken
 	/* The pause has been paid for, so the report is still printed. */
 	mp_note_failure(command->node, save_err);
 	if (!err && analysis.walk.is_changing)
-		mp_note("a thread was inside malloc() or free(), so the few blocks that it was working on may be counted wrongly");
+		mp_note("a thread was inside malloc() or free(), so a few blocks may be counted wrongly");
 	if (!err && !command->nr_rounds && needs_names(command))
 		note_missing_program(&analysis.image);
 	return err;
@@ -274,7 +274,7 @@ static int snapshot_processes(struct snapshot_command *command)
 
 	if (!err && pids.nr > 1 && (command->save || command->compare))
 		return mp_usage_error(
-			"--save and --compare are for one process, and the target has %zu; give -p PID",
+			"--save and --compare work on one process, and the target has %zu; give -p PID",
 			pids.nr);
 	for (size_t i = 0; !err && i < pids.nr && !mp_stop_requested(); i++) {
 		err = pids.items[i] == getpid() ? 0 : snapshot_process(command, pids.items[i]);
@@ -342,7 +342,7 @@ static int snapshot_finish(struct mp_node *node)
 	if (err || command->has_printed || mp_has_failed(node))
 		return err;
 	return mp_error(ESRCH, "%s before %s",
-			mp_stop_requested() ? "the run was interrupted" : "the target was gone",
+			mp_stop_requested() ? "the run was interrupted" : "the target ended",
 			command->earlier.nr ? "the second snapshot" : "a snapshot was taken");
 }
 
@@ -366,41 +366,41 @@ static const struct mp_option snapshot_options[] = {
 	REPORT("holders", RECORD_HOLDER,
 	       "Show the tree of variables and members that hold the memory"),
 	REPORT("types", RECORD_TYPE, "Show the bytes and blocks of each type"),
-	REPORT("leaks", RECORD_LEAK, "Show the blocks that no pointer leads to"),
+	REPORT("leaks", RECORD_LEAK, "Show the leaks: blocks that no pointer leads to"),
 	REPORT("free", RECORD_ARENA,
-	       "Show the free memory of each arena, and the blocks that pin it"),
+	       "Show the free memory of each arena, and the live blocks that keep it from being returned"),
 	REPORT("growth", RECORD_GROWTH,
-	       "Show the holders that grow between two snapshots, -i apart (default: 10s), and the stack that inserts"),
+	       "Take two snapshots, -i apart (default: 10s). Show the variables that grew, and the code that adds to them"),
 	{ "watch", 0, MP_OPTION_SECONDS, AT(watch_ns), "SECONDS",
-	  "With --growth: wait at most this long for insertions. 0 sets no watchpoint",
+	  "With --growth, watch this long for the code that adds to a variable. With 0, no watchpoint is set",
 	  .default_value = "5s" },
 	{ "top", 0, MP_OPTION_UINT, AT(top), "ROWS",
-	  "Show this many rows of each report as text. JSON and CSV have all", 1, UINT32_MAX,
+	  "Show this many rows of each report as text. JSON and CSV have all rows", 1, UINT32_MAX,
 	  .default_value = "10" },
 	{ "max-pause", 0, MP_OPTION_SECONDS, AT(image.max_pause_ns), "SECONDS",
-	  "Refuse a copy that would pause the process for longer, such as 500ms", 1,
+	  "Refuse a snapshot that would pause the process for longer than this, such as 500ms", 1,
 	  UINT64_MAX / 64, .default_value = "2s" },
 	{ "max-memory", 0, MP_OPTION_SIZE, AT(image.max_bytes), "BYTES",
-	  "Refuse a snapshot that needs more memory (default: what is available)", 1,
+	  "Refuse a snapshot that needs more memory than this (default: 7/8 of the available memory)", 1,
 	  UINT64_MAX / 2 },
 	{ "core", 0, MP_OPTION_STRING, AT(core), "FILE",
 	  "Read a core file, which may be compressed with xz or zstd",
 	  .completion = MP_COMPLETE_FILE, .flags = MP_OPTION_NEEDS_NO_TARGET },
 	{ "exe", 0, MP_OPTION_STRING, AT(image.program), "FILE",
-	  "With --core: the program, if it is no longer where the core says",
+	  "With --core, read the program from this file, if it has moved",
 	  .completion = MP_COMPLETE_FILE },
 	{ "symfs", 0, MP_OPTION_STRING, AT(image.symfs), "DIR",
-	  "With --core: look for the program and its libraries below this folder",
+	  "With --core, look for the program and its libraries under this directory",
 	  .completion = MP_COMPLETE_FOLDER },
 	{ "save", 0, MP_OPTION_STRING, AT(save), "FILE",
-	  "Write the results and the graph of blocks, without the program's data",
+	  "Save the snapshot to this file. The file has names and sizes, but none of the program's data",
 	  .completion = MP_COMPLETE_FILE },
 	{ "load", 0, MP_OPTION_STRING, AT(load), "FILE", "Report on a snapshot that --save wrote",
 	  .completion = MP_COMPLETE_FILE, .flags = MP_OPTION_NEEDS_NO_TARGET },
 	{ "compare", 0, MP_OPTION_STRING, AT(compare), "OLD_FILE",
 	  "Show the growth since this saved snapshot", .completion = MP_COMPLETE_FILE },
 	{ "registers", 0, MP_OPTION_STRING, AT(image.registers), "FILE",
-	  "For 'memprof oom': another tracer holds the process still, and this file has the registers of its threads" },
+	  "Used by 'memprof oom': read the threads' registers from this file, because another tracer has stopped the process" },
 	{},
 };
 
@@ -436,11 +436,13 @@ static const struct mp_profiler snapshot_profiler = {
 	.version = MP_INTERFACE_VERSION,
 	.flags = MP_OWN_TEXT | MP_NEEDS_TARGET | MP_LIVE_ONLY,
 	.name = "snapshot",
-	.summary = "Show which variables hold the heap of a running process or a core",
+	.summary = "Show which variables hold the heap of a running process or a core file",
 	.usage = "[options] -p PID | --core FILE | --load FILE",
-	.help = "The process needs no preparation. It is paused while its memory is copied, and is never\n"
-		"written to. The default text is an overview, and JSON and CSV have all reports. With -i,\n"
-		"there is a snapshot after each interval.\n",
+	.help = "snapshot reads the heap of a process that was started without any profiler. It shows the\n"
+		"variables that hold the memory, the leaked blocks, and the free memory that the allocator\n"
+		"keeps. The process is paused while its memory is copied, and is never written to. By\n"
+		"default, text output is an overview, and JSON and CSV have all reports. With -i, a\n"
+		"snapshot is taken after each interval.\n",
 	.options = snapshot_options,
 	.state_size = sizeof(struct snapshot_command),
 	.setup = snapshot_setup,

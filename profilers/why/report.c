@@ -109,8 +109,7 @@ static const char *rough_time(struct why *why, double seconds)
 	return why_text(why, "%" PRIu64 " %s%s", count, units[i].name, plural(count));
 }
 
-/* The page cache and reclaimable slab give way, so only the rest counts. Swap would put the end
- * off. */
+/* The kernel would reclaim page cache and slab, so those count as room. Swap is left out. */
 static void put_forecast(struct why *why, struct why_summary *summary, struct buf *text)
 {
 	u64 room = record_number(why->summary, "headroom_bytes"), available;
@@ -134,11 +133,11 @@ static void put_forecast(struct why *why, struct why_summary *summary, struct bu
 	summary->seconds_to_limit = (double)MIN(room, available) / rate;
 	buf_printf(text, " At this rate, %s in about %s%s.",
 		   room < available ?
-			   TEXTF("the limit of %s is reached", BYTES(summary->limit_bytes)) :
-			   "the machine's memory is used up",
+			   TEXTF("the limit of %s will be reached", BYTES(summary->limit_bytes)) :
+			   "the machine will run out of memory",
 		   rough_time(why, summary->seconds_to_limit),
 		   managed_rate > rate / 2 ?
-			   ", unless a collection or the runtime's own limit comes first" :
+			   ", unless a garbage collection or the runtime's own limit comes first" :
 			   "");
 }
 
@@ -163,7 +162,21 @@ static void put_ending(struct why *why, struct buf *text)
 		buf_printf(text, ", and its peak RSS was %s", BYTES(outcome.peak_bytes));
 	buf_putc(text, '.');
 	if (!outcome.wait_status && !why->whole.detail.nr)
-		buf_puts(text, " If it has left a daemon running, give that with -p.");
+		buf_puts(text, " If the program has left a daemon running, give the PID of the daemon with -p.");
+}
+
+/* The total of several processes can be less than the RSS of one, so it needs a word. */
+static void put_size(const struct why *why, u64 bytes, struct buf *text)
+{
+	u64 nr_processes = series_last(series_until(&why->nr_processes, why->end_ns));
+
+	if (why->has_ended)
+		buf_printf(text, " The largest size that memprof saw was %s", BYTES(bytes));
+	else if (why->cgroup || nr_processes < 2)
+		buf_printf(text, "The %s uses %s", why->cgroup ? "cgroup" : "process", BYTES(bytes));
+	else
+		buf_printf(text, "The %" PRIu64 " processes use %s together (PSS)", nr_processes,
+			   BYTES(bytes));
 }
 
 static void put_verdict(struct why *why, struct why_summary *summary, struct buf *text)
@@ -175,33 +188,32 @@ static void put_verdict(struct why *why, struct why_summary *summary, struct buf
 	if (!why->whole.detail.nr)
 		return;
 	if (!summary->problems && !isnan(summary->bytes_per_second) && !why->has_ended)
-		buf_printf(text, "Nothing %s wrong in these %s. ",
-			   why->unseen.size || !why->max_pause_ns ? "that could be seen looks" :
+		buf_printf(text, "Nothing %s wrong after %s. ",
+			   why->unseen.size || !why->max_pause_ns ? "that memprof could see looks" :
 								    "looks",
 			   watched);
-	buf_printf(text, why->has_ended ? " The most that was seen is %s" : "It takes %s",
-		   BYTES(summary->bytes));
+	put_size(why, summary->bytes, text);
 	if (summary->bytes_per_second > 0)
 		buf_printf(text, ", growing by %s a second", BYTES(summary->bytes_per_second));
 	if (summary->explained_bytes)
 		buf_printf(
-			text, ", and the findings explain %.0f%% of that",
+			text, ". The findings explain %.0f%% of that memory",
 			floor(100.0 * (double)summary->explained_bytes / (double)summary->bytes));
 	buf_putc(text, '.');
 	if (isnan(summary->bytes_per_second) && !why->has_ended && !summary->problems)
 		buf_printf(
 			text,
-			" It took %s at first, and these %s showed no trend; give a longer --duration.",
+			" The size was %s at first, and did not grow steadily in %s. Give a longer --duration to see a trend.",
 			BYTES(why->whole.detail.items->bytes), watched);
 	if (summary->bytes_per_second == 0 && !why->has_ended && !summary->problems)
 		buf_printf(
 			text,
-			" To see growth in rare bursts, or below %s a second, give a longer --duration.",
+			" Growth below %s a second, or in rare bursts, needs a longer --duration.",
 			BYTES(MIN_GROWTH_BYTES * NS_PER_SEC / MAX(summary->watched_ns, 1)));
 	put_forecast(why, summary, text);
 	if (record_or_zero(why->summary, "oom_kills"))
 		buf_printf(text,
-			   " It has had %" PRIu64 " OOM kill%s; 'memprof oom' explains the next.",
+			   " The cgroup has had %" PRIu64 " OOM kill%s. Run 'memprof oom' to explain the next kill.",
 			   record_or_zero(why->summary, "oom_kills"),
 			   plural(record_or_zero(why->summary, "oom_kills")));
 	if (summary->pause_ns && summary->pause_ns != MP_MISSING)

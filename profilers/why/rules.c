@@ -140,7 +140,7 @@ struct finding *finding_add_parts(struct why *why, struct member *member, enum c
 	}
 	finding->estimated = member && cause == CAUSE_HUGE_PAGES;
 
-	/* usage tells these mappings by the libraries of the process. No snapshot has read them. */
+	/* Without a whole snapshot, go by what usage infers from the libraries of the process. */
 	if (!member || cause != CAUSE_MAPPINGS || !finding->subject ||
 	    (member->latest.summary && !record_or_zero(member->latest.summary, "problems")))
 		return finding;
@@ -427,7 +427,7 @@ int rules_judge(struct why *why)
 		if (finding->cause == CAUSE_MANAGED_HEAP && !(finding->bytes_per_second > 0))
 			why_note(
 				why,
-				"A leak inside a garbage-collected heap does not show here until the heap's resident size grows.");
+				"A leak inside a garbage-collected heap does not show until the resident size of that heap grows.");
 	}
 	keep_best(why, series_last(until_end(why, &why->whole.detail)));
 	if (!why->findings.nr)

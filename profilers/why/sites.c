@@ -43,16 +43,16 @@ int sites_sample_faults(struct why *why, struct member *member, u64 duration_ns)
 			  (double)(is_huge ? HUGE_PAGE_BYTES : (u64)getpagesize());
 	/* An odd period is less likely to be in step with the program. */
 	u64 period = (u64)fmax(nr_pages / WANTED_FAULTS, 0) | 1;
-	bool is_python = !geteuid() &&
-			 strcmp(account_leading_category(why, &member->account, CAUSE_MAPPINGS),
-				"python") == 0;
-	int err = run_faults(why, member, period, duration_ns, is_python);
+	bool is_python = strcmp(account_leading_category(why, &member->account, CAUSE_MAPPINGS), "python") == 0;
 	struct map pages = {};
+	int err = run_faults(why, member, period, duration_ns, is_python && !geteuid());
 
-	if (err && is_python)
+	if (err && is_python && !geteuid())
 		err = run_faults(why, member, period, duration_ns, false);
+	if (is_python && geteuid())
+		why_note(why, "Run memprof as root to see which Python line makes a process grow.");
 	if (err && !proc_has_ended(member->pid, 0))
-		why_note(why, "The code that makes process %d grow is not known: %s.", member->pid,
+		why_note(why, "memprof could not find the code that makes process %d grow: %s.", member->pid,
 			 error_message(err));
 	error_clear();
 	err = 0;
@@ -92,7 +92,7 @@ int sites_watch_stalls(struct why *why, u64 duration_ns)
 			   0);
 
 	if (err) {
-		why_note(why, "Which threads wait for memory is not known: %s.",
+		why_note(why, "memprof could not find which threads wait for memory: %s.",
 			 error_message(err));
 		error_clear();
 		return 0;
@@ -130,12 +130,13 @@ static bool locate(struct why *why, const struct why_site *site, struct why_evid
 	/* In a stripped program, only some of the callers have names. */
 	while (frame && (!frame->function || is_in_allocator(frame))) {
 		if (!is_in_allocator(frame) && !name.size)
-			buf_puts(&name, "code below ");
+			buf_puts(&name, "code called from ");
 		frames.nr -= frame + 1 - frames.items;
 		frames.items = frame + 1;
 		frame = frames_call_site(&frames);
 	}
-	if (!frame || frame_is_library(frame))
+	/* Without Python's own frames, the interpreter's loop would be blamed for every line. */
+	if (!frame || frame_is_library(frame) || starts_with(frame->function, "_PyEval_"))
 		return false;
 	name_put_short(&name, frame->function);
 	row->name = why_text(why, "%s", buf_string(&name));

@@ -98,7 +98,7 @@ static int watch_stalls(struct why *why, u64 duration_ns)
 		return 0;
 	if (!geteuid())
 		return sites_watch_stalls(why, duration_ns);
-	why_note(why, "Root could tell which threads wait for memory, and where.");
+	why_note(why, "Run memprof as root to see which threads wait for memory, and where.");
 	return 0;
 }
 
@@ -164,17 +164,17 @@ static int announce(struct why *why)
 	if (strtod(duration, &unit) > 0)
 		buf_printf(&plan, "for %s%s.", duration, *unit ? "" : "s");
 	else
-		buf_puts(&plan, "until it ends, or until Ctrl-C.");
+		buf_puts(&plan, "until the target ends, or until you press Ctrl-C.");
 	buf_puts(
 		&plan,
-		" If memory grows, a sample of the page faults tells which code touches it. If threads wait for memory, their stalls are traced.");
+		" If memory grows, page faults are sampled. If threads wait for memory, their stalls are traced.");
 	if (why->max_pause_ns)
 		buf_printf(
 			&plan,
-			" Snapshots of the heap may pause the %d largest processes, each for at most %s in all. Nothing is injected.",
+			" Heap snapshots may pause up to %d processes, each for at most %s in total. No code is loaded into the target.",
 			MAX_SNAPSHOTS, MP_FORMAT(MP_UNIT_NANOSECONDS, why->max_pause_ns));
 	else
-		buf_puts(&plan, " No process is paused, and nothing is injected.");
+		buf_puts(&plan, " No process is paused, and no code is loaded into the target.");
 	if (!mp_prints_text(why->node) || mp_option_given(why->node, "output")) {
 		mp_note("%s", buf_string(&plan));
 		return 0;
@@ -189,7 +189,7 @@ static int check_target(struct why *why, const struct mp_target *target)
 			"the threads of a process share their memory; give -p in place of -t");
 	if (target->cgroups.nr > 1)
 		return mp_usage_error(
-			"why examines one cgroup, and --cgroups names %zu; give one of them, or their parent",
+			"why examines one cgroup, and --cgroups names %zu; give one of these cgroups, or their parent",
 			target->cgroups.nr);
 	if (target->cgroups.nr) {
 		const char *path = target->cgroups.items->path;
@@ -267,12 +267,12 @@ static void why_destroy(struct mp_node *node)
 
 static const struct mp_option why_options[] = {
 	{ "max-pause", 0, MP_OPTION_SECONDS, offsetof(struct why, max_pause_ns), "SECONDS",
-	  "Pause a process for at most this long in all. 0 takes no snapshot", 0, 3600 * NS_PER_SEC,
+	  "Limit the total time for which heap snapshots pause each process. With 0, no snapshot is taken", 0, 3600 * NS_PER_SEC,
 	  .default_value = "500ms" },
-	{ "top", 0, MP_OPTION_UINT, offsetof(struct why, top), "COUNT",
+	{ "top", 0, MP_OPTION_UINT, offsetof(struct why, top), "ROWS",
 	  "Show at most this many findings", 1, INT32_MAX, .default_value = "5" },
 	{ "explain", 0, MP_OPTION_FLAG, offsetof(struct why, only_explains), NULL,
-	  "Only say what would be done" },
+	  "Print what why would do to the target, and exit" },
 	{},
 };
 
@@ -292,10 +292,11 @@ static const struct mp_profiler why_profiler = {
 	.name = "why",
 	.summary = "Find out why a process or a container uses so much memory",
 	.usage = "[options] -p PID | --cgroups CGROUP | -- PROGRAM ARGS",
-	.help = "why shows the usage at once, and watches for 10 s or --duration. From what is large or\n"
-		"growing, it chooses other commands to run, and ends with a few findings: the cause, the\n"
-		"evidence and what to do. A process's children are included. It injects nothing. JSON\n"
-		"and CSV also have the records of usage and snapshot that the findings rest on.\n",
+	.help = "Start here if something uses too much memory. why prints the current memory usage, and\n"
+		"watches the target for 10 seconds or for --duration. It then prints a few findings. Each\n"
+		"finding has a cause, the evidence, and what to do. Child processes are included. why may\n"
+		"pause a process briefly, but loads no code into it. JSON and CSV output also has the\n"
+		"records of usage and snapshot on which the findings are based.\n",
 	.options = why_options,
 	.state_size = sizeof(struct why),
 	.emits = &finding_event,

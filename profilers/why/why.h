@@ -3,6 +3,9 @@
  * why measures nothing itself. It runs other profilers as steps, and reads their records: usage in
  * looks.c, snapshot in heaps.c, and page-faults and stalls in sites.c. rules.c and heaps.c turn
  * those into findings, wording.c gives each its sentences, and report.c shows them.
+ *
+ * A "look" is one run of usage. A brief look reads only the totals, and a full look also reads the
+ * mappings. A "part" is one row of usage, and a "member" is one process of the target.
  */
 #ifndef MEMPROF_PROFILERS_WHY_WHY_H
 #define MEMPROF_PROFILERS_WHY_WHY_H
@@ -239,8 +242,18 @@ struct finding *finding_add_parts(struct why *why, struct member *member, enum c
 /* Fills why->findings with all that are worth showing, the most important first. */
 int rules_judge(struct why *why);
 
-/* wording.c */
+/* command.c */
 
+/* Whether the target will have ended by the time that the findings are read. */
+bool command_target_is_gone(const struct why *why);
+/*
+ * A command line for @member, or for the whole target if that is NULL. It runs @running on a target
+ * that lives on, and @rerun on a PROGRAM that must be started again. It is NULL if neither is possible.
+ */
+const char *command_suggest(struct why *why, const struct member *member, const char *running,
+			    const char *rerun);
+
+/* wording.c */
 void wording_describe(struct why *why, struct finding *finding);
 
 /* report.c */

@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The sentences of a finding: what it is, what it rests on, what to do, and what shows more. */
-#include <ctype.h>
-
-#include "core/lib/base/escape.h"
 #include "core/lib/base/words.h"
 #include "profilers/why/why.h"
 
@@ -40,72 +37,9 @@ struct wording {
 	const char *command;
 };
 
-/* A word that a terminal would not show as it is becomes the output of printf. */
-static void put_quoted(struct buf *out, const char *word)
-{
-	auto_buf struct buf shown = {};
-	bool is_plain = *word, is_printable;
-
-	escape_text(&shown, word, strlen(word));
-	is_printable = strcmp(buf_string(&shown), word) == 0;
-	for (const char *at = word; *at; at++)
-		is_plain &= isalnum((u8)*at) || strchr("_-./:,@+", *at);
-	buf_puts(out, is_plain ? "" : is_printable ? "'" : "\"$(printf -- '");
-	for (const char *at = word; *at; at++) {
-		if (!is_printable && !isalnum((u8)*at))
-			buf_printf(out, "\\%03o", (u8)*at);
-		else if (*at == '\'')
-			buf_puts(out, "'\\''");
-		else
-			buf_putc(out, *at);
-	}
-	buf_puts(out, is_plain ? "" : is_printable ? "'" : "')\"");
-}
-
-static bool has_exited(const struct why *why)
-{
-	return why->program_pid && (why->has_ended || mp_option_given(why->node, "duration"));
-}
-
-/* The options that name the target, quoted for a shell. */
-static const char *wording_target(struct why *why)
-{
-	const struct mp_target *target = mp_target(why->node);
-	auto_buf struct buf words = {};
-
-	if (has_exited(why)) {
-		buf_puts(&words, "--");
-		for (char *const *word = mp_program_words(why->node); *word; word++) {
-			buf_putc(&words, ' ');
-			put_quoted(&words, *word);
-		}
-	} else if (mp_target_is_tasks(target)) {
-		vec_for_each(task, &target->tasks)
-			buf_printf(&words, "%s%d",
-				   words.size	       ? "," :
-				   why->members.nr > 1 ? "--inherit -p " :
-							 "-p ",
-				   task->id.pid);
-	} else {
-		buf_puts(&words, why->cgroup ? "--cgroups " : "--comm ");
-		put_quoted(&words, why->cgroup ?: target->comm_list);
-	}
-	return why_text(why, "%s", buf_string(&words));
-}
-
-/* @running is for a process, and @rerun for a PROGRAM that will be gone when this is read. */
 static void suggest(struct wording *wording, const char *running, const char *rerun)
 {
-	struct why *why = wording->why;
-
-	if (has_exited(why))
-		wording->command = why_text(why, "memprof %s %s", rerun, wording_target(why));
-	else if (why->has_ended)
-		wording->command = NULL;
-	else if (wording->member)
-		wording->command = why_text(why, "memprof %s -p %d", running, wording->member->pid);
-	else
-		wording->command = why_text(why, "memprof %s %s", running, wording_target(why));
+	wording->command = command_suggest(wording->why, wording->member, running, rerun);
 }
 
 static void MP_PRINTF(2, 3) say(struct buf *sentences, const char *format, ...)
@@ -115,36 +49,39 @@ static void MP_PRINTF(2, 3) say(struct buf *sentences, const char *format, ...)
 	buf_put_arguments(sentences, format);
 }
 
+static bool is_kind(const struct why_evidence *row, const char *kind)
+{
+	return strcmp(row->kind, kind) == 0;
+}
+
+/* snapshot names an unknown type after its size or its contents, as in [48 bytes]. */
+static void put_blocks(struct buf *out, const struct why_evidence *row)
+{
+	const char *type = row->name;
+
+	buf_printf(out, "%s block%s ", COUNT(row->count), plural(row->count));
+	if (*type == '[')
+		buf_printf(out, "of %.*s", (int)strlen(type) - 2, type + 1);
+	else
+		buf_printf(out, "of %stype %s", is_kind(row, "leak") ? "probable " : "", type);
+}
+
 static void put_row(struct buf *out, const struct why_evidence *row)
 {
-	const char *name = row->name;
-	/* snapshot names an unknown type after its size or its contents, as in [48 bytes]. */
-	const char *type =
-		*name == '[' ?
-			TEXTF("of %.*s", (int)strlen(name) - 2, name + 1) :
-			TEXTF("%sof type %s", *row->kind == 'l' ? "that are probably " : "", name);
-
-	if (strcmp(row->kind, "fault") == 0 || strcmp(row->kind, "stall") == 0)
-		buf_printf(out, "%s", name);
-	else if (strcmp(row->kind, "leak") == 0)
-		buf_printf(out, "%s in %s block%s %s", BYTES(row->bytes), COUNT(row->count),
-			   plural(row->count), type);
-	else if (strcmp(row->kind, "pin") == 0)
-		buf_printf(out, "%s by %s block%s %s", BYTES(row->bytes), COUNT(row->count),
-			   plural(row->count), type);
-	else if (strcmp(row->kind, "holder") == 0)
-		buf_printf(out, "%s has %s in %s block%s", name, BYTES(row->bytes),
-			   COUNT(row->count), plural(row->count));
-	else
-		buf_printf(out, "%s (%s%s)", name, BYTES(row->bytes),
+	if (is_kind(row, "leak") || is_kind(row, "pin")) {
+		put_blocks(out, row);
+		buf_printf(out, is_kind(row, "pin") ? " (pinning %s)" : " (%s)", BYTES(row->bytes));
+	} else if (is_kind(row, "part")) {
+		buf_printf(out, "%s (%s%s)", row->name, BYTES(row->bytes),
 			   row->bytes_per_second > 0 ?
 				   TEXTF(", +%s/s", BYTES(row->bytes_per_second)) :
 				   "");
-	if (row->file)
-		buf_printf(out, "%s %s:%" PRIu64, *row->kind == 'h' ? ", declared at" : " at",
-			   basename(row->file), row->line);
-	if (!isnan(row->share))
+	} else {
+		buf_puts(out, row->name);
+		if (row->file)
+			buf_printf(out, " at %s:%" PRIu64, basename(row->file), row->line);
 		buf_printf(out, " (%.0f%%)", 100 * row->share);
+	}
 }
 
 /* Lists the rows of one kind after @start, if there are any. */
@@ -153,7 +90,7 @@ static void list_rows(struct wording *wording, const char *kind, const char *sta
 	size_t nr = 0;
 
 	vec_for_each(row, &wording->finding->rows) {
-		if (strcmp(row->kind, kind) != 0)
+		if (!is_kind(row, kind))
 			continue;
 		if (nr++)
 			buf_puts(&wording->evidence, "; ");
@@ -167,17 +104,36 @@ static void list_rows(struct wording *wording, const char *kind, const char *sta
 
 static void describe_leak(struct wording *wording)
 {
-	wording->lead = "Blocks that no pointer leads to take";
-	list_rows(wording, "leak", "");
+	wording->lead = "Leaked blocks take";
+	say(&wording->evidence, "No pointer leads to these blocks.");
+	list_rows(wording, "leak", "They include ");
 	if (record_or_zero(wording->member->latest.summary, "problems"))
-		say(&wording->evidence, "The snapshot is partial, so this is not certain.");
-	say(&wording->advice, "Free them before their last pointer is lost.");
-	if (wording->grows && !has_exited(wording->why) && !wording->why->has_ended)
-		say(&wording->advice, "The command below injects a library to find the line.");
+		say(&wording->evidence, "The snapshot is partial, so the leak is not certain.");
+	say(&wording->advice, "Find where the blocks are allocated, and add the missing free().");
+	if (wording->grows && !command_target_is_gone(wording->why))
+		say(&wording->advice, "The command below finds that line. It loads a library into the process.");
 	if (wording->grows)
 		suggest(wording, "heap --leaks --duration 30", "heap --leaks");
 	else
 		suggest(wording, "snapshot --leaks", "heap --leaks");
+}
+
+static void describe_holder(struct wording *wording, const struct why_evidence *holder)
+{
+	struct buf *evidence = &wording->evidence;
+
+	if (strcmp(holder->name, wording->finding->subject) == 0)
+		say(evidence, "The variable leads to %s block%s", COUNT(holder->count),
+		    plural(holder->count));
+	else
+		say(evidence, "The path %s leads to %s in %s block%s", holder->name,
+		    BYTES(holder->bytes), COUNT(holder->count), plural(holder->count));
+	if (holder->file)
+		buf_printf(evidence, " (declared at %s:%" PRIu64 ")", basename(holder->file),
+			   holder->line);
+	buf_putc(evidence, '.');
+	if (!holder->file && strchr(holder->name, '+'))
+		say(evidence, "Where debug information gives no name, +N is an offset in bytes.");
 }
 
 static void describe_retained(struct wording *wording)
@@ -187,19 +143,17 @@ static void describe_retained(struct wording *wording)
 
 	wording->lead = why_text(wording->why, "%s holds", finding->subject);
 	vec_for_each(row, &finding->rows)
-		innermost = strcmp(row->kind, "holder") == 0 ? row : innermost;
-	if (innermost) {
-		put_row(&wording->evidence, innermost);
-		buf_putc(&wording->evidence, '.');
-	}
+		innermost = is_kind(row, "holder") ? row : innermost;
+	if (innermost)
+		describe_holder(wording, innermost);
 	if (finding->nr_processes == 1 && finding->explained_bytes < finding->bytes / 2 &&
 	    wording->member->own_share > 0.9)
-		say(&wording->evidence, "Only about %s of it is resident.",
+		say(&wording->evidence, "Only about %s of these blocks is resident.",
 		    BYTES(finding->explained_bytes));
 	say(&wording->advice,
 	    wording->grows ?
-		    "If it is not meant to grow, give it a limit or remove its old entries." :
-		    "The program can still reach it. If it is more than you expect, keep fewer or smaller entries.");
+		    "If this data should not grow, limit its size or remove old entries." :
+		    "The program can still use this data. If the size is more than you expect, keep fewer or smaller entries.");
 	suggest(wording, wording->grows ? "snapshot --growth" : "snapshot --holders", "heap");
 }
 
@@ -211,10 +165,10 @@ static void describe_fragmentation(struct wording *wording)
 	u64 unused = record_or_zero(snapshot->summary, "resident_free_bytes");
 	u64 nr_arenas = 0, in_arenas = 0, largest = 0;
 
-	wording->lead = "Memory that was freed, and that the allocator keeps, takes";
+	wording->lead = "Freed memory that the allocator has not returned takes";
 	say(&wording->evidence, "The blocks in use take %s.",
 	    BYTES(record_or_zero(snapshot->summary, "live_bytes")));
-	list_rows(wording, "pin", "Free memory is pinned: ");
+	list_rows(wording, "pin", "Live blocks between the free ones pin their pages: ");
 	vec_for_each(record, &snapshot->records) {
 		if (!record_is(*record, "snapshot-arena") ||
 		    strcmp(record_text(*record, "allocator"), "glibc") != 0)
@@ -233,39 +187,38 @@ static void describe_fragmentation(struct wording *wording)
 			    "");
 	if (nr_arenas >= MANY_ARENAS && in_arenas > 3 * largest)
 		say(&wording->advice,
-		    "It is spread over %" PRIu64
-		    " arenas. With MALLOC_ARENA_MAX=2, threads reuse each other's, which saves up to %s.",
+		    "The free memory is spread over %" PRIu64
+		    " arenas. With MALLOC_ARENA_MAX=2, threads share their free memory, which saves up to %s.",
 		    nr_arenas, BYTES(in_arenas - 2 * largest));
 	if (gain < unused / 2)
 		say(&wording->advice,
-		    "Allocate the long-lived blocks apart from the short-lived ones, such as from a pool.");
+		    "Keep long-lived blocks away from short-lived blocks, for example in a separate pool.");
 	suggest(wording, "snapshot --free", "heap --rss");
 }
 
 static void describe_managed_heap(struct wording *wording)
 {
 	const char *runtime = wording->finding->subject;
-	bool is_gone = has_exited(wording->why) || wording->why->has_ended;
 
 	wording->lead = why_text(wording->why,
 				 wording->member->latest.summary ?
-					 "The garbage-collected heap of %s takes" :
-					 "The heap of %s and the other mappings take",
+					 "The garbage-collected %s heap takes" :
+					 "The garbage-collected %s heap and other mappings take",
 				 runtime);
-	say(&wording->evidence, "That is its resident size, with garbage and free room. %s",
+	say(&wording->evidence, "This is the resident size, which includes garbage and free space. %s",
 	    wording->grows ?
-		    "Garbage also makes it grow until the next collection, so this need not be a leak." :
-		    "The live objects may take less, and may be growing within it.");
+		    "Garbage also makes the heap grow until the next collection, so the growth may not be a leak." :
+		    "The live objects may take less, and may be growing inside that space.");
 	if (strcmp(runtime, "JVM") == 0)
 		say(&wording->advice,
-		    "'jcmd %s GC.class_histogram' shows the classes in it, after a full collection. -Xmx limits it.",
-		    is_gone ? "PID" : TEXTF("%d", wording->member->pid));
+		    "'jcmd %s GC.class_histogram' runs a full collection and shows the size of each class. -Xmx limits the heap.",
+		    command_target_is_gone(wording->why) ? "PID" : TEXTF("%d", wording->member->pid));
 	else if (strcmp(runtime, "V8") == 0)
 		say(&wording->advice,
-		    "Start node with --heapsnapshot-signal=SIGUSR2, and compare two heap snapshots in DevTools. --max-old-space-size limits it.");
+		    "Start node with --heapsnapshot-signal=SIGUSR2, and compare two heap snapshots in DevTools. --max-old-space-size limits the heap.");
 	else
 		say(&wording->advice,
-		    "'go tool pprof' on a heap profile shows what is in it. GOMEMLIMIT limits it.");
+		    "Run 'go tool pprof' on a heap profile to see what the heap contains. GOMEMLIMIT sets a soft limit.");
 	suggest(wording, "usage -i 5s --duration 60", "usage");
 }
 
@@ -275,26 +228,26 @@ static void describe_unread_heap(struct wording *wording)
 	struct why *why = wording->why;
 	u64 pause_seconds = member_pause_seconds(member);
 
-	wording->lead = wording->finding->rows.nr && *wording->finding->rows.items->kind == 'p' ?
-				"The heap, with what is free in it, takes" :
+	wording->lead = wording->finding->rows.nr && is_kind(wording->finding->rows.items, "part") ?
+				"The heap, including its free memory, takes" :
 				"The heap and the other anonymous memory take";
-	list_rows(wording, "part", "It is in ");
+	list_rows(wording, "part", "The memory is in ");
 	if (member->latest.summary && !wording->finding->explained_bytes)
-		say(&wording->evidence, "That includes what the process's other findings hold.");
+		say(&wording->evidence, "This size includes the other findings of this process.");
 	if (why->has_ended)
 		say(&wording->advice,
-		    "It ended before its holders could be compared. Record its allocations from the start.");
+		    "The process ended before two snapshots could be compared. Record its allocations from the start.");
 	else if (member->latest.summary && record_or_zero(member->latest.summary, "problems"))
 		say(&wording->advice,
-		    "A snapshot could not read all of it. Record the allocations, which injects a library.");
+		    "A snapshot could not read the whole heap. Record the allocations with the command below, which loads a library into the process.");
 	else if (member->latest.summary && !member->earlier.summary)
 		say(&wording->advice,
-		    "There was time for only one snapshot. Two tell which variable grows.");
+		    "There was time for only one snapshot. Compare two snapshots to see which variable grows.");
 	else if (member->refusal)
 		say(&wording->advice,
-		    "A snapshot would name its holders, but was refused: see below.");
+		    "A snapshot would show which variables hold this memory. The last lines say why none was taken.");
 	else
-		say(&wording->advice, "A snapshot names its holders.");
+		say(&wording->advice, "Take a snapshot to see which variables hold this memory.");
 	if (record_or_zero(member->latest.summary, "problems"))
 		suggest(wording, "heap --duration 30", "heap");
 	else
@@ -309,15 +262,15 @@ static void describe_huge_pages(struct wording *wording)
 {
 	if (!wording->member) {
 		wording->lead = "Reserved huge pages (hugetlbfs) take";
-		say(&wording->advice, "The program's own settings choose this size.");
+		say(&wording->advice, "To change this size, change the program's own settings.");
 		return;
 	}
-	wording->lead = "The parts of huge pages that have only zeros take";
+	wording->lead = "The parts of huge pages that contain only zeros take";
 	say(&wording->evidence,
-	    "%s is in transparent huge pages, each of which is resident as a whole.",
+	    "The process has %s in transparent huge pages. A huge page is fully resident even if little of it is used.",
 	    BYTES(wording->member->huge_bytes));
 	say(&wording->advice,
-	    "Call madvise(MADV_NOHUGEPAGE) on sparse data, or prctl(PR_SET_THP_DISABLE). That saves all of it, unless the program wrote those zeros.");
+	    "Call madvise(MADV_NOHUGEPAGE) on sparse data, or prctl(PR_SET_THP_DISABLE). That saves all of this memory, unless the program wrote those zeros.");
 	suggest(wording, "usage --zeros", "usage --zeros");
 }
 
@@ -327,7 +280,7 @@ static void describe_stalls(struct wording *wording)
 	u64 high = record_number(summary, "high_bytes"),
 	    limit = record_number(summary, "limit_bytes");
 
-	list_rows(wording, "stall", "The time goes to ");
+	list_rows(wording, "stall", "The waiting time is spent on ");
 	if (high != MP_MISSING)
 		say(&wording->evidence, "memory.high is %s.", BYTES(high));
 	if (limit != MP_MISSING)
@@ -342,12 +295,12 @@ static void describe_stalls(struct wording *wording)
 static const char *kernel_advice(const char *category)
 {
 	if (strcmp(category, "page-tables") == 0)
-		return "Page tables grow with what each process has touched. Use huge pages, fewer processes, or denser mappings.";
+		return "Page tables grow with the range of addresses that each process has touched. Use huge pages, fewer processes, or denser mappings.";
 	if (has_word("reclaimable-slab slab", category))
-		return "Each name that was looked up, even of a missing file, stays cached. The kernel reclaims those when it must, but not the entries of tmpfs.";
+		return "The kernel caches each file name that was looked up, even if the file is missing. It frees this cache when memory is short, except for files in tmpfs.";
 	if (has_word("sockets pipes", category))
-		return "Data waits in sockets or pipes. Read it, or close them; 'ss -m' lists the sockets.";
-	return "Look for descriptors, threads or mappings that are never released.";
+		return "Unread data is waiting in sockets or pipes. Read the data, or close them. 'ss -m' shows the memory of each socket.";
+	return "Look for file descriptors, threads or mappings that are never released.";
 }
 
 static void qualify_mappings(struct wording *wording)
@@ -356,17 +309,17 @@ static void qualify_mappings(struct wording *wording)
 	if (!wording->member->latest.summary) {
 		wording->lead = "Anonymous mappings take";
 		say(&wording->evidence,
-		    "Without a snapshot, a heap among them would go unnoticed.");
+		    "No snapshot was taken, so these mappings may include an allocator's heap.");
 	}
 	vec_for_each(record, &wording->member->latest.records) {
 		if (!record_is(*record, "snapshot-managed"))
 			continue;
 		wording->lead = "Mappings outside malloc() and the garbage-collected heap take";
 		wording->advice.size = 0;
-		say(&wording->advice, "The runtime keeps compiled code and its own tables there.");
+		say(&wording->advice, "The runtime keeps compiled code and its own tables in these mappings.");
 		if (strcmp(record_text(*record, "runtime"), "JVM") == 0)
 			say(&wording->advice,
-			    "With -XX:NativeMemoryTracking=summary, 'jcmd PID VM.native_memory' divides them.");
+			    "With -XX:NativeMemoryTracking=summary, 'jcmd PID VM.native_memory' shows the size of each.");
 	}
 }
 
@@ -375,7 +328,7 @@ static bool parts_cover(const struct finding *finding)
 	u64 bytes = 0;
 
 	vec_for_each(row, &finding->rows)
-		bytes += strcmp(row->kind, "part") == 0 ? row->bytes : 0;
+		bytes += is_kind(row, "part") ? row->bytes : 0;
 	return bytes >= finding->bytes / 4 * 3 / finding->nr_processes;
 }
 
@@ -386,17 +339,17 @@ static void describe_parts(struct wording *wording)
 		const char *lead, *advice;
 	} words[NR_PART_CAUSES] = {
 		[CAUSE_MAPPINGS] = { "Anonymous mappings outside malloc() take",
-				     "This is from mmap(), static data, or an allocator of the program's own. Return what is unused with munmap() or madvise(MADV_DONTNEED)." },
-		[CAUSE_STACKS] = { "Stacks take",
-				   "Use fewer threads, join those that end, and keep large arrays and deep recursion off the stacks." },
-		[CAUSE_ANONYMOUS] = { "Memory that cannot be told apart takes",
-				      "Run this as root if you have not, and watch for longer." },
+				     "This memory comes from mmap(), static data, or the program's own allocator. Return the unused parts with munmap() or madvise(MADV_DONTNEED)." },
+		[CAUSE_STACKS] = { "Thread stacks take",
+				   "Use fewer threads, join the threads that end, and keep large arrays and deep recursion off the stacks." },
+		[CAUSE_ANONYMOUS] = { "Memory whose use is not known takes",
+				      "Run memprof as root, and give a longer --duration." },
 		[CAUSE_FILE] = { "Mapped files take",
-				 "Usually nothing: the kernel takes these pages back when it needs them, and all who map a file share them." },
+				 "Usually nothing. The kernel reclaims these pages when memory is short, and processes that map the same file share them." },
 		[CAUSE_SHMEM] = { "Shared memory and files in tmpfs take",
-				  "The kernel cannot drop these pages. Delete or shrink what is unused, and close what is deleted; or move the files to a disk." },
+				  "The kernel cannot drop these pages. Delete or shrink unused files, close files that were deleted, or move the files to a disk." },
 		[CAUSE_PAGE_CACHE] = { "The page cache takes",
-				       "Usually nothing: the kernel takes it back before the limit is reached. posix_fadvise(POSIX_FADV_DONTNEED) keeps data that is read once out of it." },
+				       "Usually nothing. The kernel reclaims the page cache before the limit is reached. To drop data that is read only once, call posix_fadvise(POSIX_FADV_DONTNEED)." },
 		[CAUSE_KERNEL] = { "Kernel memory takes" },
 	};
 	const struct finding *finding = wording->finding;
@@ -412,9 +365,9 @@ static void describe_parts(struct wording *wording)
 		    plural(wording->member->threads));
 	list_rows(wording, "part",
 		  finding->count > MANY_PARTS ?
-			  TEXTF("Of %s parts, these matter most: ", COUNT(finding->count)) :
-		  parts_cover(finding) ? "It is in " :
-					 "Some of it is in ");
+			  TEXTF("The memory has %s parts, led by ", COUNT(finding->count)) :
+		  parts_cover(finding) ? "The memory is in " :
+					 "Some of the memory is in ");
 	if (wording->grows && wording->member && finding->cause != CAUSE_ANONYMOUS)
 		suggest(wording, "page-faults -g -N 20 --duration 10", "heap --rss");
 }
@@ -448,27 +401,27 @@ static const char *describe(struct wording *wording)
 	case CAUSE_NONE:
 		wording->command = NULL;
 		if (!why->whole.detail.nr)
-			return "It ended too soon to be measured.";
+			return "The target ended too soon to be measured.";
 		if (why->has_ended || mp_stop_requested())
-			return "Nothing large was seen in that time.";
-		return "Nothing in it is large or keeps growing.";
+			return "Nothing large was seen while the target was watched.";
+		return "No part of the target's memory is large or keeps growing.";
 	case CAUSE_STALLS:
 		describe_stalls(wording);
 		return why_text(why, "%s waited for memory for %.0f%% of the time.",
-				why->cgroup || why->stalls_watched_ns ? "Its threads" :
-									"The threads of its cgroup",
+				why->cgroup || why->stalls_watched_ns ? "The target's threads" :
+									"The threads in the target's cgroup",
 				100 * finding->share);
 	case CAUSE_PEAK:
 		say(&wording->advice,
-		    "Record its allocations from the start, to see what was live at that moment.");
+		    "Record the allocations from the start, to see which blocks were live at the peak.");
 		suggest(wording, "heap --rss", "heap --rss");
-		return why_text(why, "Its RSS reached %s, too briefly to see what it held.",
+		return why_text(why, "The program's RSS reached %s, but too briefly to be examined.",
 				BYTES(finding->bytes));
 	case CAUSE_PROCESSES:
-		say(&wording->advice, "Limit the number of workers, or end those that are done.");
+		say(&wording->advice, "Limit the number of workers, or end the workers that are done.");
 		return why_text(why,
-				"Its processes rose from %" PRIu64 " to %" PRIu64
-				", and take %s, growing by %s a second.",
+				"The number of processes rose from %" PRIu64 " to %" PRIu64
+				". They take %s, growing by %s a second.",
 				finding->count, finding->nr_processes, BYTES(finding->bytes),
 				BYTES(finding->bytes_per_second));
 	case CAUSE_LEAK:
@@ -517,7 +470,7 @@ static void date_snapshot(struct wording *wording)
 	now = series_last(series_until(&member->account.total, wording->why->end_ns));
 	if (now > then + then / 4 + MIB)
 		say(&wording->evidence,
-		    "The size is from a snapshot, after which the process's anonymous memory grew from %s to %s.",
+		    "This size comes from a snapshot. After that snapshot, the process's anonymous memory grew from %s to %s.",
 		    BYTES(then), BYTES(now));
 }
 
@@ -528,7 +481,7 @@ void wording_describe(struct why *why, struct finding *finding)
 	finding->cause_name = cause_names[finding->cause];
 	finding->text = describe(&wording);
 	date_snapshot(&wording);
-	list_rows(&wording, "fault", "In a sample, the process's new pages were first touched by ");
+	list_rows(&wording, "fault", "Sampled page faults show that new memory is first used by ");
 	finding->evidence = keep_sentences(why, &wording.evidence);
 	if (finding->evidence && finding->member && finding->nr_processes > 1)
 		finding->evidence =

@@ -106,7 +106,7 @@ def test_limits_name_their_options(sanitized):
         done; release; wait $target""")
     pause, memory = result.notes
     assert re.search(r"would pause the process for about .* --max-pause \d+s to allow", pause)
-    assert re.search(r"the copy needs .* --max-memory \d+M allows it", memory)
+    assert re.search(r"the copy needs .* --max-memory \d+M to allow", memory)
 
 
 @pytest.mark.slow
@@ -167,7 +167,7 @@ def test_cores(sanitized):
         check_planted(result, part)
         assert totals(result, part) == totals(result)
     assert rows(result, "summary", "core")[0]["pause_ns"] is None
-    assert totals(result, "wrong") == totals(result) and "is another build" in result.err
+    assert totals(result, "wrong") == totals(result) and "is a different build" in result.err
 
 
 def cut_from_core(core, start, end):
@@ -216,7 +216,7 @@ def test_a_core_of_the_kernel(request, guest):
     ("--load /dev/null", "is not a file that 'memprof snapshot --save' wrote"),
     (f"--load {TESTS}/stored/2/ends.heap", "is a heap recording"),
     ("--load x --growth", "give the earlier one with --compare"),
-    ("-- true", "give -i TIME"),
+    ("-- true", "such as -i 10s"),
 ])
 def test_mistakes(sanitized, command, message):
     result = sanitized.run(f"memprof snapshot {command}", status=None)

@@ -160,7 +160,7 @@ void glibc_check_merging(struct glibc *glibc, const struct glibc_arena *arena)
 		walker_problem(
 			walker, arena->address, bytes,
 			"A thread was merging the free chunks of glibc's %s, so up to %" PRIu64
-			" of those count as live, and may seem leaked",
+			" of those chunks count as live, and may seem leaked",
 			walker_arena(walker, arena->index)->name, count);
 }
 
@@ -251,7 +251,7 @@ void glibc_drop_caches(struct glibc *glibc)
 				walker_problem(
 					walker, candidate->address, 0,
 					"The thread cache at %#" PRIx64
-					" has another number of free chunks than it has counted",
+					" has a count that does not match its free chunks",
 					candidate->address);
 		}
 	}

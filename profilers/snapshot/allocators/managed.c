@@ -131,11 +131,11 @@ static const struct runtime {
 	bool (*find)(struct walker *walker, const struct process_module *module, range_set *heap);
 	enum managed_search search;
 } runtimes[] = {
-	{ "JVM", "To look inside it, use jcmd PID GC.heap_dump FILE", find_jvm,
+	{ "JVM", "To look inside that heap, use jcmd PID GC.heap_dump FILE", find_jvm,
 	  MANAGED_BY_ADDRESS },
-	{ "V8", "To look inside it, use node --heapsnapshot-signal or v8.writeHeapSnapshot()",
+	{ "V8", "To look inside that heap, use node --heapsnapshot-signal or v8.writeHeapSnapshot()",
 	  find_v8, MANAGED_BY_HEADERS },
-	{ "Go", "To look inside it, use go tool pprof on a heap profile", find_go,
+	{ "Go", "To look inside that heap, use go tool pprof on a heap profile", find_go,
 	  MANAGED_BY_ADDRESS },
 };
 

@@ -49,7 +49,7 @@ int walk_image(struct walk *walk, const struct process_image *image)
 	managed_heaps_find(&walker, MANAGED_BY_HEADERS);
 	walk->unsupported = unsupported_allocator(&walker, has_jemalloc);
 	if (!walker.steps_left)
-		walker_problem(&walker, 0, 0, "The heap is so damaged that the walk was given up");
+		walker_problem(&walker, 0, 0, "The heap is too damaged to be read to its end");
 	remove_dropped_blocks(walk);
 	range_set_sort(&walk->unwalked);
 	range_set_fini(&walker.unclaimed);

@@ -62,15 +62,15 @@ static int survey(struct live_copy *live)
 	if (err == -EACCES || err == -EPERM)
 		return mp_error(
 			-err,
-			"%m; that takes root, or the same user and sysctl kernel.yama.ptrace_scope=0");
+			"%m; run memprof as root, or as the user of the process with sysctl kernel.yama.ptrace_scope=0");
 	return err == -ENOENT ? -ESRCH : err;
 }
 
 static int refuse_size(const struct live_copy *live, u64 bytes)
 {
 	return mp_error(ENOMEM,
-			"the copy needs %s of memory, and %s %s; --max-memory %" PRIu64
-			"M allows it",
+			"the copy needs %s of memory, and %s %s; give --max-memory %" PRIu64
+			"M to allow that",
 			MP_FORMAT(MP_UNIT_BYTES, bytes),
 			live->options->max_bytes ? "the limit is" : "memprof can safely take only",
 			MP_FORMAT(MP_UNIT_BYTES, live->max_bytes), ((bytes + bytes / 8) >> 20) + 1);
@@ -255,7 +255,7 @@ static int copy_held(struct live_copy *live)
 			   proc_process_of(thread->tid) == live->image->pid;
 	}
 	if (!is_valid)
-		return mp_error(EBADMSG, "%s does not hold the registers of its threads",
+		return mp_error(EBADMSG, "%s does not hold the registers of the process's threads",
 				live->options->registers);
 	err = copy_stopped(live);
 	live->image->pause_ns = now_ns() - start_ns;
@@ -330,6 +330,6 @@ int process_image_copy(struct process_image *image, int pid, const struct image_
 	err = err ?: describe(&live);
 	free(live.outcomes);
 	if (err == -ESRCH)
-		mp_error(ESRCH, "it has ended");
+		mp_error(ESRCH, "the process has ended");
 	return err ? error_context(err, TEXTF("cannot take a snapshot of process %d", pid)) : 0;
 }
