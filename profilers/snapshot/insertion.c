@@ -243,8 +243,9 @@ static int run_watch(const struct comparison *comparison, const struct watched_w
 				duration,
 				python,
 				NULL };
-	struct mp_step step = { words, MP_STEP_QUIET, .record = word->rating == RATING_OF_LINK ? count_write :
-										  count_increase };
+	struct mp_step step = { words, MP_STEP_QUIET,
+				.record = word->rating == RATING_OF_LINK ? count_write :
+									   count_increase };
 
 	command->insertions.nr = 0;
 	return mp_run_step(command->node, &step);

@@ -187,7 +187,8 @@ void report_overview(const struct snapshot_command *command, struct mp_report *r
 	add_leaks(report, snapshot);
 	vec_for_each(heap, &snapshot->managed_heaps) {
 		add_line(report, heap->bytes,
-			 TEXTF("in the garbage-collected %s heap, which is not counted above", heap->type));
+			 TEXTF("in the garbage-collected %s heap, which is not counted above",
+			       heap->type));
 		mp_report_line(report, "          %s", heap->detail);
 	}
 }

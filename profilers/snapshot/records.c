@@ -71,7 +71,8 @@ static const struct mp_field holder_fields[] = {
 static const struct mp_field type_fields[] = { GROUP_FIELDS };
 static const struct mp_field leak_fields[] = {
 	GROUP_FIELDS,
-	NAMED_TEXT("kind", detail, "direct, or indirect if another leaked block points to these blocks"),
+	NAMED_TEXT("kind", detail,
+		   "direct, or indirect if another leaked block points to these blocks"),
 };
 static const struct mp_field pin_fields[] = {
 	GROUP_FIELDS,

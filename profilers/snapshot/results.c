@@ -16,6 +16,8 @@ struct results {
 	struct snapshot *snapshot;
 	struct map groups; /* of the table that is being made: a row's index + 1 */
 	bool has_failed;
+	u32 last_pin;
+	struct snapshot_group *last_pin_row; /* or NULL */
 };
 
 static const char *keep(struct results *results, const char *text)
@@ -144,12 +146,16 @@ static int add_leaks(struct results *results)
 static int add_pin(void *context, u32 block, u64 bytes)
 {
 	struct results *results = context;
-	struct snapshot_group *row =
-		add_to_group(results, &results->snapshot->pins, block, LEAK_UNSEEN);
 
-	if (row)
-		row->pinned_bytes += bytes;
-	return row ? 0 : -ENOMEM;
+	/* A block can pin both its first and its last page, and counts once. */
+	if (!results->last_pin_row || block != results->last_pin)
+		results->last_pin_row =
+			add_to_group(results, &results->snapshot->pins, block, LEAK_UNSEEN);
+	if (!results->last_pin_row)
+		return -ENOMEM;
+	results->last_pin = block;
+	results->last_pin_row->pinned_bytes += bytes;
+	return 0;
 }
 
 static int add_types_and_pins(struct results *results)

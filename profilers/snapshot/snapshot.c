@@ -46,7 +46,8 @@ static int check_source(const struct snapshot_command *command)
 		err = mp_refuse(node, "save max-memory",
 				"--load reads a snapshot that has already been taken and saved");
 	if (!err && !command->core && mp_option_given(node, "exe symfs"))
-		err = mp_usage_error("--exe and --symfs apply only to a core file; give --core too");
+		err = mp_usage_error(
+			"--exe and --symfs apply only to a core file; give --core too");
 	if (err || is_offline(command))
 		return err;
 	if (mp_target_is_threads(target))
@@ -381,8 +382,8 @@ static const struct mp_option snapshot_options[] = {
 	  "Refuse a snapshot that would pause the process for longer than this, such as 500ms", 1,
 	  UINT64_MAX / 64, .default_value = "2s" },
 	{ "max-memory", 0, MP_OPTION_SIZE, AT(image.max_bytes), "BYTES",
-	  "Refuse a snapshot that needs more memory than this (default: 7/8 of the available memory)", 1,
-	  UINT64_MAX / 2 },
+	  "Refuse a snapshot that needs more memory than this (default: 7/8 of the available memory)",
+	  1, UINT64_MAX / 2 },
 	{ "core", 0, MP_OPTION_STRING, AT(core), "FILE",
 	  "Read a core file, which may be compressed with xz or zstd",
 	  .completion = MP_COMPLETE_FILE, .flags = MP_OPTION_NEEDS_NO_TARGET },

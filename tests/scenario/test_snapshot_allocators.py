@@ -65,6 +65,12 @@ def test_live_bytes_agree_with_mallinfo(host):
     assert taken.of("pin")[0]["pinned_bytes"] == pytest.approx(taken.own["free"], rel=0.1)
 
 
+def test_a_block_that_pins_two_pages_counts_once(host):
+    result = host.run("hold ailing holes 32; memprof snapshot -p $target --free --format json")
+    pin = next(row for row in result.records() if row["event"] == "snapshot-pin")
+    assert (pin["count"], pin["bytes"]) == (1024, 1024 * 24)
+
+
 @pytest.mark.slow
 def test_glibc_on_arm64(arm64):
     for mode in ("threads 5000", "mapped"):

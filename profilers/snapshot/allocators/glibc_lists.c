@@ -248,11 +248,10 @@ void glibc_drop_caches(struct glibc *glibc)
 			s64 length = follow(glibc, &list, candidate->address);
 
 			if (length >= 0 && llabs(length - cached_count(glibc, &cache, bin)) > 1)
-				walker_problem(
-					walker, candidate->address, 0,
-					"The thread cache at %#" PRIx64
-					" has a count that does not match its free chunks",
-					candidate->address);
+				walker_problem(walker, candidate->address, 0,
+					       "The thread cache at %#" PRIx64
+					       " has a count that does not match its free chunks",
+					       candidate->address);
 		}
 	}
 }

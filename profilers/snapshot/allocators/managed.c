@@ -133,7 +133,8 @@ static const struct runtime {
 } runtimes[] = {
 	{ "JVM", "To look inside that heap, use jcmd PID GC.heap_dump FILE", find_jvm,
 	  MANAGED_BY_ADDRESS },
-	{ "V8", "To look inside that heap, use node --heapsnapshot-signal or v8.writeHeapSnapshot()",
+	{ "V8",
+	  "To look inside that heap, use node --heapsnapshot-signal or v8.writeHeapSnapshot()",
 	  find_v8, MANAGED_BY_HEADERS },
 	{ "Go", "To look inside that heap, use go tool pprof on a heap profile", find_go,
 	  MANAGED_BY_ADDRESS },
