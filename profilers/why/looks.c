@@ -97,6 +97,7 @@ static void add_anonymous(const struct look *look, struct member *member,
 	u64 huge = record_or_zero(part, "huge_bytes"), zeros = record_or_zero(part, "zero_bytes");
 
 	member->huge_bytes += huge;
+	member->runs_python |= strcmp(record_text(part, "category"), "python") == 0;
 	/* A few zeros are normal, and a runtime may touch its whole heap on purpose. */
 	if (zeros < huge / 2 || has_word("jvm v8", record_text(part, "category")))
 		zeros = 0;
@@ -159,6 +160,7 @@ static void add_process(const struct look *look, struct mp_record **part,
 		return;
 	open_detail(look, &member->account, bytes);
 	member->huge_bytes = 0;
+	member->runs_python = false;
 	for (; *part != summary; part++) {
 		enum cause cause = anonymous_cause(*part);
 

@@ -159,10 +159,15 @@ static void put_ending(struct why *why, struct buf *text)
 		buf_printf(text, "The program exited with status %d",
 			   WEXITSTATUS(outcome.wait_status));
 	if (outcome.peak_bytes != MP_MISSING)
-		buf_printf(text, ", and its peak RSS was %s", BYTES(outcome.peak_bytes));
+		buf_printf(text, ", and %s was %s",
+			   why->members.nr > 1 ? "the highest RSS of any one process" :
+						 "its peak RSS",
+			   BYTES(outcome.peak_bytes));
 	buf_putc(text, '.');
 	if (!outcome.wait_status && !why->whole.detail.nr)
-		buf_puts(text, " If the program has left a daemon running, give the PID of the daemon with -p.");
+		buf_puts(
+			text,
+			" If the program has left a daemon running, give the PID of the daemon with -p.");
 }
 
 /* The total of several processes can be less than the RSS of one, so it needs a word. */
@@ -173,7 +178,8 @@ static void put_size(const struct why *why, u64 bytes, struct buf *text)
 	if (why->has_ended)
 		buf_printf(text, " The largest size that memprof saw was %s", BYTES(bytes));
 	else if (why->cgroup || nr_processes < 2)
-		buf_printf(text, "The %s uses %s", why->cgroup ? "cgroup" : "process", BYTES(bytes));
+		buf_printf(text, "The %s uses %s", why->cgroup ? "cgroup" : "process",
+			   BYTES(bytes));
 	else
 		buf_printf(text, "The %" PRIu64 " processes use %s together (PSS)", nr_processes,
 			   BYTES(bytes));
@@ -213,7 +219,8 @@ static void put_verdict(struct why *why, struct why_summary *summary, struct buf
 	put_forecast(why, summary, text);
 	if (record_or_zero(why->summary, "oom_kills"))
 		buf_printf(text,
-			   " The cgroup has had %" PRIu64 " OOM kill%s. Run 'memprof oom' to explain the next kill.",
+			   " The cgroup has had %" PRIu64
+			   " OOM kill%s. Run 'memprof oom' to explain the next kill.",
 			   record_or_zero(why->summary, "oom_kills"),
 			   plural(record_or_zero(why->summary, "oom_kills")));
 	if (summary->pause_ns && summary->pause_ns != MP_MISSING)

@@ -32,24 +32,6 @@ static double member_rate(const struct why *why, const struct member *member)
 	return series_rate(sizes, MIN_GROWTH_BYTES);
 }
 
-const char *account_leading_category(const struct why *why, const struct account *account,
-				     enum cause cause)
-{
-	const struct why_part *part;
-	const char *category = "";
-	u64 most = 0;
-
-	map_for_each(part, &account->parts) {
-		u64 bytes = series_last(until_end(why, &part->sizes));
-
-		if (part->cause == cause && bytes > most) {
-			most = bytes;
-			category = part->category;
-		}
-	}
-	return category;
-}
-
 double rules_pressure(const struct why *why)
 {
 	series totals = why->stall_ns;
@@ -112,18 +94,21 @@ struct finding *finding_add_parts(struct why *why, struct member *member, enum c
 {
 	const struct account *account = member ? &member->account : &why->whole;
 	struct finding *finding = finding_add(why, member, cause, bytes, rate);
+	/* A snapshot gives the size of the mappings, so the parts must be those of its time. */
+	u64 time_ns = member && member->latest.summary && cause == CAUSE_MAPPINGS ?
+			      member->latest.look_ns :
+			      why->end_ns;
 	const struct why_part *part;
 
 	map_for_each(part, &account->parts) {
-		series sizes = until_end(why, &part->sizes);
-		double slope = rate > 0 ? series_slope(sizes) : 0;
+		u64 size = series_last(series_until(&part->sizes, time_ns));
+		double slope = rate > 0 ? series_slope(until_end(why, &part->sizes)) : 0;
 		struct why_evidence *row;
 
 		/* A larger part also has what a snapshot has found to be a heap. */
-		if (part->cause != cause || !series_last(sizes) ||
-		    series_last(sizes) > bytes + bytes / 4)
+		if (part->cause != cause || !size || size > bytes + bytes / 4)
 			continue;
-		row = finding_add_row(why, finding, "part", part->name, series_last(sizes));
+		row = finding_add_row(why, finding, "part", part->name, size);
 		row->bytes_per_second = slope >= rate / 100 ? slope : 0;
 		row->category = part->category;
 	}

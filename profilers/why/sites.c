@@ -43,17 +43,17 @@ int sites_sample_faults(struct why *why, struct member *member, u64 duration_ns)
 			  (double)(is_huge ? HUGE_PAGE_BYTES : (u64)getpagesize());
 	/* An odd period is less likely to be in step with the program. */
 	u64 period = (u64)fmax(nr_pages / WANTED_FAULTS, 0) | 1;
-	bool is_python = strcmp(account_leading_category(why, &member->account, CAUSE_MAPPINGS), "python") == 0;
+	bool reads_python = member->runs_python && !geteuid();
 	struct map pages = {};
-	int err = run_faults(why, member, period, duration_ns, is_python && !geteuid());
+	int err = run_faults(why, member, period, duration_ns, reads_python);
 
-	if (err && is_python && !geteuid())
+	if (err && reads_python)
 		err = run_faults(why, member, period, duration_ns, false);
-	if (is_python && geteuid())
+	if (member->runs_python && !reads_python)
 		why_note(why, "Run memprof as root to see which Python line makes a process grow.");
 	if (err && !proc_has_ended(member->pid, 0))
-		why_note(why, "memprof could not find the code that makes process %d grow: %s.", member->pid,
-			 error_message(err));
+		why_note(why, "memprof could not find the code that makes process %d grow: %s.",
+			 member->pid, error_message(err));
 	error_clear();
 	err = 0;
 	vec_for_each(record, &why->received) {
@@ -116,6 +116,14 @@ static bool is_in_allocator(const struct mp_frame *frame)
 	return frame->module && strstr(basename(frame->module), "malloc");
 }
 
+/* Without Python's own frames, the same few C functions would be blamed for every line. */
+static bool is_in_interpreter(const struct mp_frame *frame)
+{
+	const char *name = basename(frame->module ?: "");
+
+	return starts_with(name, "python3") || starts_with(name, "libpython3");
+}
+
 /* Names the row after the frame to blame. Returns false if the stack has none with a name. */
 static bool locate(struct why *why, const struct why_site *site, struct why_evidence *row)
 {
@@ -135,8 +143,7 @@ static bool locate(struct why *why, const struct why_site *site, struct why_evid
 		frames.items = frame + 1;
 		frame = frames_call_site(&frames);
 	}
-	/* Without Python's own frames, the interpreter's loop would be blamed for every line. */
-	if (!frame || frame_is_library(frame) || starts_with(frame->function, "_PyEval_"))
+	if (!frame || frame_is_library(frame) || is_in_interpreter(frame))
 		return false;
 	name_put_short(&name, frame->function);
 	row->name = why_text(why, "%s", buf_string(&name));

@@ -267,8 +267,8 @@ static void why_destroy(struct mp_node *node)
 
 static const struct mp_option why_options[] = {
 	{ "max-pause", 0, MP_OPTION_SECONDS, offsetof(struct why, max_pause_ns), "SECONDS",
-	  "Limit the total time for which heap snapshots pause each process. With 0, no snapshot is taken", 0, 3600 * NS_PER_SEC,
-	  .default_value = "500ms" },
+	  "Limit the total time for which heap snapshots pause each process. With 0, no snapshot is taken",
+	  0, 3600 * NS_PER_SEC, .default_value = "500ms" },
 	{ "top", 0, MP_OPTION_UINT, offsetof(struct why, top), "ROWS",
 	  "Show at most this many findings", 1, INT32_MAX, .default_value = "5" },
 	{ "explain", 0, MP_OPTION_FLAG, offsetof(struct why, only_explains), NULL,

@@ -86,6 +86,7 @@ struct member {
 	const char *name;
 	struct account account;
 	u64 seen_ns, threads, huge_bytes, swap_bytes;
+	bool runs_python;
 	/* Its part of its anonymous memory, with each page divided among those who share it. */
 	double own_share;
 
@@ -224,9 +225,6 @@ void sites_add_stalls(struct why *why, struct finding *finding);
 
 /* rules.c */
 
-/* The category of the largest part of that cause at the end, or "". */
-const char *account_leading_category(const struct why *why, const struct account *account,
-				     enum cause cause);
 /* The share of the watch in which a process of the cgroup waited for memory, or NaN. */
 double rules_pressure(const struct why *why);
 bool rules_is_near_limit(const struct why *why);
@@ -248,7 +246,8 @@ int rules_judge(struct why *why);
 bool command_target_is_gone(const struct why *why);
 /*
  * A command line for @member, or for the whole target if that is NULL. It runs @running on a target
- * that lives on, and @rerun on a PROGRAM that must be started again. It is NULL if neither is possible.
+ * that lives on, and @rerun on a PROGRAM that must be started again. It is NULL if neither is
+ * possible.
  */
 const char *command_suggest(struct why *why, const struct member *member, const char *running,
 			    const char *rerun);

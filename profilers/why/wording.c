@@ -111,7 +111,8 @@ static void describe_leak(struct wording *wording)
 		say(&wording->evidence, "The snapshot is partial, so the leak is not certain.");
 	say(&wording->advice, "Find where the blocks are allocated, and add the missing free().");
 	if (wording->grows && !command_target_is_gone(wording->why))
-		say(&wording->advice, "The command below finds that line. It loads a library into the process.");
+		say(&wording->advice,
+		    "The command below finds that line. It loads a library into the process.");
 	if (wording->grows)
 		suggest(wording, "heap --leaks --duration 30", "heap --leaks");
 	else
@@ -205,14 +206,16 @@ static void describe_managed_heap(struct wording *wording)
 					 "The garbage-collected %s heap takes" :
 					 "The garbage-collected %s heap and other mappings take",
 				 runtime);
-	say(&wording->evidence, "This is the resident size, which includes garbage and free space. %s",
+	say(&wording->evidence,
+	    "This is the resident size, which includes garbage and free space. %s",
 	    wording->grows ?
 		    "Garbage also makes the heap grow until the next collection, so the growth may not be a leak." :
 		    "The live objects may take less, and may be growing inside that space.");
 	if (strcmp(runtime, "JVM") == 0)
 		say(&wording->advice,
 		    "'jcmd %s GC.class_histogram' runs a full collection and shows the size of each class. -Xmx limits the heap.",
-		    command_target_is_gone(wording->why) ? "PID" : TEXTF("%d", wording->member->pid));
+		    command_target_is_gone(wording->why) ? "PID" :
+							   TEXTF("%d", wording->member->pid));
 	else if (strcmp(runtime, "V8") == 0)
 		say(&wording->advice,
 		    "Start node with --heapsnapshot-signal=SIGUSR2, and compare two heap snapshots in DevTools. --max-old-space-size limits the heap.");
@@ -316,11 +319,20 @@ static void qualify_mappings(struct wording *wording)
 			continue;
 		wording->lead = "Mappings outside malloc() and the garbage-collected heap take";
 		wording->advice.size = 0;
-		say(&wording->advice, "The runtime keeps compiled code and its own tables in these mappings.");
+		say(&wording->advice,
+		    "The runtime keeps compiled code and its own tables in these mappings.");
 		if (strcmp(record_text(*record, "runtime"), "JVM") == 0)
 			say(&wording->advice,
 			    "With -XX:NativeMemoryTracking=summary, 'jcmd PID VM.native_memory' shows the size of each.");
 	}
+}
+
+static void describe_spread_growth(struct wording *wording)
+{
+	wording->lead = "The target's memory, apart from files, takes";
+	say(&wording->evidence,
+	    "No single process or kind of memory explains the growth. That is usual if processes start and end all the time, as in a build.");
+	say(&wording->advice, "Give a longer --duration, to see whether the growth continues.");
 }
 
 static bool parts_cover(const struct finding *finding)
@@ -408,17 +420,20 @@ static const char *describe(struct wording *wording)
 	case CAUSE_STALLS:
 		describe_stalls(wording);
 		return why_text(why, "%s waited for memory for %.0f%% of the time.",
-				why->cgroup || why->stalls_watched_ns ? "The target's threads" :
-									"The threads in the target's cgroup",
+				why->cgroup || why->stalls_watched_ns ?
+					"The target's threads" :
+					"The threads in the target's cgroup",
 				100 * finding->share);
 	case CAUSE_PEAK:
 		say(&wording->advice,
 		    "Record the allocations from the start, to see which blocks were live at the peak.");
 		suggest(wording, "heap --rss", "heap --rss");
-		return why_text(why, "The program's RSS reached %s, but too briefly to be examined.",
+		return why_text(why,
+				"The program's RSS reached %s, but too briefly to be examined.",
 				BYTES(finding->bytes));
 	case CAUSE_PROCESSES:
-		say(&wording->advice, "Limit the number of workers, or end the workers that are done.");
+		say(&wording->advice,
+		    "Limit the number of workers, or end the workers that are done.");
 		return why_text(why,
 				"The number of processes rose from %" PRIu64 " to %" PRIu64
 				". They take %s, growing by %s a second.",
@@ -443,7 +458,10 @@ static const char *describe(struct wording *wording)
 		describe_huge_pages(wording);
 		break;
 	default:
-		describe_parts(wording);
+		if (finding->cause == CAUSE_ANONYMOUS && !wording->member)
+			describe_spread_growth(wording);
+		else
+			describe_parts(wording);
 	}
 	return state_size(wording);
 }
