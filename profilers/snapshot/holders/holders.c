@@ -134,25 +134,3 @@ void holders_fini(struct holders *holders)
 	free(take(holders->block_holders));
 	interns_fini(&holders->names);
 }
-
-void holders_put_path(const struct holders *holders, u32 index, struct buf *out)
-{
-	const struct holder *holder = &holders->tree.items[index];
-
-	if (holder->parent != HOLDER_NONE) {
-		holders_put_path(holders, holder->parent, out);
-		buf_puts(out, " -> ");
-	}
-	buf_puts(out, holder->step);
-}
-
-u32 holders_main_descendant(const struct holders *holders, u32 index)
-{
-	const struct holder *tree = holders->tree.items;
-	u64 most = tree[index].bytes - tree[index].bytes / 3;
-
-	while (index + 1 < holders->tree.nr && tree[index + 1].parent == index &&
-	       tree[index + 1].bytes >= most)
-		index++;
-	return index;
-}

@@ -88,13 +88,4 @@ struct holders {
 int holders_find(const struct holders_input *input, struct holders *holders);
 void holders_fini(struct holders *holders);
 
-/* Appends the steps to a holder, as in "cache.entries -> Entry.body". */
-void holders_put_path(const struct holders *holders, u32 index, struct buf *out);
-
-/*
- * The holder that a summary should show for the one at @index: it goes down for as long as a single
- * child retains most of the bytes.
- */
-u32 holders_main_descendant(const struct holders *holders, u32 index);
-
 #endif
