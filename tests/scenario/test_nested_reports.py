@@ -46,7 +46,8 @@ NOT_PRODUCED = {"heap-rss-sample", "heap-change-program", "span"}
 # This needs a cgroup.
 NOT_PRODUCED |= {"usage-cgroup"}
 # These need a managed runtime, a damaged heap, or a snapshot that is not nested.
-NOT_PRODUCED |= {"snapshot-managed", "snapshot-problem", "snapshot-insertion", "snapshot-copy"}
+NOT_PRODUCED |= {"snapshot-managed", "snapshot-problem", "snapshot-insertion", "snapshot-copy",
+                 "snapshot-refusal"}
 
 
 def cases_of(name):

@@ -99,6 +99,13 @@ def test_a_copy_must_fit_in_the_cgroup_of_memprof(cgroup_v2):
     assert result.out == "1\n" and "--max-memory" in result.err
 
 
+def test_a_refused_pause_is_a_record(host):
+    result = host.run(f"hold snapped planted 1000; {SNAP} -p $target --max-pause 1ns", status=1)
+    refusal, = result.records()
+    assert refusal["event"] == "snapshot-refusal" and refusal["pause_ns"] == 0
+    assert f"--max-pause {refusal['needed_pause_ns'] // 10 ** 9}s" in result.err
+
+
 def test_limits_name_their_options(sanitized):
     result = sanitized.run("""hold snapped planted 10000
         for limit in '--max-pause 10us' '--max-memory 1M'; do

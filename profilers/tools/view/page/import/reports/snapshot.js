@@ -106,9 +106,10 @@ function snapshotOf(records) {
 export function snapshotsOf(records) {
 	/** @type {Map<string, JsonRecord[]>} */
 	const groups = new Map();
+	const withoutResults = ["snapshot-copy", "snapshot-refusal"];
 
 	for (const record of records) {
-		if (record.event.startsWith("snapshot-") && record.event !== "snapshot-copy")
+		if (record.event.startsWith("snapshot-") && !withoutResults.includes(record.event))
 			ensure(groups, `${record.pid} ${record.time_ns}`, () => []).push(record);
 	}
 	return [...groups.values()].map(snapshotOf);
