@@ -250,7 +250,7 @@ static bool execute(struct machine *machine, uint8_t code)
 	return true;
 }
 
-/* Up to the row that holds @distance bytes into the function. */
+/* Runs the instructions up to the row that covers the offset @distance in the function. */
 static bool run(struct machine *machine, uint64_t distance)
 {
 	for (uint64_t reached = 0; machine->at < machine->end && reached <= distance;) {

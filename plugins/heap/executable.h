@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What an exec of a file would start. Both memprof and the recorder ask that. */
+/* Tells what kind of program an exec of a file would start. memprof and the recorder share it. */
 #ifndef MEMPROF_PLUGINS_HEAP_EXECUTABLE_H
 #define MEMPROF_PLUGINS_HEAP_EXECUTABLE_H
 

@@ -15,7 +15,7 @@
 #define ENTRY_CODE_BYTES 128
 #define MAX_LINE_BYTES (PATH_MAX + 128)
 
-/* One is made for each object that needs it, and stays. A copy of .debug_frame follows it. */
+/* A table for one object that needs it. It is never freed. A copy of .debug_frame follows it. */
 struct table {
 	uint64_t key;
 	size_t nr;
@@ -295,7 +295,7 @@ static uint64_t key_of(const uint64_t *object)
 	return key;
 }
 
-/* Threads that race make a table each, which only wastes one. */
+/* If two threads race, each makes a table. That only wastes one table. */
 static const struct table *table_of(const void *object, bool has_header, uintptr_t address)
 {
 	uint64_t key = key_of(object);

@@ -124,7 +124,7 @@ enum slot_type {
 	SLOT_FRAMES,
 	SLOT_PYTHON_FRAME, /* defines the key @stack, at the line @address; see python_texts */
 	SLOT_FORK,	   /* @address is its id, and @size an enum fork_step */
-	/* A preloaded sender of the rest waits until memprof has read the slot. */
+	/* For the types below, a preloaded process waits until memprof has read the slot. */
 	SLOT_CODE,	/* stacks will have code at @address; @size counts the calls of dlclose() */
 	SLOT_LIBRARIES, /* asks for the ring's late_plan; @size says if hooks can be written */
 	SLOT_FILTERS,	/* asks for the ring's nr_filters */
@@ -191,7 +191,7 @@ struct heap_planned_hook {
 	uint8_t code[HEAP_HOOK_CODE_SIZE];
 };
 
-/* Only the hooks that are used are sent. With none, the process is not to be recorded. */
+/* Only the first @nr_hooks hooks are sent. With no hooks, the process is not recorded. */
 struct heap_plan {
 	struct heap_settings settings;
 	char library[HEAP_MAX_PATH]; /* the recorder's path, or "" if it is too long */
@@ -257,7 +257,7 @@ struct heap_control {
 	uint64_t sample_bytes;
 	uint64_t slot_mask;
 	bool filters_frees; /* only the frees of sampled blocks matter */
-	bool is_attached;   /* so no call waits for memprof, but for holds_new_stacks */
+	bool is_attached;   /* then only holds_new_stacks makes a call wait */
 	uint32_t session_number;
 	/* Other code may have taken the addresses of what was unloaded. */
 	_Atomic uint32_t nr_unloads;
@@ -304,7 +304,7 @@ struct stack_memo {
 	uint64_t words[MEMO_MAX_WORDS];
 };
 
-/* Each has a cache line to itself. */
+/* The state of one thread, in its own cache line. */
 struct heap_thread {
 	_Atomic uintptr_t pointer; /* the thread pointer of its owner, or 0 */
 	uint64_t bytes_to_sample;  /* 0 until it is drawn, and always if exact */
@@ -360,7 +360,7 @@ static inline void wakeup_set_clocks(struct heap_wakeup *wakeup, uint64_t time_n
 	wakeup->time_ns = time_ns;
 }
 
-/* Those that decide whether a process reaches memprof's socket. False if /proc does not say. */
+/* Reads the namespaces that decide who reaches memprof's socket. False if /proc lacks them. */
 static inline bool read_namespaces(uint64_t inodes[2])
 {
 	static const char paths[2][32] = { "/proc/thread-self/ns/net",

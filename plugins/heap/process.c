@@ -6,7 +6,7 @@
 #include "plugins/heap/sandbox.h"
 
 #define PRELOAD "LD_PRELOAD="
-/* A larger environment is left as it is, since its copy goes on the stack. */
+/* A larger environment is not changed, because its copy would go on the stack. */
 #define MAX_VARIABLES 1024
 #define MAX_PRELOAD 2048
 

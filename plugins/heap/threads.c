@@ -51,7 +51,7 @@ static __attribute__((noinline)) struct heap_thread *replace_ended_thread(uintpt
 	return NULL;
 }
 
-/* The first threads get memos. With --sample, stacks are too rare to need them. */
+/* The first threads get a cache of stack walks. With --sample, walks are too rare to need it. */
 static struct heap_thread *give_memos(struct heap_thread *thread)
 {
 	uint64_t index = control.sample_bytes ? MEMO_MAX_THREADS : session.tables.nr_memo_owners++;

@@ -21,7 +21,7 @@
 #define CODE_MASK (UINT64_MAX >> 16) /* a return address may be signed */
 #endif
 
-/* One that two threads have written at once fails its check. */
+/* An entry that two threads have written at once fails its check. */
 struct cached_step {
 	_Atomic uint64_t check, word;
 };

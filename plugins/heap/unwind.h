@@ -47,7 +47,7 @@ struct native_visitor {
 	bool (*visit)(struct native_visitor *visitor, uintptr_t pc, uintptr_t sp); /* false stops */
 };
 
-/* @memos are the calling thread's, or NULL. They spare the walk of a stack that recurs. */
+/* @memos is the calling thread's cache of recent walks, or NULL. */
 void unwind(const struct frame *start, struct trace *trace, struct stack_memo *memos);
 void unwind_and_visit(const struct frame *start, struct trace *trace,
 		      struct frame_visitor *visitor);

@@ -193,7 +193,7 @@ static struct heap_site_figures figures_of(const struct bucket *bucket, u64 samp
 					   .live_count = scaled(bucket->nr_live, count) };
 }
 
-/* Those that shrink come first, so that the total passes no peak on the way. */
+/* Stacks that shrink come first, so that the total does not pass a false peak. */
 static int report_changes(struct heap_process *process, u64 time_ns, u64 sample_bytes,
 			  bool of_growing)
 {

@@ -5,7 +5,7 @@
 
 #include "profilers/heap/process.h"
 
-/* These do nothing for a process that is no Go program. The second never pauses the process. */
+/* These do nothing unless the process is a Go program. go_profile_read() never pauses it. */
 int go_profile_begin(struct heap_process *process);
 int go_profile_read(struct heap_process *process);
 

@@ -73,7 +73,7 @@ static void track_constants(const cs_insn *instruction, s64 values[OTHER_REGISTE
 	values[OTHER_REGISTER] = UNKNOWN;
 }
 
-/* Compilers emit none of these, and nearly any table of data has one. */
+/* Compilers emit none of these instructions, but most tables of data decode to one of them. */
 static bool is_nonsense(const cs_insn *instruction)
 {
 	static const u8 opcodes[] = { 0x6c, 0x6d, 0x6e, 0x6f, 0x8c, 0x8e, 0x9e, 0x9f, 0xa0, 0xa1,

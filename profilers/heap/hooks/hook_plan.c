@@ -136,7 +136,7 @@ static int inspect_mapping(void *context, const struct mp_mapping *mapping)
 
 		if (mapping->offset >= segment->p_offset + segment->p_filesz)
 			continue;
-		/* Any other file could be unloaded. */
+		/* Take spare code only from files that cannot be unloaded. */
 		if (file->has_allocator || file->is_program || file->is_linker)
 			find_spare_code(survey->plan, mapping,
 					bias + segment->p_vaddr + segment->p_memsz);
@@ -301,7 +301,7 @@ int hook_plan_place_islands(struct hook_plan *plan)
 	return 0;
 }
 
-/* After dlmopen() there are several. The first is the program, or has the highest address. */
+/* After dlmopen() there are several C libraries. The main one is in the program, or is highest. */
 static const struct hooked_file *main_libc(const struct hook_plan *plan)
 {
 	const struct hooked_file *libc = NULL;

@@ -123,7 +123,7 @@ static int read_dealloc(struct heap_python *python, Elf *elf)
 	return err;
 }
 
-/* From 3.12 on, they are in _PyRuntime, which has its own section. Earlier, they are in .data. */
+/* From 3.12 on, the tables are in _PyRuntime's own section. Before that, they are in .data. */
 static int read_tables(struct heap_python *python, Elf *elf)
 {
 	struct data data = {};

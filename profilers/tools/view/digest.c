@@ -3,7 +3,7 @@
 
 #include "core/lib/output/json.h"
 
-/* No slice is longer than this part of the process's life, however many stacks there are. */
+/* No slice is longer than 1/N of the process's life, however many stacks there are. */
 #define FEWEST_SLICES 200
 #define GO_COUNT_UNIT 4096.0
 
