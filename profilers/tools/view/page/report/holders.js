@@ -37,7 +37,7 @@ export class HolderTree {
 		this.isFlat = false;
 		/** @type {import("./parts.js").Column<Row>[]} */
 		const columns = [
-			["Holder", "owner", row => this.label(row), "A variable, or a member that holds memory"],
+			["Holder", "owner", row => this.label(row), "A variable or member that holds memory"],
 			["Type", "type", row => named(row.type), "The main type of the holder's own bytes"],
 			["Declared at", "", row => sourceLine(row.place)],
 			["Blocks", "number", row => shown(row.count, "count")],
