@@ -295,7 +295,7 @@ static void draw_x_axis(const struct plot *plot, const char *caption)
 		return;
 	canvas_text(plot->canvas, middle, plot->y.from + 18, caption, FONT_BODY, INK, 0.5,
 		    x->to - x->from);
-	snprintf(note, sizeof(note), "Each column is the highest of %s.",
+	snprintf(note, sizeof(note), "Each column is the peak of %s values.",
 		 number_whole(plot->span.per_column).text);
 	if (plot->span.per_column > 1)
 		canvas_text(plot->canvas, middle, plot->y.from + 27, note, FONT_SMALL, MUTED, 0.5);

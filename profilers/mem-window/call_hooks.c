@@ -271,9 +271,9 @@ static const char *explain_failure(int err)
 {
 	switch (-err) {
 	case E2BIG:
-		return "too many other tracers or runs use it";
+		return "too many other tracers or memprof runs use this method";
 	case EDEADLK:
-		return "it misses calls in a fully preemptible kernel";
+		return "this method misses calls in a fully preemptible kernel";
 	case ENXIO:
 		return "turned off by sysctl kernel.ftrace_enabled or /sys/kernel/debug/kprobes/enabled";
 	case ENOENT:
@@ -340,7 +340,7 @@ int call_hooks_attach(struct call_hooks *hooks, const struct count_bpf *bpf)
 	return mp_error(-hooks->failures[last], "cannot count memory calls with %s: %s; %s",
 			method_names[last], explain_failure(hooks->failures[last]),
 			hooks->choice ? "leave out --call-method" :
-					"--no-mm-syscalls measures the rest");
+					"use --no-mm-syscalls to measure everything else");
 }
 
 void call_hooks_note_cost(const struct call_hooks *hooks)
@@ -353,7 +353,7 @@ void call_hooks_note_cost(const struct call_hooks *hooks)
 	if (hooks->method != CALLS_BY_TRACEPOINTS || hooks->choice || noted)
 		return;
 	noted = true;
-	mp_note("counting memory calls slows every system call of this machine by about 0.1 microseconds (fexit: %s; kprobes: %s); --no-mm-syscalls avoids that",
+	mp_note("counting memory calls slows every system call of this machine by about 0.1 microseconds (fexit: %s; kprobes: %s); --no-mm-syscalls avoids this cost",
 		explain_failure(hooks->failures[CALLS_BY_FEXIT]),
 		explain_failure(hooks->failures[CALLS_BY_KPROBES]));
 }
@@ -402,7 +402,7 @@ int call_hooks_count_missed(struct call_hooks *hooks, const struct count_bpf *bp
 		mp_add_lost(hooks->node, missed - hooks->missed);
 		mp_set_loss_advice(hooks->node, "--call-method tracepoints misses no memory call");
 		if (!hooks->noted_missed)
-			mp_note("%s missed some memory calls, which count as lost events; --call-method tracepoints misses none, but slows every system call",
+			mp_note("%s missed some memory calls, which count as lost events; --call-method tracepoints misses no calls, but slows every system call",
 				method_names[hooks->method]);
 		hooks->noted_missed = true;
 	}

@@ -25,12 +25,13 @@ static const struct {
 } kinds[] = {
 	{ "cgroup_charge_bytes", "", AT(charge), "The memory that a cgroup is charged for" },
 	{ "cgroup_limit_bytes", "", AT(limit), "The lowest limit of a cgroup and its ancestors" },
-	{ "cgroup_part_bytes", ",kind=\"anonymous\"", AT(anonymous), "The parts of the charge" },
+	{ "cgroup_part_bytes", ",kind=\"anonymous\"", AT(anonymous),
+	  "The memory that a cgroup is charged for, by kind" },
 	{ "cgroup_part_bytes", ",kind=\"page-cache\"", AT(page_cache) },
 	{ "cgroup_part_bytes", ",kind=\"shmem\"", AT(shmem) },
 	{ "cgroup_part_bytes", ",kind=\"kernel\"", AT(kernel) },
 	{ "cgroup_inactive_file_bytes", "", AT(inactive_file),
-	  "The page cache that Kubernetes takes out of the charge" },
+	  "Inactive page cache, which Kubernetes subtracts from the charge to get the working set" },
 	{ "cgroup_swap_bytes", "", AT(swap), "The memory of a cgroup that is in swap" },
 	{ "cgroup_stall_seconds_total", ",tasks=\"some\"", AT(pressure.some_ns),
 	  "The time in which some or all tasks of a cgroup waited for memory" },
@@ -52,7 +53,7 @@ int cgroup_series_init(struct cgroup_series *series, const struct mp_target *tar
 		int failure = memcg_open(&memcg, cgroup->path);
 
 		if (failure)
-			mp_note("--prometheus has no series for a cgroup: %s",
+			mp_note("--prometheus cannot export one of the cgroups: %s",
 				error_message(failure));
 		else
 			err = err ?: vec_push(&series->tops, memcg);

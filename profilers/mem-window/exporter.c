@@ -314,11 +314,12 @@ static void put_quality(const struct exporter *exporter, struct buf *out)
 	put_header(out, "info", "gauge", "The version of memprof, and its method of measuring");
 	buf_printf(out, "memprof_info{version=\"%s\",backend=\"%s\"} 1\n", MEMPROF_VERSION,
 		   exporter->backend);
-	put_header(out, "measured_seconds_total", "counter", "The length of all windows so far");
+	put_header(out, "measured_seconds_total", "counter",
+		   "The total length of all windows so far");
 	buf_puts(out, "memprof_measured_seconds_total");
 	put_seconds(out, exporter->measured_ns);
 	put_header(out, "lost_records_total", "counter",
-		   "Events and threads that no metric includes");
+		   "Events and threads that were lost, and so are missing from the other metrics");
 	buf_printf(out, "memprof_lost_records_total %" PRIu64 "\n", exporter->lost);
 	put_coverage(exporter, out, "pmu_enabled_seconds_total",
 		     "The time for which a hardware event was enabled", false);
@@ -350,9 +351,10 @@ static int load_server(struct exporter *exporter)
 	library = dlopen(buf_string(&path), RTLD_NOW);
 	exporter->server = library ? dlsym(library, METRICS_SERVER_SYMBOL) : NULL;
 	if (!exporter->server)
-		return mp_error(ENOENT,
-				"%s; the server needs libmicrohttpd and memprof's folder lib/",
-				dlerror());
+		return mp_error(
+			ENOENT,
+			"%s; the server needs libmicrohttpd, and the plugins in memprof's lib/ folder",
+			dlerror());
 	return 0;
 }
 

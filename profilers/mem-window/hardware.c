@@ -121,7 +121,7 @@ void hardware_explain(const struct hardware_events *hardware)
 		return;
 	}
 	if (parts)
-		mp_note("%s counts of loads alone and of stores alone: n/a, since this CPU counts only their total",
+		mp_note("%s counts of loads alone and of stores alone: n/a, since this CPU counts only loads and stores together",
 			!(totals & LLC_COUNTS) ? "dTLB" :
 			totals & DTLB_COUNTS   ? "LLC and dTLB" :
 						 "LLC");

@@ -278,7 +278,7 @@ int kernel_load(struct kernel_counting **out, const struct kernel_request *reque
 		return mp_error(EPERM, "BPF needs root, or CAP_BPF and CAP_PERFMON");
 	return mp_error(
 		-err,
-		"BPF needs Linux 5.10 with CONFIG_DEBUG_INFO_BTF (%m; MEMPROF_DEBUG_BPF=1 says more)");
+		"BPF needs Linux 5.10 with CONFIG_DEBUG_INFO_BTF (%m; set MEMPROF_DEBUG_BPF=1 for details)");
 }
 
 void kernel_free(struct kernel_counting *kernel)
@@ -306,7 +306,7 @@ static int iterate(struct kernel_counting *kernel, const struct bpf_link *link)
 	auto_close int fd = bpf_iter_create(bpf_link__fd(link));
 	int err = fd < 0 ? fd : file_read_fd(&kernel->iterated, fd);
 
-	return err ? mp_error(-err, "cannot walk the threads with BPF: %m") : 0;
+	return err ? mp_error(-err, "cannot list the threads with BPF: %m") : 0;
 }
 
 static int open_fault_event(struct kernel_counting *kernel, u64 config,
@@ -330,7 +330,7 @@ static int open_rings(struct kernel_counting *kernel, int (*ready)(struct mp_nod
 					 &kernel->reports, NULL);
 	if (!kernel->rings ||
 	    ring_buffer__add(kernel->rings, bpf_map__fd(maps->events), take_event, kernel))
-		return mp_error(errno, "cannot map the rings of the BPF program: %m");
+		return mp_error(errno, "cannot map the ring buffers of the BPF program: %m");
 	return mp_watch_fd(kernel->request.node, ring_buffer__epoll_fd(kernel->rings), ready);
 }
 

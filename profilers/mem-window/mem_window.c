@@ -11,13 +11,14 @@ static int check_options(struct mp_node *node, struct window_options *options)
 		return mp_usage_error(
 			"-i and --window both set the length of a window; give one of them");
 	if ((options->emit_events || options->lbr) && !options->folder)
-		return mp_usage_error("%s writes events.jsonl, so it needs a folder: -o DIR",
+		return mp_usage_error("%s writes events.jsonl, so it needs a folder; add -o DIR",
 				      options->lbr ? "--lbr" : "--emit-events");
 	if (options->folder && strcmp(options->folder, "-") == 0)
 		return mp_usage_error(
-			"-o names a folder here; for rows on standard output, use --format json");
-	if (mp_refuse(node, "overwrite",
-		      "it drops old events, and mem-window must count them all; leave it out"))
+			"mem-window's -o names a folder; to write the rows to standard output, use --format json");
+	if (mp_refuse(
+		    node, "overwrite",
+		    "that option drops old events, but mem-window must count all events; leave it out"))
 		return -EINVAL;
 	/* The files must keep pace even while the terminal is stopped. */
 	if (options->folder)
@@ -265,30 +266,30 @@ static const struct mp_option window_options[] = {
 	  "Also append the rows to JSON Lines files in this folder, for 'memprof analyze' and 'memprof view'",
 	  .completion = MP_COMPLETE_FOLDER },
 	{ "window", 0, MP_OPTION_SECONDS, AT(window_ns), "SECONDS",
-	  "The length of a window. -i sets the same length in milliseconds", NS_PER_MS, MAX_TIME_NS,
+	  "Set the length of a window. -i does the same in milliseconds", NS_PER_MS, MAX_TIME_NS,
 	  .default_value = "1" },
 	{ "per-tid", 0, MP_OPTION_FLAG, AT(per_tid), NULL,
-	  "Report each thread, and not each process. -t implies this option" },
+	  "Print a row for each thread instead of each process. -t implies this option" },
 	{ "wss", 0, MP_OPTION_FLAG, AT(wss), NULL,
-	  "Measure the working set, by clearing the pages' referenced bits in each window" },
+	  "Also measure the working set: the resident memory that is used in each window. This clears the pages' referenced bits" },
 	{ "top", 0, MP_OPTION_UINT, AT(top), "ROWS",
 	  "Show this many rows in each table. Files, JSON and CSV always have all rows", 1,
 	  INT32_MAX, .default_value = "20" },
 	{ "prometheus", 0, MP_OPTION_STRING, AT(prometheus.address), "[ADDR:]PORT",
 	  "Serve /metrics to Prometheus, summed by process name. Without ADDR, listen on loopback" },
 	{ "prometheus-names", 0, MP_OPTION_UINT, AT(prometheus.max_names), "COUNT",
-	  "Give at most this many process names their own series, and sum the rest", 1, 10000,
-	  .default_value = "500" },
+	  "Export at most this many process names, and this many cgroups. All further names are summed into one",
+	  1, 10000, .default_value = "500" },
 	{ "prometheus-expiry", 0, MP_OPTION_SECONDS, AT(prometheus.expiry_ns), "SECONDS",
-	  "Keep a name's series for this long after its last process has exited", NS_PER_MS,
-	  MAX_TIME_NS, .default_value = "600" },
+	  "Keep exporting a process name for this long after its last process has exited",
+	  NS_PER_MS, MAX_TIME_NS, .default_value = "600" },
 	{ "emit-events", 0, MP_OPTION_FLAG, AT(emit_events), NULL,
 	  "With -o, also save each page fault and memory call, samples of cache and TLB misses, and the mappings with their build ids" },
 	{ "lbr", 0, MP_OPTION_FLAG, AT(lbr), NULL,
 	  "With -o, also save samples of the branch stack. This implies --emit-events" },
 	{ "sample-rate", 0, MP_OPTION_UINT, AT(sample_period), "PERIOD",
-	  "With --emit-events, take one sample in this many misses or branches", 1, INT64_MAX,
-	  .default_value = "10007" },
+	  "With --emit-events, take one sample for every PERIOD cache misses, TLB misses or branches",
+	  1, INT64_MAX, .default_value = "10007" },
 	{ "no-llc", 0, MP_OPTION_FLAG, AT(no_llc), NULL, "Do not count last-level cache events" },
 	{ "no-dtlb", 0, MP_OPTION_FLAG, AT(no_dtlb), NULL, "Do not count data TLB events" },
 	{ "no-itlb", 0, MP_OPTION_FLAG, AT(no_itlb), NULL, "Do not count instruction TLB events" },
@@ -296,9 +297,9 @@ static const struct mp_option window_options[] = {
 	{ "no-fault-classification", 0, MP_OPTION_FLAG, AT(no_classification), NULL,
 	  "Count page faults only as minor or major, and not by mapping or access" },
 	{ "no-mm-syscalls", 0, MP_OPTION_FLAG, AT(no_calls), NULL,
-	  "Do not count mmap, brk and the other memory system calls" },
+	  "Do not count the memory system calls: mmap, munmap, mprotect, mremap, madvise and brk" },
 	{ "call-method", 0, MP_OPTION_CHOICE, AT(call_method), "METHOD",
-	  "Count memory calls with fexit, kprobes or tracepoints; auto takes the first that works. Tracepoints slow every system call of the machine",
+	  "Count memory calls with fexit, kprobes or tracepoints; auto takes the first method that works. Tracepoints slow every system call of the machine",
 	  .choices = "auto fexit kprobes tracepoints", .default_value = "auto" },
 	{},
 };
@@ -318,8 +319,9 @@ static const struct mp_profiler window_profiler = {
 	.name = "mem-window",
 	.summary = "Faults, memory calls, RSS and cache misses of each process, window by window",
 	.usage = "[options] [-- PROGRAM ARGS]",
-	.help = "mem-window prints a table for each window, and the totals of the run. Unlike in other\n"
-		"commands, -o names a folder, and the tables are still printed.\n",
+	.help = "mem-window divides time into windows of equal length. It prints a table for each window,\n"
+		"with a row for each process, and then the totals of the run. Unlike in other commands, -o\n"
+		"names a folder, and the tables are still printed.\n",
 	.options = window_options,
 	.refuses = "overwrite record " MP_STACK_OPTIONS,
 	.state_size = sizeof(struct mem_window),

@@ -97,13 +97,15 @@ static void explain_samples(const struct mem_window *state, int bpf_err, const c
 	if (!perf_features()->kernel)
 		buf_puts(&gains, "faults within system calls, ");
 	if (state->hardware.available)
-		buf_puts(&gains, state->counts_on_tasks ? "whole counts of short-lived tasks, " :
-							  "hardware counts, ");
+		buf_puts(&gains, state->counts_on_tasks ?
+					 "complete hardware counts of short-lived tasks, " :
+					 "hardware counts, ");
 	if (bpf_err == -EPERM)
-		mp_note("root would add %sand cost the target less", buf_string(&gains));
-	else
-		mp_note("%s; BPF would add %sand cost the target less", why_not,
+		mp_note("running as root would also measure %sand would slow the target less",
 			buf_string(&gains));
+	else
+		mp_note("%s; with BPF, memprof would also measure %sand would slow the target less",
+			why_not, buf_string(&gains));
 }
 
 static int use_proc(struct mp_node *node, struct mem_window *state, int perf_err)
@@ -116,7 +118,7 @@ static int use_proc(struct mp_node *node, struct mem_window *state, int perf_err
 		return error_context(perf_err, target->some_cpus ? "-C" : "--emit-events");
 	mp_note("only fault totals and RSS are measured, from /proc%s: %s",
 		state->windows.per_thread || !mp_target_is_tasks(target) ?
-			", and tasks that live less than a window are missed" :
+			", and tasks that live for less than a window are missed" :
 			"",
 		error_message(perf_err));
 	error_clear();

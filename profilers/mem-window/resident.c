@@ -29,7 +29,7 @@ static int clear_referenced(struct resident_reader *resident, struct map *cleare
 	if (!err && referenced.uncleared_bytes > referenced.resident_bytes / REFERENCED_SLACK)
 		reason = referenced.why_uncleared;
 	if (reason && !resident->warned)
-		mp_note("the working set of %d is n/a: %s", pid, reason);
+		mp_note("the working set of process %d is n/a: %s", pid, reason);
 	resident->warned |= reason != NULL;
 	*used_bytes = err || reason ? MP_MISSING : referenced.used_bytes;
 	if (err || reason)

@@ -30,7 +30,7 @@ static const struct mp_field row_fields[] = {
 	MP_FIELD(struct window_row, start_ns, MP_UNSIGNED, 0, "The window's start, on CLOCK_MONOTONIC"),
 	MP_FIELD(struct window_row, end_ns, MP_UNSIGNED, 0, "The window's end, on CLOCK_MONOTONIC"),
 	WINDOW_METRICS_IN_FILE_ORDER(METRIC_FIELD)
-	{ "rss_approximate", "The process has exited, and its memory is an estimate from its exit",
+	{ "rss_approximate", "The process has exited, so its resident memory is an estimate that was taken at the exit",
 	  offsetof(struct window_row, memory.approximate), sizeof(bool), MP_BOOL },
 	MP_FIELD(struct window_row, exited, MP_BOOL, 0, "The process or thread exited in this window"),
 	WINDOW_METRICS_IN_FILE_ORDER(COVERAGE_FIELD)

@@ -189,7 +189,7 @@ int table_print_window(struct window_table *table, u64 start_ns, u64 end_ns)
 	bool is_short = state->window_id && end_ns - start_ns < mp_interval_ns(table->node) / 2;
 	const char *why_empty = mp_option_given(table->node, "filter") ?
 					": no row passes --filter" :
-					": nothing happened";
+					": no process had any activity";
 	auto_buf struct buf time = {};
 
 	if (!table->nr_columns || (!table->nr_taken && (is_short || state->has_rows_past_limit)))

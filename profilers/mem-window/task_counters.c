@@ -169,7 +169,7 @@ static int add_set(struct task_counters *counters, struct mp_thread_id id, enum 
 
 	/* All other metrics still work. */
 	if (!counters->warned)
-		mp_note("hardware counts are n/a for %d: %s", key, error_message(err));
+		mp_note("hardware counts are n/a for task %d: %s", key, error_message(err));
 	counters->warned = true;
 	error_clear();
 	return 0;
@@ -183,7 +183,7 @@ int task_counters_start(struct task_counters *counters, const struct mp_target *
 
 	if (counts_each_thread(counters) && !counters->windows->per_thread)
 		mp_note("hardware counts leave out threads that end within a few milliseconds; "
-			"Linux 5.13, or BPF as root, would count them");
+			"to count those threads, run as root or use Linux 5.13 or later");
 	vec_for_each(id, &threads) {
 		if (!err && key_of(counters, *id) != tried)
 			err = add_set(counters, *id, moment);

@@ -111,7 +111,7 @@ static bool is_hidden(struct task_scan *scan, const struct scanned_task *task)
 	    !proc_is_foreign(task->id.pid))
 		return false;
 	if (!scan->noted_hidden)
-		mp_note("%s (%d) is a set-id program, so only its fault totals are measured; run as root",
+		mp_note("%s (%d) is a set-user-ID or set-group-ID program, so only its fault totals are measured; run as root",
 			task->stat.comm, task->id.pid);
 	scan->noted_hidden = true;
 	return true;

@@ -84,7 +84,7 @@ def test_the_vendors_lists_confirm_each_event(host, family):
     # Each gap has its reason.
     assert ("itlb_loads: n/a, since this CPU has no event" in result.err) == (
         row["itlb_loads"] is None)
-    assert ("this CPU counts only their total" in result.err) == (row["llc_loads"] is None)
+    assert ("only loads and stores together" in result.err) == (row["llc_loads"] is None)
 
 
 def test_misses_are_in_the_group_of_their_accesses(host):

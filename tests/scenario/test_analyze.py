@@ -150,10 +150,10 @@ def test_the_findings_are_a_few_lines(desk):
     result = desk.run("in")
     assert result.err == "" and result.out.splitlines() == [
         "in: 10 windows of 1 s",
-        "minor_faults: 4,000 in window 4 (4.0 to 5.0 s), 40 times the usual 100",
+        "minor_faults: 4,000 in window 4 (4.0 to 5.0 s), 40 times the run's median of 100",
         "  75% by app (pid 7)",
         "rss_bytes: peaks at 13.0MiB in window 4 (4.0 to 5.0 s); "
-        "rises most, by 12.0MiB, in window 4"]
+        "the largest rise is 12.0MiB, in window 4"]
     assert os.listdir(desk.folder) == ["in"]
 
 
@@ -201,7 +201,7 @@ def test_processes_that_have_gone_do_not_add_up_to_a_peak(desk):
 
 def test_a_peak_between_two_readings_is_told(desk):
     desk.record(rows_of(rss_bytes=[1 << 20] * 2, rss_peak_bytes=[1 << 20, 90 << 20]))
-    assert "one process has at some time held 90.0MiB" in desk.run("in").out
+    assert "one process reached a peak of 90.0MiB" in desk.run("in").out
 
 
 def test_threads_share_their_counts_but_not_their_process_s_memory(desk):
@@ -229,9 +229,9 @@ def test_top_and_pid(desk):
 
 
 @pytest.mark.parametrize("lag, finding", [
-    (-3, "minor_faults trails llc_load_misses by 3 windows"),
-    (0, "llc_load_misses moves with minor_faults"),
-    (2, "llc_load_misses trails minor_faults by 2 windows")])
+    (-3, "minor_faults follows llc_load_misses with a delay of 3 windows"),
+    (0, "llc_load_misses is correlated with minor_faults"),
+    (2, "llc_load_misses follows minor_faults with a delay of 2 windows")])
 def test_a_lag_is_found(desk, lag, finding):
     values = noise(1, 70)
     desk.record(rows_of(llc_load_misses=values[5 - lag:65 - lag], minor_faults=values[5:65]))
@@ -253,7 +253,8 @@ def test_a_large_max_lag_does_not_hide_the_true_one(desk):
     values = noise(1, 32)
     desk.record(rows_of(llc_load_misses=values[:30], minor_faults=[
         value + other // 4 for value, other in zip(values[2:], noise(2))]))
-    assert "llc_load_misses trails minor_faults by 2 windows" in desk.run("in --max-lag 40").out
+    assert "llc_load_misses follows minor_faults with a delay of 2 windows" in \
+        desk.run("in --max-lag 40").out
 
 
 @pytest.mark.parametrize("a, b", [
@@ -262,7 +263,7 @@ def test_a_large_max_lag_does_not_hide_the_true_one(desk):
     (noise(1), noise(2))], ids=["short", "lone spikes", "chance"])
 def test_a_lag_without_support_is_flagged(desk, a, b):
     desk.record(rows_of(llc_load_misses=a, minor_faults=b))
-    assert "trails" not in desk.analyze().out
+    assert "follows" not in desk.analyze().out
     for name in ("metric_pair_summary", "dataset_metric_pairs", "metric_pair_overview"):
         assert desk.columns(f"{name}.csv", "shifted_lag_weak") == ["True"]
 
@@ -289,7 +290,8 @@ def test_an_idle_window_counts_as_zero_in_our_runs_only(desk):
 def test_one_process_of_a_system_wide_run_is_idle_where_it_has_no_row(desk):
     desk.record(rows_of(1, minor_faults=[5] * 10) + rows_of(minor_faults=burst(4))[4:5],
                 format_version=1, target_pid=0)
-    assert "5,000 in window 4 (4.0 to 5.0 s), where the usual is 0" in desk.analyze("-p 7").out
+    assert "5,000 in window 4 (4.0 to 5.0 s), while the run's median is 0" in \
+        desk.analyze("-p 7").out
 
 
 def test_a_long_gap_gives_no_long_tables_and_a_huge_one_is_refused(desk):
@@ -326,7 +328,7 @@ def test_what_limits_the_results_is_said(desk):
     result = desk.analyze()
     assert "llc_load_misses: peaks at ~9,000 in window 3" in result.out
     assert "record with --emit-events" in result.out
-    for words in ("fewer than 6 windows", "records were lost", "estimates", "some windows"):
+    for words in ("at least 6 windows", "records were lost", "estimates", "some windows"):
         assert words in result.err
     assert desk.columns("run_hotspot_summary.csv", "estimated") == ["True"]
     assert "| llc_load_misses (estimated) | 9,300 |" in desk.files("out")["report.md"].decode()

@@ -55,7 +55,7 @@ def test_the_interval_is_welchs_and_the_old_side_is_named(sanitized, tmp_path):
     ([0, 0, 0], [0, 0, 0], 0, "same", "no clear change"),
     ([0, 0, 0], [40, 41, 42], 1, "rose", "from 0 to 41: +41 ("),
     ([0, 0, 0], [0, 0, 1], 0, "unclear", "within the noise"),
-    ([1000], [2000], 1, "no_interval", "a change cannot be told from noise"),
+    ([1000], [2000], 1, "no_interval", "a change cannot be distinguished from noise"),
     ([0], [1], 0, "no_interval", "within the noise"),
     ([1000, 1000], [None, None], 1, "not_measured", "not measured in both"),
 ])
@@ -106,7 +106,17 @@ def test_the_report_leads_with_the_largest_change(sanitized, tmp_path, nr_runs):
         ["minor_faults", "total", "1,000", "1,200", "+200", "+20.0%"]]
     for text in report, (tmp_path / "out" / "report.html").read_text():
         assert ("95%" in text) == ("interval" in text) == (nr_runs > 1)
-        assert ("cannot be told from noise" in text) == (nr_runs == 1)
+        assert ("cannot be distinguished from noise" in text) == (nr_runs == 1)
+
+
+def test_the_report_says_fails_only_under_a_gate(sanitized, tmp_path):
+    save_runs(tmp_path / "old", [1000])
+    save_runs(tmp_path / "new", [2000])
+    with open(tmp_path / "new" / "run_metadata.jsonl", "a") as metadata:
+        print(json.dumps({"run_id": "app0", "_record_type": "run_end", "lost": 5}), file=metadata)
+    for options, status, words in ("", 0, "| "), ("--fail-above 10", 1, "| fails: "):
+        compare(sanitized, tmp_path, options, status)
+        assert f"{words}incomplete data |" in (tmp_path / "out" / "report.md").read_text()
 
 
 def test_noise_in_many_programs_does_not_fail_the_gate(sanitized, tmp_path):

@@ -92,7 +92,7 @@ def test_an_ordinary_user_gets_faults_and_their_mappings(amd64):
     assert file["shared_faults"] == 500 and file["file_faults"] >= 500
     assert file["instruction_faults"] > 0 and file["unclassified_faults"] < 5
     assert file["mmap_calls"] is None and file["write_faults"] is None
-    assert len([note for note in result.notes if "root would add memory calls" in note]) == 1
+    assert len([note for note in result.notes if "also measure memory calls" in note]) == 1
 
 
 def test_a_set_id_program_is_not_shown_as_idle(amd64):
@@ -101,7 +101,7 @@ def test_a_set_id_program_is_not_shown_as_idle(amd64):
         {USER} {WINDOW} -- ./privileged faults 3000"""))
     assert 3000 <= result.total("minor_faults") < 3200
     assert {row["anon_faults"] for row in result.records()} == {None}
-    assert "set-id" in result.notes[-1]
+    assert "set-user-ID" in result.notes[-1]
 
 
 def test_an_ordinary_user_sees_each_exit_once(amd64):

@@ -50,7 +50,8 @@ int run_list_add_tree(struct run_list *list, const char *root)
 	int err = 0;
 
 	if (!walk)
-		return mp_error(errno, "cannot read '%s': %m; name the folder of mem-window -o",
+		return mp_error(errno,
+				"cannot read '%s': %m; name a folder that 'mem-window -o' wrote",
 				root);
 	while (err >= 0 && (entry = fts_read(walk))) {
 		if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR ||
@@ -72,7 +73,7 @@ int run_list_add_tree(struct run_list *list, const char *root)
 	if (!err && list->runs.nr == nr_before)
 		return mp_error(ENOENT,
 				"there is no " RUN_WINDOWS_FILE " in or below '%s'; "
-				"'memprof mem-window -o DIR' records one",
+				"record a run with 'memprof mem-window -o DIR'",
 				root);
 	return err;
 }

@@ -149,7 +149,7 @@ static int analyze_main(const struct mp_command *command)
 	}
 
 static const struct mp_option analyze_options[] = {
-	OPTION("output", 'o', STRING, output, "DIR",
+	OPTION("output", 'o', STRING, output, "OUT_DIR",
 	       "Also write tables, figures and reports into this folder",
 	       .completion = MP_COMPLETE_FOLDER),
 	OPTION("metric", 0, LIST, metric_lists, "NAME,...",
@@ -176,7 +176,7 @@ static const struct mp_option analyze_options[] = {
 	       "When correlating two metrics, try delays of up to this many windows", 0, MAX_LAG,
 	       .default_value = "5"),
 	OPTION("spike-zscore", 0, REAL, spike_zscore, "NUMBER",
-	       "Count a joint spike when two metrics reach this z-score in the same window (default: the threshold of the zscore method)",
+	       "Count a joint spike when two metrics both reach this z-score in one window (default: the threshold of the zscore method)",
 	       0, MAX_THRESHOLD),
 	OPTION("binary", 0, STRING, binary, "FILE",
 	       "Read function names from this program, if the run has no mappings.jsonl or the program has moved",
@@ -211,12 +211,12 @@ static const struct mp_profiler analyze_profiler = {
 	.version = MP_INTERFACE_VERSION,
 	.name = "analyze",
 	.summary = "Find the spikes in a mem-window recording, and the code that caused them",
-	.usage = "DIR [-o OUT] [options]",
+	.usage = "DIR [-o OUT_DIR] [options]",
 	.help = "DIR is a folder that 'mem-window -o' or ebpf-mem-profiler wrote, or a folder that contains\n"
 		"such folders. analyze looks for hot windows: time windows in which a metric is much higher\n"
 		"than in the rest of the run. It prints the processes and functions that caused them. With\n"
-		"-o, it also writes tables, figures and OUT/report.html. To see function names and source\n"
-		"lines, record with 'mem-window --emit-events'.\n",
+		"-o, it also writes tables, figures and OUT_DIR/report.html. To see function names and\n"
+		"source lines, record with 'mem-window --emit-events'.\n",
 	.options = analyze_options,
 	.max_operands = 1,
 	.state_size = sizeof(struct analysis_options),

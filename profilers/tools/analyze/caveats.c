@@ -46,7 +46,7 @@ static bool is_mostly_idle(const struct run_analysis *run, const struct analysis
 	return options->output && tables_omit_idle(run);
 }
 
-/* One note for all the runs of which it holds. */
+/* Prints one note for all the runs for which @holds is true. */
 static void note_runs(struct analysis *analysis,
 		      bool (*holds)(const struct run_analysis *, const struct analysis_options *),
 		      const char *what)
@@ -74,7 +74,7 @@ static void note_metrics(struct analysis *analysis, u64 metrics, const char *wha
 		notes_add(&analysis->notes, "%s: %s", what, buf_string(&names));
 }
 
-/* Those that a run measured, but not in every window. */
+/* The metrics that a run measured in only some of its windows. */
 static u64 patchy_metrics(const struct analysis *analysis)
 {
 	u64 metrics = 0;
@@ -98,20 +98,22 @@ void caveats_make(struct analysis *analysis)
 	note_runs(analysis, is_empty, "no window was recorded");
 	note_runs(
 		analysis, is_too_short,
-		TEXTF("no z-score can reach %g in fewer than %zu windows; record with a shorter -i, "
-		      "or try --hotspot-method top_pct",
+		TEXTF("the run is too short to have hot windows, because a z-score of %g needs at least %zu windows; "
+		      "record with a shorter -i, or try --hotspot-method top_pct",
 		      threshold, zscore_min_windows(threshold)));
 	note_runs(analysis, has_lost,
 		  "records were lost, so the counts of windows and of functions may be too low; "
 		  "record with larger ring buffers (-m)");
 	note_runs(analysis, has_long_hot_window,
 		  "a window lasted longer than planned, and may be hot only for that reason; "
-		  "see its duration_ms");
+		  "see the column duration_ms in the tables");
 	note_runs(analysis, is_unfinished, "the recording was killed, or is still running");
 	note_runs(analysis, is_mostly_idle,
-		  "most windows are idle; they count as 0, but get no rows in tables");
-	note_metrics(analysis, estimated_metrics(analysis),
-		     "estimates, from counters that ran only part of the time");
-	note_metrics(analysis, patchy_metrics(analysis),
-		     "not measured in some windows, which are left out");
+		  "most windows are idle; idle windows count as 0, but get no rows in the tables");
+	note_metrics(
+		analysis, estimated_metrics(analysis),
+		"these metrics are estimates, because their counters ran for only part of the time");
+	note_metrics(
+		analysis, patchy_metrics(analysis),
+		"these metrics were not measured in some windows, and those windows are left out");
 }

@@ -45,7 +45,7 @@ void comparison_fini(struct comparison *comparison);
 int comparison_make(struct comparison *comparison, const struct run_list *new);
 
 #define SINGLE_RUNS_ADVICE \
-	"With one run in each set, a change cannot be told from noise; record three or more runs."
+	"With one run in each set, a change cannot be distinguished from noise; record three or more runs."
 
 /* Plain lines, safe for a terminal. */
 void comparison_put_findings(struct buf *out, const struct comparison *comparison);

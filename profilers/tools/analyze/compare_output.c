@@ -128,7 +128,8 @@ void comparison_put_findings(struct buf *out, const struct comparison *compariso
 		put_change(out, listed.items[i]);
 		nr_shown++;
 	}
-	put_rest(out, listed.nr - nr_shown, "changed as well; with -o, comparison.csv lists all");
+	put_rest(out, listed.nr - nr_shown,
+		 "changed as well; use -o to get all changes in comparison.csv");
 	put_rest(out, rest[CHANGE_NONE] + rest[CHANGE_UNCLEAR] + rest[CHANGE_NO_INTERVAL],
 		 "showed no clear change");
 	put_rest(out, rest[CHANGE_NOT_MEASURED],

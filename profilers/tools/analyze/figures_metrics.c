@@ -130,7 +130,7 @@ void draw_hot_entities(struct report *report, const struct metric_analysis *metr
 	report_check_memory(report, !sorted);
 	if (!sorted)
 		return;
-	start_bars(&sketch, metric->metric, "Behind the hot windows in",
+	start_bars(&sketch, metric->metric, "Processes in the hot windows of",
 		   metric_is_level(metric->metric) ? "at its peak in a hot window" :
 						     "in hot windows",
 		   estimate_mark(estimated_metrics(report->analysis), metric->metric));
@@ -169,7 +169,7 @@ void draw_hottest(struct report *report, const struct metric_analysis *metric)
 	start_bars(&sketch, metric->metric, "The hottest windows in", "in the window",
 		   estimate_mark(estimated_metrics(report->analysis), metric->metric));
 	sketch.figure.subtitle =
-		sketch_text(&sketch, "Those with the highest score within their own run (%s)",
+		sketch_text(&sketch, "The windows with the highest score in their run (%s)",
 			    score_caption(report->analysis->options.method));
 	for (size_t i = 0; i < nr; i++) {
 		const struct hot_window *hot = &sorted[i];

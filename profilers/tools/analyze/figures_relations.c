@@ -52,8 +52,9 @@ static void add_pair_bar(struct sketch *sketch, const struct pair_overview *pair
 static void draw_strongest_pairs(struct report *report)
 {
 	const struct analysis *analysis = report->analysis;
-	auto_sketch struct sketch sketch = { report, .figure = { FIGURE_BARS,
-								 "The most related metrics" } };
+	auto_sketch struct sketch sketch = {
+		report, .figure = { FIGURE_BARS, "The most strongly correlated metrics" }
+	};
 
 	sketch_panel(&sketch, "|Pearson's r|, mean of the runs", FIGURE_REAL, NAN);
 	for (size_t i = 0; i < nr_bars(report, analysis->distinct_pairs.nr); i++)
@@ -80,7 +81,7 @@ static void draw_spiking_pairs(struct report *report)
 	report_check_memory(report, !pairs);
 	if (!pairs)
 		return;
-	sketch_panel(&sketch, "Joint spikes in a run, mean", FIGURE_REAL, NAN);
+	sketch_panel(&sketch, "Mean number of joint spikes per run", FIGURE_REAL, NAN);
 	for (size_t i = 0;
 	     i < nr_bars(report, analysis->distinct_pairs.nr) && pairs[i].max_co_spikes; i++)
 		add_pair_bar(&sketch, &pairs[i], pairs[i].mean_co_spikes);
@@ -196,7 +197,7 @@ static void draw_spikes(struct report *report, const struct run_analysis *run)
 
 	if (nr < nr_in_all)
 		sketch.figure.subtitle = sketch_text(
-			&sketch, "%zu of %zu: those with the most metrics, then the earliest", nr,
+			&sketch, "The %zu of %zu windows in which the most metrics spike", nr,
 			nr_in_all);
 	for (size_t i = 0; i < nr; i++)
 		spiking |= run->spikes[windows[i]] & shown;

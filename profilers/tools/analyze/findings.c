@@ -143,10 +143,10 @@ static void put_against_usual(struct buf *out, struct moment moment)
 	double usual = series_of(moment)->usual, ratio = value_of(moment) / usual;
 
 	if (usual < 1) {
-		buf_puts(out, ", where the usual is 0");
+		buf_puts(out, ", while the run's median is 0");
 		return;
 	}
-	buf_printf(out, ", %.*f times the usual ", ratio < 9.95, ratio);
+	buf_printf(out, ", %.*f times the run's median of ", ratio < 9.95, ratio);
 	put_amount(out, moment, usual);
 }
 
@@ -218,7 +218,8 @@ static void tell_high_water(struct teller *teller, struct moment peak)
 	if ((double)highest <
 	    fmax(1.1 * value_of(peak), value_of(peak) + least_notable(peak.metric)))
 		return;
-	buf_puts(&teller->line, "  that is as a window ended; one process has at some time held ");
+	buf_puts(&teller->line,
+		 "  RSS is read only at the end of each window; one process reached a peak of ");
 	put_amount(&teller->line, peak, (double)highest);
 	end_line(teller);
 }
@@ -240,7 +241,7 @@ static void tell_level(struct teller *teller, struct moment peak)
 	put_amount(&teller->line, peak, value_of(peak));
 	put_window(teller, peak);
 	if (rise >= least_notable(peak.metric)) {
-		buf_puts(&teller->line, "; rises most, by ");
+		buf_puts(&teller->line, "; the largest rise is ");
 		put_amount(&teller->line, peak, rise);
 		buf_printf(&teller->line, ", in window %" PRIu64, window_of(steepest)->id);
 	}
@@ -266,8 +267,8 @@ static void tell_count(struct teller *teller, const struct metric_analysis *foun
 	} else {
 		put_amount(line, moment, value_of(moment));
 		if (teller->analysis->runs.nr > 1 || moment.run->windows.nr > 1)
-			buf_puts(line,
-				 value_of(moment) > 0 ? " in a window at most" : " throughout");
+			buf_puts(line, value_of(moment) > 0 ? " in the highest window" :
+							      " in every window");
 	}
 	end_line(teller);
 	tell_entity(teller, moment);
@@ -310,8 +311,9 @@ static void hint_at_events(struct teller *teller, struct moment moment)
 		buf_puts(&teller->line,
 			 "To see which functions caused this, record with --emit-events.");
 	else if (teller->blames_libc)
-		buf_puts(&teller->line,
-			 "To see who calls the C library there, use 'memprof page-faults -g'.");
+		buf_puts(
+			&teller->line,
+			"To see which code calls that C library function, use 'memprof page-faults -g'.");
 	end_line(teller);
 }
 
@@ -402,16 +404,16 @@ static void tell_relations(struct teller *teller)
 		if (!is_worth_telling(analysis, pair) || nr++ >= MAX_RELATIONS)
 			continue;
 		if (lag)
-			buf_printf(&teller->line, "%s trails %s by %d window%s", lag > 0 ? a : b,
-				   lag > 0 ? b : a, abs(lag), plural(abs(lag)));
+			buf_printf(&teller->line, "%s follows %s with a delay of %d window%s",
+				   lag > 0 ? a : b, lag > 0 ? b : a, abs(lag), plural(abs(lag)));
 		else
-			buf_printf(&teller->line, "%s moves %s %s", a,
-				   pair->mean_r < 0 ? "against" : "with", b);
+			buf_printf(&teller->line, "%s is %scorrelated with %s", a,
+				   pair->mean_r < 0 ? "negatively " : "", b);
 		if (pair->nr_runs > 1)
-			buf_printf(&teller->line, " (mean |r| %.2f over %zu runs)",
+			buf_printf(&teller->line, " (mean |r| = %.2f over %zu runs)",
 				   pair->mean_abs_peak_r, pair->nr_runs);
 		else
-			buf_printf(&teller->line, " (r %.2f)", pair->strongest.peak_r);
+			buf_printf(&teller->line, " (r = %.2f)", pair->strongest.peak_r);
 		end_line(teller);
 	}
 }

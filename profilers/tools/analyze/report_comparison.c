@@ -46,7 +46,7 @@ static int compare_sizes(const void *left, const void *right)
 static const char *verdict_of(const struct change *change)
 {
 	if (change->gap)
-		return "fails: incomplete data";
+		return change->fails ? "fails: incomplete data" : "incomplete data";
 	if (change->fails)
 		return "fails: above the limit";
 	if (group_of(change) != CHANGED)
@@ -117,7 +117,7 @@ static void add_table(struct report *report, const struct comparison *comparison
 	table_add_columns(&table, "Metric,Compared by,Old,New,Difference,Change");
 	if (columns.has_intervals)
 		table_add_columns(&table, "95% interval");
-	table_add_columns(&table, "Result,What the metric is");
+	table_add_columns(&table, "Result,Description");
 	for (size_t i = 0; sorted && i < comparison->changes.nr; i++) {
 		if (group_of(&sorted[i]) == group)
 			add_change(&table, &sorted[i], columns);
@@ -158,7 +158,7 @@ void report_describe_comparison(struct report *report, const struct comparison *
 		    "From %s (old, %zu run%s) to %s (new, %zu run%s). %s%s",
 		    comparison->options->compare, nr_old, plural(nr_old),
 		    comparison->options->input, nr_new, plural(nr_new),
-		    nr[CHANGED] ? "The largest change in percent comes first." :
+		    nr[CHANGED] ? "The changes are sorted by percentage, the largest first." :
 				  "No metric clearly changed.",
 		    has_singles ? " " SINGLE_RUNS_ADVICE : "");
 	add_table(report, comparison, CHANGED, columns);

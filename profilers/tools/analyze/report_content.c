@@ -26,8 +26,8 @@ static void add_ranking(struct report *report, struct table *table, size_t nr)
 
 	report_table(report, table);
 	if (shown < nr)
-		report_text(report, BLOCK_PARAGRAPH, "These are %zu of %zu; --top shows more.",
-			    shown, nr);
+		report_text(report, BLOCK_PARAGRAPH,
+			    "The table shows %zu of %zu rows. Use --top to see more.", shown, nr);
 }
 
 static void add_run_column(const struct report *report, struct table *table)
@@ -92,7 +92,7 @@ static void describe_overview(struct report *report)
 
 	table_add_columns(&table, is_across_runs(analysis) ?
 					  "Metric,Runs measured,Runs with hot windows" :
-					  "Metric,Total (or peak level),Median window");
+					  "Metric,Total (peak for RSS and swap),Median per window");
 	table_add_columns(&table, "Hot windows,Highest score");
 	vec_for_each(metric, &analysis->metrics) {
 		if (!metric->nr_runs)
@@ -114,8 +114,8 @@ static void describe_overview(struct report *report)
 	if (!analysis->options.nr_named && !analysis->options.all_metrics)
 		report_text(
 			report, BLOCK_PARAGRAPH,
-			"The main metrics follow. The CSV files cover all of them, and --metric "
-			"or --all-metrics adds the others here.");
+			"The rest of this report covers only the main metrics. Use --metric or "
+			"--all-metrics to add others. The CSV files cover every metric in the table above.");
 	draw_overview(report);
 }
 
@@ -185,10 +185,11 @@ static void describe_hot_windows(struct report *report)
 	const struct analysis *analysis = report->analysis;
 
 	start_section(report, TOPIC_ATTRIBUTION, "Hot windows");
-	report_text(report, BLOCK_PARAGRAPH,
-		    "A window's value is the sum over its processes. It is hot when it stands out "
-		    "within its own run (%s). The score is %s.",
-		    hot_rule(&analysis->options).text, scores[analysis->options.method]);
+	report_text(
+		report, BLOCK_PARAGRAPH,
+		"A window's value is the sum over all its processes. A window is hot if its value "
+		"is unusually high for its run (%s). The score is %s.",
+		hot_rule(&analysis->options).text, scores[analysis->options.method]);
 	describe_overview(report);
 	vec_for_each(metric, &analysis->metrics) {
 		const struct run_analysis *run = example_run(analysis, metric);
@@ -204,7 +205,7 @@ static void describe_whole_run(struct report *report, const share_vec *shares, e
 {
 	auto_table struct table table = {};
 
-	table_add_columns(&table, "In the whole run,Share");
+	table_add_columns(&table, "Process or thread,Share of the whole run");
 	table_add_columns(&table, metric_is_level(metric) ? "Peak" : "Total");
 	for (size_t i = 0; i < nr_rows(report, shares->nr); i++) {
 		add_share_cells(&table, &shares->items[i]);
@@ -218,7 +219,9 @@ static void describe_hot_entities(struct report *report, const struct metric_ana
 	auto_table struct table table = {};
 
 	add_run_column(report, &table);
-	table_add_columns(&table, "In the hot windows,Mean share,Hot windows,Total,Highest window");
+	table_add_columns(
+		&table,
+		"Process or thread,Mean share of a hot window,Hot windows,Total in hot windows,Highest value in a hot window");
 	for (size_t i = 0; i < nr_rows(report, metric->entities.nr); i++) {
 		const struct hot_entity *entity = &metric->entities.items[i];
 
@@ -258,7 +261,8 @@ static void describe_processes(struct report *report)
 		describe_hot_entities(report, metric);
 	}
 	if (report->blocks.nr == before)
-		report_text(report, BLOCK_PARAGRAPH, "There is nothing to attribute.");
+		report_text(report, BLOCK_PARAGRAPH,
+			    "No process had a value above 0 in these metrics.");
 }
 
 static void describe_ranking(struct report *report, const struct blame_ranking *ranking)
@@ -301,8 +305,8 @@ static void describe_functions(struct report *report)
 	if (report->blocks.nr == before)
 		report_text(
 			report, BLOCK_PARAGRAPH,
-			"No code was named. That takes the events of these metrics, which mem-window "
-			"records with --emit-events.");
+			"No functions can be shown, because the recording has no events of these metrics. "
+			"To get them, record with mem-window --emit-events.");
 }
 
 static void describe_pairs(struct report *report)
@@ -314,8 +318,8 @@ static void describe_pairs(struct report *report)
 	table_add_columns(
 		&table,
 		is_across_runs(analysis) ?
-			"First metric,Second metric,Runs,Mean r,Commonest lag,Mean |r| at the best lag,Lag is,Mean joint spikes" :
-			"First metric,Second metric,r,Best lag,|r| at that lag,Lag is,Joint spikes");
+			"First metric,Second metric,Runs,Mean r,Most common lag,Mean |r| at the best lag,Evidence for the lag,Mean joint spikes" :
+			"First metric,Second metric,r,Best lag,|r| at that lag,Evidence for the lag,Joint spikes");
 	for (size_t i = 0; pairs && i < nr_rows(report, analysis->distinct_pairs.nr); i++) {
 		const struct pair_overview *pair = &pairs[i];
 
@@ -324,7 +328,7 @@ static void describe_pairs(struct report *report)
 			table_add(&table, cell_count(pair->nr_runs));
 		table_add(&table, cell_rounded(pair->mean_r, 3), cell_signed(pair->dominant_lag),
 			  cell_rounded(pair->mean_abs_peak_r, 3),
-			  cell_text(pair->is_lag_weak ? "weak" : "supported"),
+			  cell_text(pair->is_lag_weak ? "weak" : "good"),
 			  cell_rounded(pair->mean_co_spikes, 2));
 	}
 	add_ranking(report, &table, analysis->distinct_pairs.nr);
@@ -336,13 +340,15 @@ static void describe_relations(struct report *report)
 	if (!report->analysis->distinct_pairs.nr) {
 		report_text(
 			report, BLOCK_PARAGRAPH,
-			"None were found. A relation needs several windows, and two metrics that vary and count different events.");
+			"No relations were found. A relation needs several windows, and two metrics that vary and count different events.");
 		return;
 	}
 	report_text(
 		report, BLOCK_PARAGRAPH,
-		"r is Pearson's correlation over a run's windows, and a lag counts windows. %s "
-		"A weak lag may be chance. In a joint spike both metrics have a z-score of %g or more. "
+		"r is Pearson's correlation coefficient over the windows of a run. A lag is a delay between "
+		"two metrics, in windows, and the best lag is the delay with the strongest correlation. %s "
+		"If the evidence is weak, the lag may be due to chance. A joint spike is a window in which "
+		"both metrics have a z-score of %g or more. "
 		"Pairs that count the same events, such as minor_faults and anon_faults, are left out.",
 		LAG_MEANING, report->analysis->options.spike_zscore);
 	describe_pairs(report);

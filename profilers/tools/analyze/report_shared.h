@@ -52,7 +52,7 @@ u64 redundant_metrics(const struct analysis *analysis);
 struct pair_overview *pairs_by_interest(const struct analysis *analysis);
 
 /* How to read a lag, as a sentence. */
-#define LAG_MEANING "At a positive lag, the second metric comes first."
+#define LAG_MEANING "A positive lag means that the second metric changes first."
 
 /* Whether there are several runs, so that each result has to name its own. */
 static inline bool is_across_runs(const struct analysis *analysis)

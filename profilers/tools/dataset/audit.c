@@ -104,7 +104,7 @@ static void put_section(struct buf *out, bool is_markdown, const char *title,
 	else
 		table_put_text(out, table, MAX_SHOWN);
 	if (!is_markdown && table_nr_rows(table) > MAX_SHOWN)
-		buf_printf(out, "  and %zu more; use -o FOLDER to write the full list\n",
+		buf_printf(out, "  and %zu more; use -o DIR to write the full list\n",
 			   table_nr_rows(table) - MAX_SHOWN);
 }
 

@@ -196,7 +196,7 @@ static void put_outcome(struct buf *out, const struct dataset *dataset,
 	if (iterations->ending == ENDED_FAILED)
 		buf_printf(out, "failed with status %" PRIu64, iterations->exit_status);
 	else
-		buf_puts(out, "hung, or needs a longer --timeout,");
+		buf_puts(out, "timed out (the program hung, or needs a longer --timeout)");
 	buf_printf(out, " after %" PRIu64 " iteration%s; see ", count, plural(count));
 	escape_column(out, attempt->folder.data, 0);
 	buf_puts(out, "/" STDERR_FILE "\n");

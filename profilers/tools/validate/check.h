@@ -10,11 +10,12 @@
 #include "profilers/tools/validate/verdict.h"
 
 #define MAX_ROUNDS 1000
+#define NOTHING_TO_JUDGE "the workload caused too few of the events that this machine can measure"
 
 /* What mem-window can do here, for this user. */
 struct abilities {
-	struct trial idle; /* of a brief program */
-	string_vec notes;  /* on what it cannot measure */
+	struct trial idle; /* a run of a short program */
+	string_vec notes;  /* mem-window's notes on what it cannot measure */
 };
 
 struct check {
@@ -54,7 +55,7 @@ int sensitivity_check_lists(const struct check *check);
 
 struct section {
 	const char *stem, *title;
-	const char *shown; /* the columns that readers get, with commas between them */
+	const char *shown; /* the columns of the Markdown table, with commas between them */
 };
 
 /* Writes STEM.csv and STEM.md. @notes is Markdown. */
@@ -65,7 +66,7 @@ int report_save_section(const struct check *check, const struct section *section
 int report_recommend(struct check *check, const char *area, const char *rule,
 		     const char *configuration, const char *reason, ...) MP_PRINTF(5, 6);
 
-/* Sets the check's row in verdicts.csv, and writes the report anew from all that the folder has. */
+/* Sets the check's row in verdicts.csv, and rewrites the report from all files in the folder. */
 int report_conclude(struct check *check, const char *name);
 
 #endif

@@ -199,13 +199,15 @@ static int conclude(struct check *check, const struct results *results)
 			buf_printf(&distrust, "%s%s", distrust.size ? ", " : "do not rely on ",
 				   metric_name(metric));
 	}
-	buf_printf(&check->finding, "%zu of %zu known answers are right, and %zu n/a",
-		   nr[VERDICT_PASS], nr[VERDICT_PASS] + nr[VERDICT_FAIL], nr[VERDICT_UNMEASURED]);
+	buf_printf(
+		&check->finding,
+		"%zu of %zu known counts were measured correctly; %zu more cannot be measured here",
+		nr[VERDICT_PASS], nr[VERDICT_PASS] + nr[VERDICT_FAIL], nr[VERDICT_UNMEASURED]);
 	err = report_save_section(
 		check, &section, &results->table,
-		"`measured` is what a workload counted beyond its baseline: the same program with nothing to\n"
-		"do or, for misses, with its loads in one page. Where 0 is expected, the error is in percent\n"
-		"of the pages that it touched.");
+		"`measured` is a workload's count minus the count of its baseline. The baseline is the same\n"
+		"program with nothing to do or, for cache and TLB misses, with all its loads in one page. Where\n"
+		"0 is expected, the error is a percentage of the number of pages that the workload touched.");
 	if (err)
 		return err;
 	return report_recommend(

@@ -5,7 +5,7 @@
 #include "profilers/tools/validate/timer.h"
 
 #define TOTALS_ONLY "--no-fault-classification", "--no-mm-syscalls"
-#define RULE "wall time: target 5% more, acceptable 10%"
+#define RULE "increase in wall time: target 5%, acceptable 10%"
 
 /* The other settings only inform the advice, and get fewer rounds. */
 #define MAX_OTHER_ROUNDS 12
@@ -163,18 +163,19 @@ static int save_tables(const struct overhead *overhead)
 		return err;
 	err = report_save_section(
 		check, &summary, &of_costs,
-		"The subject's own costs, bare and under mem-window's defaults, in %zu interleaved rounds.\n"
-		"The change is the geometric mean of each round's ratio. The target is %g%%, and %g%% is\n"
-		"acceptable. The check's verdict is that of the wall time.%s",
+		"The table shows the program's costs without mem-window and with mem-window's defaults, over\n"
+		"%zu interleaved rounds. The change is the geometric mean of the rounds' ratios. The target is\n"
+		"%g%%, and up to %g%% is acceptable. The wall time decides the verdict of the check.%s",
 		check->rounds, limits.target, limits.acceptable,
-		check->is_built_in ? " The cost grows with the rate of faults and\n"
-				     "calls, so try your own program too." :
-				     "");
+		check->is_built_in ?
+			"\nThe overhead grows with the rate of page faults and memory calls, so also\n"
+			"check your own program." :
+			"");
 	if (err)
 		return err;
 	return report_save_section(
 		check, &settings, &of_groups,
-		"Wall time in ms. `totals_only` is `--no-fault-classification --no-mm-syscalls`.");
+		"The values are wall times in ms. `totals_only` means `--no-fault-classification --no-mm-syscalls`.");
 }
 
 static const char *describe(struct buf *out, struct interval percent)
@@ -208,9 +209,9 @@ static int recommend(struct check *check, const struct overhead *overhead)
 	else if (check->verdict == VERDICT_INCONCLUSIVE)
 		routine = "undecided; run 'validate overhead' with a higher --repeat";
 	if (events.high <= limits.acceptable)
-		deep = "mem-window --emit-events at any time";
+		deep = "mem-window --emit-events is cheap enough to leave on";
 	else if (events.low > limits.target)
-		deep = "mem-window --emit-events for diagnosis only";
+		deep = "use mem-window --emit-events only for diagnosis";
 	buf_puts(&reason, "With the defaults, ");
 	describe(&reason, usual);
 	buf_puts(&reason, "; with totals only, ");
@@ -231,7 +232,7 @@ int check_overhead(struct check *check)
 
 	table_add_columns(&timing, "group,run,elapsed_ms,cpu_ms,cycles,instructions,cache_misses");
 	err = time_program(check, BASELINE, &warm_up);
-	/* Every other round runs backward, so that none gains from its place. */
+	/* Every other round runs in reverse order, so that no setting gains from its position. */
 	for (size_t round = 0; round < check->rounds; round++) {
 		for (size_t i = 0; !err && i < NR_GROUPS; i++)
 			err = measure(&overhead, round % 2 ? NR_GROUPS - 1 - i : i, round);

@@ -89,8 +89,9 @@ int report_recommend(struct check *check, const char *area, const char *rule,
 					 cell_text(buf_string(&wording)) });
 	if (err)
 		return err;
-	return report_save_section(check, &recommendations, &table,
-				   "Options are those of `memprof mem-window`.");
+	return report_save_section(
+		check, &recommendations, &table,
+		"The options in this table are options of `memprof mem-window`.");
 }
 
 /* The verdict of a check as it was saved, or -1. */
@@ -132,16 +133,19 @@ static void put_overall(struct buf *out, const struct table *table)
 			   verdict_name(worst), buf_string(&gaps));
 	buf_puts(
 		out,
-		"A figure *passes* if its whole 95% interval meets the target, and *fails* if all of it is\n"
-		"beyond what is acceptable. It gets *caution* if all of it lies between the two, and is\n"
-		"*inconclusive* if it straddles either. *n/a* was not measured, and no verdict speaks for it.\n\n");
+		"Each figure has a 95% confidence interval, a target and an acceptable limit. The verdict is\n"
+		"*pass* if the whole interval meets the target, *caution* if the whole interval lies between\n"
+		"the target and the limit, and *fail* if the whole interval is beyond the limit. Otherwise the\n"
+		"verdict is *inconclusive*. A figure marked *n/a* was not measured, and no verdict covers it.\n\n");
 }
 
 static void put_limits(struct buf *out, const struct abilities *abilities)
 {
 	if (!abilities->notes.nr)
 		return;
-	buf_puts(out, "\n## What cannot be measured here\n\nAs of the latest check:\n\n");
+	buf_puts(
+		out,
+		"\n## What cannot be measured here\n\nmem-window printed these notes during the latest check:\n\n");
 	vec_for_each(note, &abilities->notes) {
 		buf_puts(out, "- ");
 		escape_markdown(out, *note, strlen(*note));

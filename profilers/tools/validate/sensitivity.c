@@ -5,9 +5,9 @@
 #include "profilers/tools/validate/sweep.h"
 
 #define RULE "greatest drift: target 10%, acceptable 20%"
-#define DRIFT_NOTE                                                                            \
-	"How far the counts move from those of `%s`, in %zu interleaved rounds.\nThe target " \
-	"is 10%%, and 20%% is acceptable."
+#define DRIFT_NOTE                                                                           \
+	"The drift is how far a setting's counts differ from the counts of `%s`, over %zu\n" \
+	"interleaved rounds. The target is 10%%, and up to 20%% is acceptable."
 #define DRIFT_COLUMNS "max_drift_low_pct,max_drift_high_pct,worst_metric"
 #define SHOWN "setting,max_drift_pct," DRIFT_COLUMNS
 
@@ -290,10 +290,10 @@ static int recommend(struct check *check, const struct sweep *sweep, const char 
 		buf_puts(&choice, "all probes");
 	put_those(&choice, sweep, VERDICT_PASS, "; same counts with: ");
 	put_those(&choice, sweep, VERDICT_FAIL, "; avoid: ");
-	return report_recommend(check, area, RULE, buf_string(&choice),
-				"The greatest drift from %s was %.1f%%, of %s with %s.",
-				reference->name, worst->max_drift.estimate, worst->worst,
-				worst->name);
+	return report_recommend(
+		check, area, RULE, buf_string(&choice),
+		"The greatest drift from %s was %.1f%%, in the metric %s with the setting %s.",
+		reference->name, worst->max_drift.estimate, worst->worst, worst->name);
 }
 
 static int conclude(struct check *check, const struct sensitivity *sweeps)
@@ -315,12 +315,11 @@ static int conclude(struct check *check, const struct sensitivity *sweeps)
 	if (all.worst)
 		buf_printf(
 			&check->finding,
-			"%zu of %zu settings agree within %g%%, and %zu n/a; %s drifts most, by %.1f%%",
+			"%zu of %zu settings change the counts by less than %g%%, and %zu more cannot be judged; %s changes them most, by %.1f%%",
 			all.nr[VERDICT_PASS], nr_judged, limits.target, all.nr[VERDICT_UNMEASURED],
 			all.worst->name, all.worst->max_drift.estimate);
 	else
-		buf_puts(&check->finding,
-			 "the workload caused too few events that this machine can measure");
+		buf_puts(&check->finding, NOTHING_TO_JUDGE);
 	return err;
 }
 

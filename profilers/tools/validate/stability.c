@@ -66,7 +66,7 @@ static void add_row(struct table *table, enum metric metric, const struct steadi
 		  cell_rounded(found->totals.deviation, 4));
 }
 
-/* The mean of so many runs varies by no more than the target. */
+/* Recommends the number of runs whose mean varies by no more than the target. */
 static int recommend(struct check *check, enum metric metric, struct interval variation)
 {
 	static const char rule[] = "coefficient of variation: target 10%, acceptable 15%";
@@ -77,7 +77,8 @@ static int recommend(struct check *check, enum metric metric, struct interval va
 			TEXTF("take the mean of %.0f runs or more", fmax(runs, 3));
 
 	if (check->verdict == VERDICT_UNMEASURED)
-		return report_recommend(check, "stability", rule, NULL, "Nothing could be judged.");
+		return report_recommend(check, "stability", rule, NULL,
+					"No metric could be judged.");
 	return report_recommend(check, "stability", rule, configuration,
 				"Over %zu runs, %s varied the most, by %.1f%%.", check->rounds,
 				metric_name(metric), variation.estimate);
@@ -120,17 +121,17 @@ static int summarize(struct check *check, const struct trial *trials)
 	if (check->verdict != VERDICT_UNMEASURED)
 		buf_printf(
 			&check->finding,
-			"%zu of %zu metrics stable below %g%%, and %zu n/a; %s varies most, by %.1f%%",
+			"%zu of %zu metrics vary by less than %g%%, and %zu more cannot be judged; %s varies most, by %.1f%%",
 			nr_stable, nr_judged, limits.target, ARRAY_SIZE(metrics) - nr_judged,
 			metric_name(worst), widest.estimate);
 	else
-		buf_puts(&check->finding,
-			 "the workload caused too few events that this machine can measure");
-	err = report_save_section(check, &section, &table,
-				  "The coefficient of variation (CV) of the %s of %zu runs.\n"
-				  "A metric is stable below %g%%, and %g%% is acceptable.",
-				  check->subject.duration_ns ? "rates" : "totals", check->rounds,
-				  limits.target, limits.acceptable);
+		buf_puts(&check->finding, NOTHING_TO_JUDGE);
+	err = report_save_section(
+		check, &section, &table,
+		"The table shows the coefficient of variation (CV) of the %s of %zu runs.\n"
+		"A metric is stable if its CV is below %g%%. Up to %g%% is acceptable.",
+		check->subject.duration_ns ? "rates" : "totals", check->rounds, limits.target,
+		limits.acceptable);
 	return err ?: recommend(check, worst, widest);
 }
 

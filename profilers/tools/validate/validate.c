@@ -248,7 +248,7 @@ static const struct mp_option validate_options[] = {
 	  "Write the report, the tables and the recorded runs into this folder",
 	  .default_value = "memprof-validation", .completion = MP_COMPLETE_FOLDER },
 	{ "pid", 'p', MP_OPTION_STRING, AT(pids), "PID,...",
-	  "Run the stability and sensitivity checks on these running processes",
+	  "Run the stability and sensitivity checks on these running processes", .alias = "pids",
 	  .completion = MP_COMPLETE_PID, .flags = MP_OPTION_COMMAS },
 	{ "comm", 0, MP_OPTION_STRING, AT(comm), "NAME,...",
 	  "Run the stability and sensitivity checks on the running processes with these names or globs",

@@ -28,10 +28,10 @@ const char *verdict_advice(struct interval percent, struct limits limits)
 	if (verdict_of(percent, limits) != VERDICT_INCONCLUSIVE)
 		return limits.advice[verdict_of(percent, limits)];
 	if (percent.high <= limits.acceptable)
-		return "acceptable, and perhaps on target; raise --repeat to tell";
+		return "acceptable, but more rounds are needed to show that the target is met; raise --repeat";
 	if (percent.low > limits.target)
-		return "off target, and perhaps not acceptable; raise --repeat to tell";
-	return "too noisy to tell; raise --repeat, or stop other work on the machine";
+		return "misses the target, and more rounds are needed to show whether it is acceptable; raise --repeat";
+	return "too noisy for a verdict; raise --repeat, or stop other work on the machine";
 }
 
 /* Wilson and Hilferty's approximation, at the normal deviate @z. */
