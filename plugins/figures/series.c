@@ -282,7 +282,7 @@ static void draw_x_axis(const struct plot *plot, const char *caption)
 	const struct axis *x = &plot->x;
 	double end = plot->span.first + plot->span.per_column * plot->span.nr_columns;
 	double middle = (x->from + x->to) / 2;
-	char note[64];
+	char note[80];
 
 	for (int i = 0; i < axis_nr_ticks(x); i++) {
 		double tick = axis_tick(x, i);

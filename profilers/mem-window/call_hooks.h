@@ -31,7 +31,7 @@ struct call_hooks {
 
 struct count_bpf;
 
-/* @types are the kernel's, and are borrowed for the call. */
+/* Finds out which methods this kernel lacks. Nothing is attached yet. */
 void call_hooks_init(struct call_hooks *hooks, struct mp_node *node, bool wanted,
 		     enum call_method choice);
 

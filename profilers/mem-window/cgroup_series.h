@@ -9,7 +9,7 @@
 #include "core/lib/proc/cgroup_memory.h"
 
 struct cgroup_series {
-	/* Those of --cgroups, or the root. A target of processes has none. */
+	/* The cgroups of --cgroups, or the root. A target of processes has none. */
 	VEC(struct memcg)
 	tops;
 	struct buf text;

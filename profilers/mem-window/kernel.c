@@ -24,7 +24,7 @@ enum {
 	DESCRIPTORS_TO_LOAD = 45,
 	/* The threads that the maps have room for, beyond twice those that exist. */
 	SPARE_THREADS = 100000,
-	/* The same where a map takes all of its memory at once, which is 0.8 KiB for each. */
+	/* The spare room if the maps are preallocated, which takes 0.8 KiB for each thread. */
 	PREALLOCATED_THREADS = 16384,
 	PREALLOCATED_THREADS_PER_CPU = 512,
 };

@@ -4,7 +4,7 @@
 #include "core/lib/base/format.h"
 #include "profilers/tools/analyze/analysis.h"
 
-static const enum metric telling_metrics[] = {
+static const enum metric main_metrics[] = {
 	METRIC_LLC_LOAD_MISSES,	 METRIC_LLC_MISSES,	  METRIC_MINOR_FAULTS,
 	METRIC_MAJOR_FAULTS,	 METRIC_DTLB_MISSES,	  METRIC_RSS_BYTES,
 	METRIC_MMAP_BYTES,	 METRIC_BRK_GROWTH_BYTES, METRIC_LLC_STORE_MISSES,
@@ -13,10 +13,10 @@ static const enum metric telling_metrics[] = {
 	METRIC_MADVISE_CALLS,
 };
 
-bool metric_is_telling(enum metric metric)
+bool metric_is_main(enum metric metric)
 {
-	array_for_each(telling, telling_metrics) {
-		if (*telling == metric)
+	array_for_each(listed, main_metrics) {
+		if (*listed == metric)
 			return true;
 	}
 	return false;
@@ -205,12 +205,12 @@ static int choose_measured(struct analysis *analysis)
 	/* The total would repeat the findings of its parts. */
 	else if (wanted & metric_bit(METRIC_LLC_LOAD_MISSES))
 		wanted &= ~metric_bit(METRIC_LLC_MISSES);
-	array_for_each(metric, telling_metrics) {
+	array_for_each(metric, main_metrics) {
 		if (wanted & metric_bit(*metric))
 			err = err ?: choose(analysis, *metric);
 	}
 	for (enum metric metric = 0; metric < NR_METRICS; metric++) {
-		if ((wanted & metric_bit(metric)) && !metric_is_telling(metric))
+		if ((wanted & metric_bit(metric)) && !metric_is_main(metric))
 			err = err ?: choose(analysis, metric);
 	}
 	return err;

@@ -56,7 +56,7 @@ struct share {
 	u64 pid, tid; /* MP_MISSING where there is none */
 	const char *comm;
 	u64 count;
-	double fraction; /* of all, those beyond the top too */
+	double fraction; /* of the sum over all entities, listed or not */
 };
 
 typedef VEC(struct share) share_vec;
@@ -76,7 +76,7 @@ struct series {
 	size_t nr_hot;
 	size_t peak;	    /* the index of the highest window */
 	u64 total;	    /* for a level, its peak */
-	double usual;	    /* the median */
+	double median;	    /* the median */
 	double cutoff;	    /* the value from which a window is hot, or NAN if none can be */
 	share_vec entities; /* over the whole run, most first */
 };
@@ -98,8 +98,8 @@ struct relation {
 	/* a[t + lag] against b[t], so that with a positive lag b comes first. */
 	int peak_lag;
 	double peak_r;
-	size_t peak_support; /* the windows that bear on it */
-	bool is_lag_weak;    /* they are too few to tell that lag from chance, or from no lag */
+	size_t peak_support; /* the number of windows behind @peak_r */
+	bool is_lag_weak;    /* the lag cannot be distinguished from chance, or from 0 */
 	size_t nr_co_spikes;
 };
 
@@ -109,7 +109,7 @@ struct run_analysis {
 	bool is_by_thread;
 	u64 origin_ns;	  /* when window 0 began, or MP_MISSING */
 	row_vec entities; /* the rows of each, summed over the run */
-	/* The run's, and in memprof's own runs the idle ones too, which have no rows. */
+	/* The recorded windows and, in memprof's own runs, the idle windows between them. */
 	VEC(struct run_window) windows;
 	size_t nr_idle;
 	bool ends_short; /* its last window was cut short, and is left out of correlations */
@@ -161,14 +161,14 @@ struct analysis {
 	struct analysis_options options;
 	struct run_list list;
 	VEC(struct run_analysis) runs;	     /* in the list's order */
-	VEC(struct metric_analysis) metrics; /* as named, or else the most telling first */
+	VEC(struct metric_analysis) metrics; /* as named, or else the main metrics first */
 	VEC(struct relation) relations;	     /* of all the runs, strongest first */
 	VEC(struct pair_overview) pairs;     /* highest mean |r| first */
-	/* The same without metrics that overlap: for findings, figures and reports. */
+	/* @pairs without the pairs of overlapping metrics, for findings, figures and reports. */
 	VEC(struct pair_overview) distinct_pairs;
 
 	string_vec findings; /* plain lines, as on standard output */
-	string_vec notes;    /* what limits them, as on standard error */
+	string_vec notes;    /* their limits, as on standard error */
 
 	const struct blame *blame; /* never NULL; asked for each hot window, and each run */
 	const struct comparison *comparison; /* NULL without --compare */
@@ -176,7 +176,7 @@ struct analysis {
 
 void analysis_fini(struct analysis *analysis);
 
-/* Nearly six days of seconds. Each takes time and memory, though the input has no line for it. */
+/* Nearly six days of seconds. An idle window takes time and memory, but has no input line. */
 #define MAX_IDLE_WINDOWS 500000
 
 /*
@@ -235,8 +235,8 @@ static inline u64 metric_bit(enum metric metric)
 	return UINT64_C(1) << metric;
 }
 
-/* Whether it tells something of its own, unlike anon_faults, which is a part of minor_faults. */
-bool metric_is_telling(enum metric metric);
+/* The main metrics get findings by default. The others, such as anon_faults, are mostly parts. */
+bool metric_is_main(enum metric metric);
 
 /* Whether --metric names the metric. */
 static inline bool is_named(const struct analysis *analysis, enum metric metric)
@@ -244,23 +244,23 @@ static inline bool is_named(const struct analysis *analysis, enum metric metric)
 	return analysis->options.named_bits & metric_bit(metric);
 }
 
-/* Whose a count is: which process's, or which thread's. */
+/* The shares of entities: processes or, in a run by thread, threads. */
 
 /* Replaces @sums with a row for each entity: the sum of its rows, or for a level their peak. */
 int entities_sum(row_vec *sums, const struct run_row *rows, size_t nr);
 
-/* The entity's row among those of entities_sum(). NULL for a process in a run by thread. */
+/* The entity's row in the result of entities_sum(). NULL for a process in a run by thread. */
 const struct run_row *entities_find(const row_vec *sums, const struct share *share);
 
 /* Appends the entities that have the metric, most first. A level is a whole process's. */
 int shares_rank(share_vec *shares, const row_vec *sums, enum metric metric);
 
-/* The same of a window. Of a level, it has those that run_window_value() counts. */
+/* Ranks the entities of one window. For a level, only the rows that run_window_value() counts. */
 int window_shares(share_vec *shares, const struct run_window *window, enum metric metric);
 
 int share_compare_entities(const struct share *a, const struct share *b);
 
-/* Hot windows: those in which a metric is unusually high for its run. */
+/* Hot windows: the windows in which a metric is unusually high for its run. */
 
 /* Fills in run->series[metric], if the run measured it. */
 int series_make(struct run_analysis *run, enum metric metric,

@@ -114,7 +114,7 @@ static void note_unusable_file(struct blame *blame, struct mp_module *module)
 }
 
 /* Users know a system library's functions, but not the code that was inlined into them. */
-static const struct mp_frame *telling_frame(const struct site *site)
+static const struct mp_frame *frame_to_blame(const struct site *site)
 {
 	const char *module = site->module->name;
 
@@ -142,7 +142,7 @@ static int name_tally(struct blame *blame, const struct tally *tally, struct cul
 		site_name(tally->site);
 	if (!tally->site->frames)
 		return -ENOMEM;
-	frame = telling_frame(tally->site);
+	frame = frame_to_blame(tally->site);
 	if (!frame->function)
 		put_nameless(&nameless, frame);
 	*culprit = (struct culprit){

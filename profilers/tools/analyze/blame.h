@@ -30,8 +30,8 @@ struct blame_ranking {
 	const struct recorded_run *run;
 	enum metric metric;
 	u64 window_id;	       /* or BLAME_WHOLE_RUN */
-	u64 total;	       /* of all its events, those beyond the top too */
-	bool is_estimate;      /* they are samples, each of which weighs its period */
+	u64 total;	       /* of all events, listed or not */
+	bool is_estimate;      /* the events are samples, weighted by their period */
 	culprit_vec culprits;  /* most first */
 	culprit_vec functions; /* the same over all the processes together, so without a pid */
 	struct map tallies;    /* the counts by process and site, while the events are read */

@@ -30,8 +30,8 @@ struct scan {
 	struct modules modules;
 	struct code_binary binary;
 	VEC(struct run_scan) runs;    /* by folder */
-	struct run_scan *first, *end; /* those of the folder that is being read */
-	struct run_scan *latest;      /* the one of those that the last line named, or NULL */
+	struct run_scan *first, *end; /* the runs of the folder that is being read */
+	struct run_scan *latest;      /* the run that the last line named, or NULL */
 	bool has_events;
 };
 
@@ -133,7 +133,7 @@ static bool is_in_module(const struct site *site, const char *name)
 	return strcmp(site->module->name, name) == 0;
 }
 
-/* What memset() or mmap() does, its caller asked for. NULL only if memory has run out. */
+/* An event in memset() or mmap() is blamed on the caller. Returns NULL only if out of memory. */
 static struct site *site_to_blame(struct run_scan *run, const struct blame_event *event)
 {
 	struct site *site = code_map_find(&run->code, event->pid, event->time_ns, event->ip);

@@ -28,7 +28,7 @@ void code_binary_fini(struct code_binary *binary);
 
 /*
  * Finds the one @bias at which a process's distinct @addresses fall on the program's instructions.
- * Those that cannot be the program's are removed.
+ * Addresses that cannot be the program's are removed.
  */
 enum placement code_binary_place(struct code_binary *binary, address_vec *addresses, u64 *bias);
 

@@ -8,7 +8,7 @@
 enum change_verdict {
 	CHANGE_NOT_MEASURED, /* on one side or both */
 	CHANGE_NO_INTERVAL,  /* too few runs to tell a change from noise */
-	CHANGE_UNCLEAR,	     /* the interval holds 0 */
+	CHANGE_UNCLEAR,	     /* the interval includes 0 */
 	CHANGE_NONE,	     /* every run has the same value */
 	CHANGE_ROSE,
 	CHANGE_FELL,
@@ -19,7 +19,7 @@ struct change {
 	enum metric metric;
 	const char *basis;	    /* "total", "per_second" or "peak" */
 	struct moments old, new;    /* over the runs */
-	struct interval difference; /* new less old; the ends are NAN without an interval */
+	struct interval difference; /* new minus old; the ends are NAN without an interval */
 	struct interval percent;    /* of the old mean; INFINITY for a rise from 0 */
 	enum change_verdict verdict;
 	bool is_estimate; /* a counter ran only a part of the time */

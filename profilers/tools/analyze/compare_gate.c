@@ -36,7 +36,7 @@ static double excess_of(const struct comparison *comparison, const struct change
 	       change->old.mean * comparison->options->fail_above / 100;
 }
 
-/* Single runs have no spread, but even independent events vary by the root of their number. */
+/* Single runs have no spread, but any count of random events varies by its square root. */
 static double change_counting_noise(const struct change *change)
 {
 	double unit = metric_is_bytes(change->metric) ? BYTES_PER_PAGE : 1;
@@ -74,7 +74,7 @@ bool change_exceeds_limit(const struct comparison *comparison, const struct chan
 	return change->is_gated && change->percent.estimate > comparison->options->fail_above;
 }
 
-/* Samples tell of the profiler, and a metric that only the new runs have has not risen. */
+/* Sample counts describe the profiler. A metric that only the new runs have has not risen. */
 static bool is_gated(const struct comparison *comparison, const struct change *change)
 {
 	if (comparison->options->named_bits)

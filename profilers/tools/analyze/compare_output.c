@@ -81,7 +81,7 @@ static int compare_weights(const void *left, const void *right)
 	const struct change *b = *(const struct change *const *)right;
 	int order = COMPARE(b->fails, a->fails);
 
-	order = order ?: COMPARE(metric_is_telling(b->metric), metric_is_telling(a->metric));
+	order = order ?: COMPARE(metric_is_main(b->metric), metric_is_main(a->metric));
 	order = order ?: COMPARE(fabs(b->percent.estimate), fabs(a->percent.estimate));
 	return order ?: COMPARE(a, b);
 }
@@ -121,9 +121,8 @@ void comparison_put_findings(struct buf *out, const struct comparison *compariso
 	vec_sort(&listed, compare_weights);
 	for (size_t i = 0; i < listed.nr && nr_shown < MAX_LINES; i++) {
 		/* Once minor_faults has risen, so have its parts. */
-		if (!comparison->options->named_bits &&
-		    metric_is_telling(listed.items[0]->metric) &&
-		    !metric_is_telling(listed.items[i]->metric))
+		if (!comparison->options->named_bits && metric_is_main(listed.items[0]->metric) &&
+		    !metric_is_main(listed.items[i]->metric))
 			continue;
 		put_change(out, listed.items[i]);
 		nr_shown++;

@@ -128,7 +128,7 @@ const char *__lsan_default_options(void)
 }
 #endif
 
-/* It is never unloaded: GLib's types cannot be. */
+/* The plugin is never unloaded, because GLib cannot unregister its types. */
 static void load_plugin(struct report *report)
 {
 	const struct figures_plugin *plugin;

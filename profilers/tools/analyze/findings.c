@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Chooses the results that are worth a line of text, and writes those lines. */
 #include "core/lib/base/format.h"
 #include "core/lib/output/units.h"
 #include "core/lib/symbols/own_frame.h"
@@ -7,7 +8,7 @@
 #include "profilers/tools/analyze/blame_event.h"
 #include "profilers/tools/analyze/report_shared.h"
 
-/* Even steady noise has hot windows. To be worth a line, one must be this many times the usual. */
+/* Even steady noise has hot windows. To be worth a line, one must be this many times the median. */
 #define NOTABLE_RATIO 1.5
 #define NOTABLE_R 0.7
 
@@ -15,50 +16,50 @@
 #define START_FACTOR 10
 
 enum {
-	MAX_TOLD = 5,
+	MAX_REPORTED = 5,
 	MAX_OTHER_WINDOWS = 5,
 	MAX_RELATIONS = 3,
 };
 
-/* One window of one metric. */
-struct moment {
+/* The window of one metric that a finding is about. */
+struct finding {
 	const struct run_analysis *run;
 	enum metric metric;
 	size_t index;
 };
 
-struct teller {
+struct findings_writer {
 	struct analysis *analysis;
 	struct buf line;
-	struct moment told[NR_METRICS];
-	size_t nr_told;
+	struct finding reported[NR_METRICS];
+	size_t nr_reported;
 	bool blames_libc; /* for faults */
 	int err;
 };
 
-static const struct series *series_of(struct moment moment)
+static const struct series *series_of(struct finding finding)
 {
-	return &moment.run->series[moment.metric];
+	return &finding.run->series[finding.metric];
 }
 
-static const struct run_window *window_of(struct moment moment)
+static const struct run_window *window_of(struct finding finding)
 {
-	return &moment.run->windows.items[moment.index];
+	return &finding.run->windows.items[finding.index];
 }
 
-static double value_of(struct moment moment)
+static double value_of(struct finding finding)
 {
-	return series_of(moment)->values[moment.index];
+	return series_of(finding)->values[finding.index];
 }
 
-static bool is_hot(struct moment moment)
+static bool is_hot(struct finding finding)
 {
-	return series_of(moment)->points[moment.index].is_hot;
+	return series_of(finding)->points[finding.index].is_hot;
 }
 
-static struct moment moment_of(const struct hot_window *hot)
+static struct finding finding_of(const struct hot_window *hot)
 {
-	return (struct moment){ hot->run, hot->metric, hot->window - hot->run->windows.items };
+	return (struct finding){ hot->run, hot->metric, hot->window - hot->run->windows.items };
 }
 
 static double least_notable(enum metric metric)
@@ -68,36 +69,36 @@ static double least_notable(enum metric metric)
 	return metric == METRIC_MAJOR_FAULTS ? 10 : 200;
 }
 
-static bool is_start(struct moment moment)
+static bool is_start(struct finding finding)
 {
-	return !window_of(moment)->id && *moment.run->run->target_program;
+	return !window_of(finding)->id && *finding.run->run->target_program;
 }
 
-static bool stands_out(struct moment moment, double factor)
+static bool stands_out(struct finding finding, double factor)
 {
-	double value = value_of(moment), usual = series_of(moment)->usual;
+	double value = value_of(finding), median = series_of(finding)->median;
 
-	return value >= NOTABLE_RATIO * usual &&
-	       value - usual >= factor * least_notable(moment.metric);
+	return value >= NOTABLE_RATIO * median &&
+	       value - median >= factor * least_notable(finding.metric);
 }
 
-static bool is_notable(struct moment moment)
+static bool is_notable(struct finding finding)
 {
-	return stands_out(moment, is_start(moment) ? START_FACTOR : 1);
+	return stands_out(finding, is_start(finding) ? START_FACTOR : 1);
 }
 
 /* The best of the hot windows that are notable, or else the highest window of all. */
-static struct moment choose_moment(const struct analysis *analysis,
-				   const struct metric_analysis *found)
+static struct finding choose_finding(const struct analysis *analysis,
+				     const struct metric_analysis *found)
 {
-	struct moment best = {};
+	struct finding best = {};
 
 	vec_for_each(hot, &found->hot) {
-		if (!metric_is_level(found->metric) && is_notable(moment_of(hot)))
-			return moment_of(hot);
+		if (!metric_is_level(found->metric) && is_notable(finding_of(hot)))
+			return finding_of(hot);
 	}
 	vec_for_each(run, &analysis->runs) {
-		struct moment peak = { run, found->metric, run->series[found->metric].peak };
+		struct finding peak = { run, found->metric, run->series[found->metric].peak };
 
 		if (series_of(peak)->points && (!best.run || value_of(peak) > value_of(best)))
 			best = peak;
@@ -105,55 +106,55 @@ static struct moment choose_moment(const struct analysis *analysis,
 	return best;
 }
 
-static void end_line(struct teller *teller)
+static void end_line(struct findings_writer *writer)
 {
-	if (teller->line.failed)
-		teller->err = -ENOMEM;
-	if (!teller->err && teller->line.size)
-		teller->err =
-			strings_addf(&teller->analysis->findings, "%s", buf_string(&teller->line));
-	teller->line.size = 0;
+	if (writer->line.failed)
+		writer->err = -ENOMEM;
+	if (!writer->err && writer->line.size)
+		writer->err =
+			strings_addf(&writer->analysis->findings, "%s", buf_string(&writer->line));
+	writer->line.size = 0;
 }
 
-static void put_amount(struct buf *out, struct moment moment, double amount)
+static void put_amount(struct buf *out, struct finding finding, double amount)
 {
-	if (moment.run->run->estimated & metric_bit(moment.metric))
+	if (finding.run->run->estimated & metric_bit(finding.metric))
 		buf_putc(out, '~');
-	metric_put_amount(out, moment.metric, round(amount));
+	metric_put_amount(out, finding.metric, round(amount));
 }
 
-static void put_window(struct teller *teller, struct moment moment)
+static void put_window(struct findings_writer *writer, struct finding finding)
 {
-	const struct run_window *window = window_of(moment);
-	double start = run_seconds_at(moment.run, window->start_ns);
-	double end = run_seconds_at(moment.run, window->end_ns);
+	const struct run_window *window = window_of(finding);
+	double start = run_seconds_at(finding.run, window->start_ns);
+	double end = run_seconds_at(finding.run, window->end_ns);
 	int places = end - start > 0.095 ? 1 : end - start > 0.0095 ? 2 : 3;
 
-	buf_printf(&teller->line, " in window %" PRIu64, window->id);
-	if (teller->analysis->runs.nr > 1)
-		buf_printf(&teller->line, " of %s", moment.run->run->label);
-	if (fabs(remainder(moment.run->run->window_sec, 0.1)) > 1e-6)
+	buf_printf(&writer->line, " in window %" PRIu64, window->id);
+	if (writer->analysis->runs.nr > 1)
+		buf_printf(&writer->line, " of %s", finding.run->run->label);
+	if (fabs(remainder(finding.run->run->window_sec, 0.1)) > 1e-6)
 		places = MAX(places, 2);
 	if (!isnan(start + end))
-		buf_printf(&teller->line, " (%.*f to %.*f s)", places, start, places, end);
+		buf_printf(&writer->line, " (%.*f to %.*f s)", places, start, places, end);
 }
 
-static void put_against_usual(struct buf *out, struct moment moment)
+static void put_ratio_to_median(struct buf *out, struct finding finding)
 {
-	double usual = series_of(moment)->usual, ratio = value_of(moment) / usual;
+	double median = series_of(finding)->median, ratio = value_of(finding) / median;
 
-	if (usual < 1) {
+	if (median < 1) {
 		buf_puts(out, ", while the run's median is 0");
 		return;
 	}
 	buf_printf(out, ", %.*f times the run's median of ", ratio < 9.95, ratio);
-	put_amount(out, moment, usual);
+	put_amount(out, finding, median);
 }
 
-static void tell_entity(struct teller *teller, struct moment moment)
+static void describe_entity(struct findings_writer *writer, struct finding finding)
 {
-	finding_put_entity(&teller->line, window_of(moment), moment.metric);
-	end_line(teller);
+	finding_put_entity(&writer->line, window_of(finding), finding.metric);
+	end_line(writer);
 }
 
 /* It does not help the user to learn that the function mmap() makes the mmap system calls. */
@@ -165,50 +166,51 @@ static bool blames_the_wrapper(const struct blame_ranking *ranking)
 	return call && (is_c_library(top->module) || strstr(top->function, call));
 }
 
-static void tell_code(struct teller *teller, struct moment moment)
+static void describe_code(struct findings_writer *writer, struct finding finding)
 {
 	const struct blame_ranking *ranking =
-		blame_get(teller->analysis->blame, moment.run->run, moment.metric,
-			  is_hot(moment) ? window_of(moment)->id : BLAME_WHOLE_RUN);
+		blame_get(writer->analysis->blame, finding.run->run, finding.metric,
+			  is_hot(finding) ? window_of(finding)->id : BLAME_WHOLE_RUN);
 	bool is_in_libc = ranking && is_c_library(ranking->functions.items->module);
 
-	if (!ranking || (blames_the_wrapper(ranking) && !is_named(teller->analysis, moment.metric)))
+	if (!ranking ||
+	    (blames_the_wrapper(ranking) && !is_named(writer->analysis, finding.metric)))
 		return;
-	teller->blames_libc |= is_in_libc && metric_has_fault_events(moment.metric);
-	buf_printf(&teller->line, "  %s%s%.0f%% in ", is_hot(moment) ? "" : "over the whole run, ",
+	writer->blames_libc |= is_in_libc && metric_has_fault_events(finding.metric);
+	buf_printf(&writer->line, "  %s%s%.0f%% in ", is_hot(finding) ? "" : "over the whole run, ",
 		   ranking->is_estimate ? "~" : "", 100 * ranking->functions.items->share);
-	culprit_describe(&teller->line, ranking->functions.items);
-	end_line(teller);
+	culprit_describe(&writer->line, ranking->functions.items);
+	end_line(writer);
 }
 
-static void tell_other_windows(struct teller *teller, const struct metric_analysis *found,
-			       struct moment moment)
+static void describe_other_windows(struct findings_writer *writer,
+				   const struct metric_analysis *found, struct finding finding)
 {
 	size_t nr = 0;
 
-	if (teller->analysis->runs.nr > 1) {
-		if (found->hot.nr > 1 && value_of(moment) > series_of(moment)->usual)
-			buf_printf(&teller->line, "  %zu hot windows in all, in %zu of %zu runs",
+	if (writer->analysis->runs.nr > 1) {
+		if (found->hot.nr > 1 && value_of(finding) > series_of(finding)->median)
+			buf_printf(&writer->line, "  %zu hot windows in all, in %zu of %zu runs",
 				   found->hot.nr, found->nr_hot_runs, found->nr_runs);
-		end_line(teller);
+		end_line(writer);
 		return;
 	}
 	vec_for_each(hot, &found->hot) {
-		if (hot->window == window_of(moment) || !stands_out(moment_of(hot), 1) ||
+		if (hot->window == window_of(finding) || !stands_out(finding_of(hot), 1) ||
 		    nr++ >= MAX_OTHER_WINDOWS)
 			continue;
-		buf_printf(&teller->line, "%s window %" PRIu64 " (",
+		buf_printf(&writer->line, "%s window %" PRIu64 " (",
 			   nr > 1 ? "," : "  also hot:", hot->window->id);
-		put_amount(&teller->line, moment, (double)hot->value);
-		buf_putc(&teller->line, ')');
+		put_amount(&writer->line, finding, (double)hot->value);
+		buf_putc(&writer->line, ')');
 	}
 	if (nr > MAX_OTHER_WINDOWS)
-		buf_printf(&teller->line, " and %zu more", nr - MAX_OTHER_WINDOWS);
-	end_line(teller);
+		buf_printf(&writer->line, " and %zu more", nr - MAX_OTHER_WINDOWS);
+	end_line(writer);
 }
 
 /* A level is read as each window ends, which misses a peak that came and went. */
-static void tell_high_water(struct teller *teller, struct moment peak)
+static void describe_high_water(struct findings_writer *writer, struct finding peak)
 {
 	u64 highest = 0;
 
@@ -218,17 +220,17 @@ static void tell_high_water(struct teller *teller, struct moment peak)
 	if ((double)highest <
 	    fmax(1.1 * value_of(peak), value_of(peak) + least_notable(peak.metric)))
 		return;
-	buf_puts(&teller->line,
+	buf_puts(&writer->line,
 		 "  RSS is read only at the end of each window; one process reached a peak of ");
-	put_amount(&teller->line, peak, (double)highest);
-	end_line(teller);
+	put_amount(&writer->line, peak, (double)highest);
+	end_line(writer);
 }
 
 /* A level climbs and stays, so its steepest rise says more than its hot windows. */
-static void tell_level(struct teller *teller, struct moment peak)
+static void describe_level(struct findings_writer *writer, struct finding peak)
 {
 	const double *values = series_of(peak)->values;
-	struct moment steepest = peak;
+	struct finding steepest = peak;
 	double rise = 0;
 
 	for (size_t i = 1; i < peak.run->windows.nr; i++) {
@@ -237,136 +239,136 @@ static void tell_level(struct teller *teller, struct moment peak)
 			steepest.index = i;
 		}
 	}
-	buf_printf(&teller->line, "%s: peaks at ", metric_name(peak.metric));
-	put_amount(&teller->line, peak, value_of(peak));
-	put_window(teller, peak);
+	buf_printf(&writer->line, "%s: peaks at ", metric_name(peak.metric));
+	put_amount(&writer->line, peak, value_of(peak));
+	put_window(writer, peak);
 	if (rise >= least_notable(peak.metric)) {
-		buf_puts(&teller->line, "; the largest rise is ");
-		put_amount(&teller->line, peak, rise);
-		buf_printf(&teller->line, ", in window %" PRIu64, window_of(steepest)->id);
+		buf_puts(&writer->line, "; the largest rise is ");
+		put_amount(&writer->line, peak, rise);
+		buf_printf(&writer->line, ", in window %" PRIu64, window_of(steepest)->id);
 	}
-	end_line(teller);
+	end_line(writer);
 	if (series_of(peak)->entities.nr > 1)
-		tell_entity(teller, peak);
+		describe_entity(writer, peak);
 	if (peak.metric == METRIC_RSS_BYTES)
-		tell_high_water(teller, peak);
+		describe_high_water(writer, peak);
 }
 
-static void tell_count(struct teller *teller, const struct metric_analysis *found,
-		       struct moment moment)
+static void describe_count(struct findings_writer *writer, const struct metric_analysis *found,
+			   struct finding finding)
 {
-	struct buf *line = &teller->line;
+	struct buf *line = &writer->line;
 
 	buf_printf(line, "%s: ", metric_name(found->metric));
-	if (value_of(moment) > series_of(moment)->usual) {
-		buf_puts(line, is_hot(moment) ? "" : "peaks at ");
-		put_amount(line, moment, value_of(moment));
-		put_window(teller, moment);
-		put_against_usual(line, moment);
+	if (value_of(finding) > series_of(finding)->median) {
+		buf_puts(line, is_hot(finding) ? "" : "peaks at ");
+		put_amount(line, finding, value_of(finding));
+		put_window(writer, finding);
+		put_ratio_to_median(line, finding);
 		buf_puts(line, found->hot.nr ? "" : "; no window is hot");
 	} else {
-		put_amount(line, moment, value_of(moment));
-		if (teller->analysis->runs.nr > 1 || moment.run->windows.nr > 1)
-			buf_puts(line, value_of(moment) > 0 ? " in the highest window" :
-							      " in every window");
+		put_amount(line, finding, value_of(finding));
+		if (writer->analysis->runs.nr > 1 || finding.run->windows.nr > 1)
+			buf_puts(line, value_of(finding) > 0 ? " in the highest window" :
+							       " in every window");
 	}
-	end_line(teller);
-	tell_entity(teller, moment);
-	tell_code(teller, moment);
-	tell_other_windows(teller, found, moment);
+	end_line(writer);
+	describe_entity(writer, finding);
+	describe_code(writer, finding);
+	describe_other_windows(writer, found, finding);
 }
 
-static void tell_metric(struct teller *teller, const struct metric_analysis *found,
-			struct moment moment)
+static void describe_metric(struct findings_writer *writer, const struct metric_analysis *found,
+			    struct finding finding)
 {
-	if (!moment.run) {
-		buf_printf(&teller->line, "%s: not measured", metric_name(found->metric));
-		end_line(teller);
+	if (!finding.run) {
+		buf_printf(&writer->line, "%s: not measured", metric_name(found->metric));
+		end_line(writer);
 	} else if (metric_is_level(found->metric)) {
-		tell_level(teller, moment);
+		describe_level(writer, finding);
 	} else {
-		tell_count(teller, found, moment);
-		teller->told[teller->nr_told++] = moment;
+		describe_count(writer, found, finding);
+		writer->reported[writer->nr_reported++] = finding;
 	}
 }
 
-static bool is_told(const struct teller *teller, struct moment moment)
+static bool is_reported(const struct findings_writer *writer, struct finding finding)
 {
-	for (size_t i = 0; i < teller->nr_told; i++) {
-		struct moment told = teller->told[i];
-		struct moment there = { told.run, told.metric, moment.index };
+	for (size_t i = 0; i < writer->nr_reported; i++) {
+		struct finding reported = writer->reported[i];
+		struct finding there = { reported.run, reported.metric, finding.index };
 
-		if (told.run == moment.run &&
-		    (told.index == moment.index || (is_hot(there) && is_notable(there))))
+		if (reported.run == finding.run &&
+		    (reported.index == finding.index || (is_hot(there) && is_notable(there))))
 			return true;
 	}
 	return false;
 }
 
-static void hint_at_events(struct teller *teller, struct moment moment)
+static void hint_at_events(struct findings_writer *writer, struct finding finding)
 {
-	const struct recorded_run *run = moment.run->run;
+	const struct recorded_run *run = finding.run->run;
 
 	if (run->is_ours && access(TEXTF("%s/" RUN_EVENTS_FILE, run->folder), F_OK) != 0)
-		buf_puts(&teller->line,
+		buf_puts(&writer->line,
 			 "To see which functions caused this, record with --emit-events.");
-	else if (teller->blames_libc)
+	else if (writer->blames_libc)
 		buf_puts(
-			&teller->line,
+			&writer->line,
 			"To see which code calls that C library function, use 'memprof page-faults -g'.");
-	end_line(teller);
+	end_line(writer);
 }
 
-/* Each burst is told once, by the most telling metric that shows it. */
-static void tell_bursts(struct teller *teller)
+/* Each burst is reported once, by the first main metric that shows it. */
+static void describe_bursts(struct findings_writer *writer)
 {
-	const struct analysis *analysis = teller->analysis;
+	const struct analysis *analysis = writer->analysis;
 	const struct metric_analysis *first = NULL;
 	auto_buf struct buf others = {};
 
 	vec_for_each(found, &analysis->metrics) {
-		struct moment moment = choose_moment(analysis, found);
+		struct finding finding = choose_finding(analysis, found);
 
-		if (!moment.run || metric_is_level(found->metric))
+		if (!finding.run || metric_is_level(found->metric))
 			continue;
 		first = first ?: found;
-		if (!metric_is_telling(found->metric) && metric_is_telling(first->metric))
+		if (!metric_is_main(found->metric) && metric_is_main(first->metric))
 			break;
-		if (!is_notable(moment))
+		if (!is_notable(finding))
 			continue;
-		if (teller->nr_told < MAX_TOLD && !is_told(teller, moment)) {
-			tell_metric(teller, found, moment);
+		if (writer->nr_reported < MAX_REPORTED && !is_reported(writer, finding)) {
+			describe_metric(writer, found, finding);
 			continue;
 		}
 		buf_printf(&others, "%s %s (",
 			   others.size ? "," : "Also high:", metric_name(found->metric));
-		put_amount(&others, moment, value_of(moment));
-		buf_printf(&others, " in window %" PRIu64, window_of(moment)->id);
+		put_amount(&others, finding, value_of(finding));
+		buf_printf(&others, " in window %" PRIu64, window_of(finding)->id);
 		if (analysis->runs.nr > 1)
-			buf_printf(&others, " of %s", moment.run->run->label);
+			buf_printf(&others, " of %s", finding.run->run->label);
 		buf_putc(&others, ')');
 	}
-	buf_puts(&teller->line, buf_string(&others));
-	end_line(teller);
-	if (first && !teller->nr_told) {
-		struct moment highest = choose_moment(analysis, first);
+	buf_puts(&writer->line, buf_string(&others));
+	end_line(writer);
+	if (first && !writer->nr_reported) {
+		struct finding highest = choose_finding(analysis, first);
 
 		if (highest.run->windows.nr > 2)
-			buf_printf(&teller->line, "No window stands out%s.",
+			buf_printf(&writer->line, "No window stands out%s.",
 				   is_start(highest) ? " after the program's start" : "");
-		end_line(teller);
-		tell_metric(teller, first, highest);
+		end_line(writer);
+		describe_metric(writer, first, highest);
 	}
 }
 
-static void tell_levels(struct teller *teller)
+static void describe_levels(struct findings_writer *writer)
 {
-	vec_for_each(found, &teller->analysis->metrics) {
-		if (metric_is_level(found->metric) && metric_is_telling(found->metric)) {
-			struct moment peak = choose_moment(teller->analysis, found);
+	vec_for_each(found, &writer->analysis->metrics) {
+		if (metric_is_level(found->metric) && metric_is_main(found->metric)) {
+			struct finding peak = choose_finding(writer->analysis, found);
 
 			if (peak.run && value_of(peak) > 0)
-				tell_level(teller, peak);
+				describe_level(writer, peak);
 		}
 	}
 }
@@ -377,10 +379,10 @@ static bool matters(const struct analysis *analysis, const struct pair_overview 
 	u64 total = run_total(pair->strongest.run->run, metric);
 
 	return is_named(analysis, metric) ||
-	       (metric_is_telling(metric) && (double)total >= least_notable(metric));
+	       (metric_is_main(metric) && (double)total >= least_notable(metric));
 }
 
-static bool is_worth_telling(const struct analysis *analysis, const struct pair_overview *pair)
+static bool is_worth_reporting(const struct analysis *analysis, const struct pair_overview *pair)
 {
 	if (pair->is_lag_weak || pair->mean_abs_peak_r < NOTABLE_R)
 		return false;
@@ -392,35 +394,35 @@ static bool is_worth_telling(const struct analysis *analysis, const struct pair_
 	return matters(analysis, pair, pair->a) && matters(analysis, pair, pair->b);
 }
 
-static void tell_relations(struct teller *teller)
+static void describe_relations(struct findings_writer *writer)
 {
-	const struct analysis *analysis = teller->analysis;
+	const struct analysis *analysis = writer->analysis;
 	size_t nr = 0;
 
 	vec_for_each(pair, &analysis->distinct_pairs) {
 		const char *a = metric_name(pair->a), *b = metric_name(pair->b);
 		int lag = pair->dominant_lag;
 
-		if (!is_worth_telling(analysis, pair) || nr++ >= MAX_RELATIONS)
+		if (!is_worth_reporting(analysis, pair) || nr++ >= MAX_RELATIONS)
 			continue;
 		if (lag)
-			buf_printf(&teller->line, "%s follows %s with a delay of %d window%s",
+			buf_printf(&writer->line, "%s follows %s with a delay of %d window%s",
 				   lag > 0 ? a : b, lag > 0 ? b : a, abs(lag), plural(abs(lag)));
 		else
-			buf_printf(&teller->line, "%s is %scorrelated with %s", a,
+			buf_printf(&writer->line, "%s is %scorrelated with %s", a,
 				   pair->mean_r < 0 ? "negatively " : "", b);
 		if (pair->nr_runs > 1)
-			buf_printf(&teller->line, " (mean |r| = %.2f over %zu runs)",
+			buf_printf(&writer->line, " (mean |r| = %.2f over %zu runs)",
 				   pair->mean_abs_peak_r, pair->nr_runs);
 		else
-			buf_printf(&teller->line, " (r = %.2f)", pair->strongest.peak_r);
-		end_line(teller);
+			buf_printf(&writer->line, " (r = %.2f)", pair->strongest.peak_r);
+		end_line(writer);
 	}
 }
 
-static void tell_input(struct teller *teller)
+static void describe_input(struct findings_writer *writer)
 {
-	const struct analysis *analysis = teller->analysis;
+	const struct analysis *analysis = writer->analysis;
 	const struct run_analysis *first = analysis->runs.items;
 	double window_sec = first ? first->run->window_sec : NAN;
 	size_t nr_windows = 0;
@@ -431,34 +433,34 @@ static void tell_input(struct teller *teller)
 			window_sec = NAN;
 	}
 	if (first && analysis->runs.nr == 1)
-		buf_printf(&teller->line, "%s: ", first->run->label);
+		buf_printf(&writer->line, "%s: ", first->run->label);
 	else
-		buf_printf(&teller->line, "%s: %zu runs, ", analysis->options.input,
+		buf_printf(&writer->line, "%s: %zu runs, ", analysis->options.input,
 			   analysis->runs.nr);
-	units_put_exact(&teller->line, nr_windows);
-	buf_printf(&teller->line, " window%s", plural(nr_windows));
+	units_put_exact(&writer->line, nr_windows);
+	buf_printf(&writer->line, " window%s", plural(nr_windows));
 	if (!isnan(window_sec))
-		buf_printf(&teller->line, " of %g s", window_sec);
+		buf_printf(&writer->line, " of %g s", window_sec);
 	if (nr_windows && !analysis->metrics.nr)
-		buf_puts(&teller->line, ", in which no metric was measured");
-	end_line(teller);
+		buf_puts(&writer->line, ", in which no metric was measured");
+	end_line(writer);
 }
 
 int findings_make(struct analysis *analysis)
 {
-	struct teller teller = { analysis };
+	struct findings_writer writer = { analysis };
 
-	tell_input(&teller);
+	describe_input(&writer);
 	if (analysis->options.nr_named) {
 		vec_for_each(found, &analysis->metrics)
-			tell_metric(&teller, found, choose_moment(analysis, found));
+			describe_metric(&writer, found, choose_finding(analysis, found));
 	} else {
-		tell_bursts(&teller);
-		tell_levels(&teller);
+		describe_bursts(&writer);
+		describe_levels(&writer);
 	}
-	tell_relations(&teller);
-	if (teller.nr_told && is_notable(teller.told[0]))
-		hint_at_events(&teller, teller.told[0]);
-	buf_fini(&teller.line);
-	return teller.err;
+	describe_relations(&writer);
+	if (writer.nr_reported && is_notable(writer.reported[0]))
+		hint_at_events(&writer, writer.reported[0]);
+	buf_fini(&writer.line);
+	return writer.err;
 }

@@ -4,19 +4,19 @@
 #include "profilers/tools/analyze/report_shared.h"
 
 /* The entities of one name, such as a server's workers. */
-struct namesakes {
+struct name_group {
 	const struct share *largest;
 	size_t nr;
 	double fraction;
 };
 
-static int find_largest_namesakes(struct namesakes *best, const share_vec *shares)
+static int find_largest_name_group(struct name_group *best, const share_vec *shares)
 {
 	struct map by_name = {};
 	int err = 0;
 
 	vec_for_each(share, shares) {
-		struct namesakes *group =
+		struct name_group *group =
 			map_ensure(&by_name, (uintptr_t)share->comm, sizeof(*group));
 
 		if (!group) {
@@ -33,7 +33,7 @@ static int find_largest_namesakes(struct namesakes *best, const share_vec *share
 	return err;
 }
 
-static void put_namesakes(struct buf *out, const struct namesakes *group, enum metric metric)
+static void put_name_group(struct buf *out, const struct name_group *group, enum metric metric)
 {
 	const struct share *top = group->largest;
 	const char *name = *top->comm ? top->comm : "(no name)";
@@ -51,12 +51,12 @@ static void put_namesakes(struct buf *out, const struct namesakes *group, enum m
 
 void finding_put_entity(struct buf *out, const struct run_window *window, enum metric metric)
 {
-	struct namesakes best = {};
+	struct name_group best = {};
 	share_vec shares = {};
 
-	if (window_shares(&shares, window, metric) || find_largest_namesakes(&best, &shares))
+	if (window_shares(&shares, window, metric) || find_largest_name_group(&best, &shares))
 		out->failed = true;
 	else if (best.nr)
-		put_namesakes(out, &best, metric);
+		put_name_group(out, &best, metric);
 	vec_fini(&shares);
 }

@@ -116,7 +116,7 @@ int series_make(struct run_analysis *run, enum metric metric,
 		sorted[i] = series->values[i];
 	}
 	series_sort(sorted, nr);
-	series->usual = series_quantile(sorted, series->moments.nr, 0.5);
+	series->median = series_quantile(sorted, series->moments.nr, 0.5);
 	score(series, run, sorted, options);
 	return shares_rank(&series->entities, &run->entities, metric);
 }

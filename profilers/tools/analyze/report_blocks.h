@@ -45,7 +45,7 @@ struct report {
 	struct buf figures_note; /* why figures or some of their characters are missing; or empty */
 	VEC(struct block) blocks;
 	enum topic topics; /* of the blocks to come */
-	int err;	   /* the first error, so that those who add blocks check nothing */
+	int err;	   /* the first error, so that adding a block needs no check */
 };
 
 static inline void report_check_memory(struct report *report, bool has_failed)

@@ -43,7 +43,7 @@ static void add_run_cell(const struct report *report, struct table *table,
 		table_add(table, cell_text(run->run->label));
 }
 
-/* Its name, and its share. */
+/* Adds two cells: the entity's name, and its share. */
 static void add_share_cells(struct table *table, const struct share *share)
 {
 	double fraction = share ? share->fraction : NAN;
@@ -105,7 +105,7 @@ static void describe_overview(struct report *report)
 			const struct series *series = &analysis->runs.items->series[metric->metric];
 
 			table_add_amount(&table, metric->metric, (double)series->total, "");
-			table_add_amount(&table, metric->metric, series->usual, "");
+			table_add_amount(&table, metric->metric, series->median, "");
 		}
 		table_add(&table, cell_count(metric->hot.nr),
 			  cell_rounded(highest_score(analysis, metric->metric), 2));
@@ -136,7 +136,7 @@ static void add_hot_window(const struct report *report, struct table *table,
 	table_add(table, cell_count(hot->window->id),
 		  cell_rounded(run_seconds_at(hot->run, hot->window->start_ns), 3));
 	table_add_amount(table, hot->metric, (double)hot->value, "");
-	table_add_amount(table, hot->metric, hot->run->series[hot->metric].usual, "");
+	table_add_amount(table, hot->metric, hot->run->series[hot->metric].median, "");
 	table_add(table, cell_rounded(hot->score, 2));
 	add_share_cells(table, hot->shares.nr ? hot->shares.items : NULL);
 	if (ranking)

@@ -102,10 +102,10 @@ bool is_featured(const struct analysis *analysis, enum metric metric)
 {
 	const struct analysis_options *options = &analysis->options;
 
-	if (options->all_metrics || metric_is_telling(metric) || is_named(analysis, metric))
+	if (options->all_metrics || metric_is_main(metric) || is_named(analysis, metric))
 		return true;
-	/* Telling metrics come first. If none was measured, all the others are featured. */
-	return !options->nr_named && !metric_is_telling(analysis->metrics.items->metric);
+	/* The main metrics come first. If none was measured, all the others are featured. */
+	return !options->nr_named && !metric_is_main(analysis->metrics.items->metric);
 }
 
 u64 redundant_metrics(const struct analysis *analysis)
@@ -123,8 +123,7 @@ u64 redundant_metrics(const struct analysis *analysis)
 
 static int interest(const struct pair_overview *pair)
 {
-	return pair->is_lag_weak ? 0 :
-				   1 + (metric_is_telling(pair->a) && metric_is_telling(pair->b));
+	return pair->is_lag_weak ? 0 : 1 + (metric_is_main(pair->a) && metric_is_main(pair->b));
 }
 
 static int by_interest(const void *a, const void *b)

@@ -30,10 +30,10 @@ struct phrase percent_text(double fraction);
 /* That text, for table_add(); a missing cell for NAN. */
 #define cell_percent(fraction) cell_amount(isnan(fraction) ? NULL : percent_text(fraction).text)
 
-/* The name of each that has a bit, with commas between them. */
+/* The name of each metric that has a bit, with commas between them. */
 void put_metric_names(struct buf *out, u64 metrics);
 
-/* A bit for each that is an estimate in some run. */
+/* A bit for each metric that is an estimate in some run. */
 u64 estimated_metrics(const struct analysis *analysis);
 
 /* " (estimated)" if the metric has a bit among @estimated, or "". */
@@ -42,13 +42,13 @@ const char *estimate_mark(u64 estimated, enum metric metric);
 /* The metric's name, and that mark if it is an estimate in some run. */
 struct phrase marked_name(const struct analysis *analysis, enum metric metric);
 
-/* Whether it gets figures and sections: unless more were asked for, only the telling ones do. */
+/* Whether the metric gets figures and sections. By default, only the main metrics do. */
 bool is_featured(const struct analysis *analysis, enum metric metric);
 
-/* A bit for each metric that a figure of many leaves out, as a featured one counts its events. */
+/* The metrics that figures of many metrics omit, because a featured metric counts their events. */
 u64 redundant_metrics(const struct analysis *analysis);
 
-/* A sorted copy of the distinct pairs: first those with a supported lag and telling metrics. */
+/* A sorted copy of the distinct pairs. Pairs of main metrics whose lag is not weak come first. */
 struct pair_overview *pairs_by_interest(const struct analysis *analysis);
 
 /* How to read a lag, as a sentence. */

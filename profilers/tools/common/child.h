@@ -49,9 +49,10 @@ struct child {
  */
 int child_run(struct child *child, const struct child_plan *plan, u64 limit_ns);
 
-/* The messages in a memprof's @log: the first appends them, and the second repeats them as notes.
- */
+/* Appends the messages that a child memprof wrote to @log. */
 int child_read_notes(string_vec *notes, const char *log);
+
+/* Prints the messages in @log as notes of this process. */
 void child_relay_notes(const char *log);
 
 /* User and system time. */

@@ -2,6 +2,7 @@
 /* anchors: how much faster than its baseline each variant of a program is. */
 #include "profilers/tools/dataset/files.h"
 #include "profilers/tools/dataset/formulas.h"
+#include "profilers/tools/dataset/summary.h"
 
 /* A run of so many processes is as trustworthy as any. */
 #define AMPLE_PIDS 64

@@ -4,6 +4,7 @@
 #include "core/lib/base/words.h"
 #include "core/lib/output/sink.h"
 #include "profilers/tools/dataset/files.h"
+#include "profilers/tools/dataset/summary.h"
 #include "profilers/tools/dataset/survey.h"
 
 #define MAX_SHOWN 20

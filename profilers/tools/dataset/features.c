@@ -3,6 +3,7 @@
 #include "core/lib/base/format.h"
 #include "profilers/tools/dataset/files.h"
 #include "profilers/tools/dataset/formulas.h"
+#include "profilers/tools/dataset/summary.h"
 #include "profilers/tools/dataset/survey.h"
 
 #define NR_EXAMPLES 10

@@ -5,6 +5,7 @@
 #include "core/lib/windows/runs.h"
 #include "profilers/tools/dataset/files.h"
 #include "profilers/tools/dataset/manifests.h"
+#include "profilers/tools/dataset/summary.h"
 
 /* The first variant that has no complete run of the program, or NULL. */
 static const char *find_gap(const struct manifests *manifests, const char *program)
@@ -48,7 +49,7 @@ static int freeze_variant(const struct dataset *dataset, const struct manifests 
 	json_uint(counts, "valid_candidates", nr_valid);
 	json_uint(counts, "selected_records", nr_kept);
 	json_uint(counts, "dropped_records", nr_valid - nr_kept);
-	/* For scripts that read them: the first is an error here, and the second drops no run. */
+	/* Keys of ebpf-mem-profiler's format. Neither cause drops a run here. */
 	json_uint(counts, "missing_output_dir", 0);
 	json_uint(counts, "invalid_timestamp", 0);
 	json_uint(counts, "missing_required_files", nr_without_files);

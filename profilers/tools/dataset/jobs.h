@@ -14,7 +14,7 @@ struct job {
 	const char *binary, *test_file; /* or NULL */
 };
 
-/* All zeros is an empty one. */
+/* A zeroed struct is empty and ready for use. */
 struct jobs {
 	VEC(struct job) all;
 	struct interns texts;
@@ -26,7 +26,7 @@ void jobs_fini(struct jobs *jobs);
 
 /* A .test file of llvm-test-suite, as scripts for sh. */
 
-/* All zeros is an empty one. */
+/* A zeroed struct is empty and ready for use. */
 struct test_file {
 	char *folder;		 /* absolute */
 	char *executable;	 /* what the first RUN: line starts, if it is in @folder */

@@ -20,7 +20,7 @@ struct entry {
 	bool is_chosen; /* its program's newest complete run of the variant, or else the newest */
 };
 
-/* All zeros is an empty one. */
+/* A zeroed struct is empty and ready for use. */
 struct manifests {
 	string_vec variants;
 	VEC(struct entry) entries; /* by variant, and then by program */
@@ -32,7 +32,7 @@ struct manifests {
 /* Reads the manifests of the wanted variants. There may be none. */
 int manifests_read(struct manifests *manifests, const struct dataset *dataset);
 
-/* The same, but it is an error if there is none, or none for a variant that was asked for. */
+/* As manifests_read(), but fails if there is no manifest, or none for a variant of --variants. */
 int manifests_require(struct manifests *manifests, const struct dataset *dataset);
 
 /* The chosen run, or NULL. */

@@ -4,6 +4,7 @@
 
 #include "profilers/tools/dataset/files.h"
 #include "profilers/tools/dataset/samples.h"
+#include "profilers/tools/dataset/summary.h"
 
 /* In the order of label_int. */
 enum label {

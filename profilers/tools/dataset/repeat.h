@@ -25,7 +25,7 @@ int ending_read(const struct jsonl_line *line, enum ending *ending);
 /* A figure that the run lacks is MP_MISSING. */
 struct iterations {
 	u64 completed;
-	u64 cpu_ns; /* of the completed ones */
+	u64 cpu_ns; /* of the completed iterations */
 	u64 exit_status;
 	enum ending ending;
 	u64 sample_rate;

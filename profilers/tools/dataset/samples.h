@@ -15,14 +15,14 @@
 #define TIE_THRESHOLD 0.05
 
 struct sample {
-	const char *program, *variant;	 /* equal ones have equal addresses */
+	const char *program, *variant;	 /* interned, so they compare by address */
 	const char *run_id, *output_dir; /* or NULL */
 	VEC(double) values;		 /* for each column; NAN was not measured */
 	unsigned int flaws;		 /* a bit for each enum flaw */
 	size_t line;
 };
 
-/* All zeros is an empty one. */
+/* A zeroed struct is empty and ready for use. */
 struct samples {
 	VEC(const char *) columns;
 	VEC(struct sample) rows;

@@ -3,6 +3,7 @@
 #include "profilers/tools/dataset/files.h"
 #include "profilers/tools/dataset/formulas.h"
 #include "profilers/tools/dataset/manifests.h"
+#include "profilers/tools/dataset/summary.h"
 #include "profilers/tools/dataset/survey.h"
 
 #define MIN_ACTIVE_RATIO 0.1

@@ -13,7 +13,7 @@ enum flaw {
 	FLAW_TIMED_OUT,
 	FLAW_NO_FILES,
 	FLAW_UNREADABLE,
-	/* A run with only those from here on is kept. */
+	/* The following flaws do not cause a run to be left out. */
 	FLAW_MOSTLY_IDLE,
 	FLAW_ESTIMATED,
 	FLAW_LOST,

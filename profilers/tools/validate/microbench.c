@@ -165,7 +165,7 @@ static int run_benchmark(struct check *check, const struct benchmark *benchmark,
 	struct outcome outcome = {};
 	int err = 0;
 
-	/* Any user can see the RSS of a process that lives, which the idle one did not. */
+	/* Any user can read the RSS of a running process, even if the idle run ended too soon. */
 	for (const struct expectation *item = benchmark->expected; item->each; item++)
 		outcome.has_run |=
 			check_can_measure(check, item->metric) || metric_is_level(item->metric);

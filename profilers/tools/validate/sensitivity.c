@@ -251,8 +251,8 @@ static int save_probes(const struct check *check, const struct sweep *sweep)
 }
 
 /* Appends @lead and the settings that have the verdict, if any has. */
-static void put_those(struct buf *out, const struct sweep *sweep, enum verdict verdict,
-		      const char *lead)
+static void put_settings_with(struct buf *out, const struct sweep *sweep, enum verdict verdict,
+			      const char *lead)
 {
 	for (const struct setting *setting = sweep->settings + 1;
 	     setting < sweep->settings + sweep->nr; setting++) {
@@ -288,8 +288,8 @@ static int recommend(struct check *check, const struct sweep *sweep, const char 
 		buf_printf(&choice, "mem-window %s %s", reference->options[0], reference->value);
 	else
 		buf_puts(&choice, "all probes");
-	put_those(&choice, sweep, VERDICT_PASS, "; same counts with: ");
-	put_those(&choice, sweep, VERDICT_FAIL, "; avoid: ");
+	put_settings_with(&choice, sweep, VERDICT_PASS, "; same counts with: ");
+	put_settings_with(&choice, sweep, VERDICT_FAIL, "; avoid: ");
 	return report_recommend(
 		check, area, RULE, buf_string(&choice),
 		"The greatest drift from %s was %.1f%%, in the metric %s with the setting %s.",
@@ -329,7 +329,7 @@ int check_sensitivity(struct check *check)
 	struct trial first = { .seconds = (double)check->subject.duration_ns / NS_PER_SEC };
 	int err = parse_lists(&sweeps, check);
 
-	/* It fills the page cache, and shows how long a run is. */
+	/* The first run fills the page cache, and shows how long a run is. */
 	if (!err && check->subject.program)
 		err = trial_run(&first, &check->subject, NULL,
 				TEXTF("%s/sensitivity/warm_up", check->folder));

@@ -9,7 +9,7 @@
 /* Counts do not come from samples, so what the samples add up to is compared as well. */
 static const struct figure {
 	enum metric metric;
-	const char *name, *event; /* of those from samples */
+	const char *name, *event; /* only for a figure that comes from samples */
 } figures[] = {
 	{ METRIC_CYCLES },
 	{ METRIC_INSTRUCTIONS },
@@ -28,7 +28,7 @@ static const struct figure {
 
 struct reading {
 	double totals[NR_FIGURES];
-	double divisor; /* makes them comparable */
+	double divisor; /* the run's length if rates are compared, and otherwise 1 */
 };
 
 static int add_sample(void *context, const struct jsonl_line *line)

@@ -12,7 +12,7 @@
 
 #define COSTS_PATH "%s/costs"
 
-/* It counts in the children, from their exec on. */
+/* The counter counts in child processes, from their exec on. */
 static int open_counter(u64 config)
 {
 	const struct perf_event_attr attr = {

@@ -27,7 +27,7 @@ bool timer_has_counters(void);
 /* Runs the program, and leaves its costs in @folder. */
 int timer_run(const char *const *program, const char *folder);
 
-/* Reads them, and removes their file. */
+/* Reads the costs that timer_run() saved, and removes their file. */
 int timer_collect(struct costs *costs, const char *folder);
 
 #endif

@@ -28,7 +28,7 @@ struct limits {
 
 const char *verdict_name(enum verdict verdict);
 
-/* Anything but inconclusive takes the whole interval to lie in one band. */
+/* The verdict is inconclusive unless the whole interval lies on one side of each limit. */
 enum verdict verdict_of(struct interval percent, struct limits limits);
 
 /* What the interval shows, and what to do about it. */

@@ -19,7 +19,7 @@ enum {
 
 #define INSTRUCTIONS_IN_SPIN 2
 
-/* @folder is that of mem-window's run, for those that need it. */
+/* @folder is the folder of mem-window's run, or NULL. Some workloads create files there. */
 int workload_run(const char *name, u64 count, const char *folder);
 
 #endif
