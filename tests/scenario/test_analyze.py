@@ -235,7 +235,7 @@ def test_top_and_pid(desk):
 def test_a_lag_is_found(desk, lag, finding):
     values = noise(1, 70)
     desk.record(rows_of(llc_load_misses=values[5 - lag:65 - lag], minor_faults=values[5:65]))
-    assert f"{finding} (r 1.00)" in desk.analyze().out
+    assert f"{finding} (r = 1.00)" in desk.analyze().out
     assert desk.columns("metric_relations.jsonl", "shifted_peak_lag shifted_lag_weak") == [
         f"{lag} False"]
     assert f"{lag} 1.0" in desk.columns("metric_lagged_corr.csv", "lag shifted_correlation")
