@@ -224,7 +224,8 @@ struct heap_ring {
 	_Atomic uint32_t nr_forks, nr_execs;
 	_Atomic uint64_t next_fork_id; /* 0 if memprof wants no SLOT_FORK */
 	uint64_t pid;
-	uint64_t nr_slots; /* a power of two */
+	uint32_t inner_pid; /* in the process's own PID namespace */
+	uint64_t nr_slots;  /* a power of two */
 	/* In a Go program: see struct go_addresses. */
 	uint64_t cgo_return, cgo_depth_at;
 	bool counts_cycles;

@@ -79,29 +79,38 @@ struct heap_thread *thread_search(uintptr_t pointer)
 static ptrdiff_t tid_offset; /* from the thread pointer, or 0 */
 
 /* A child of vfork() finds nothing, since it has the description of its parent. */
-void thread_find_tid(struct heap_thread *thread)
+static const uint32_t *search_description(uint32_t tid)
 {
 	uintptr_t address = thread_pointer(), page = 0;
 
+	for (int i = 0; i < TID_DISTANCE / 4; i++) {
+		address += TID_STEP;
+		if (address >> 12 != page && !is_readable(address))
+			return NULL;
+		page = address >> 12;
+		if (*(const uint32_t *)address == tid) {
+			tid_offset = (ptrdiff_t)(address - thread_pointer());
+			return (const uint32_t *)address;
+		}
+	}
+	return NULL;
+}
+
+void thread_find_tid(struct heap_thread *thread)
+{
 	if (avoids_calls()) {
-		thread->tid_address = tid_offset ? (const uint32_t *)(address + tid_offset) : NULL;
+		thread->tid_address =
+			tid_offset ? (const uint32_t *)(thread_pointer() + tid_offset) : NULL;
 		thread->tid = tid_offset ? *thread->tid_address : (uint32_t)control.ring->pid;
 		return;
 	}
 	thread->tid_address = NULL;
 	atomic_thread_fence(memory_order_release);
 	thread->tid = (uint32_t)system_call(SYS_gettid);
-	for (int i = 0; i < TID_DISTANCE / 4; i++) {
-		address += TID_STEP;
-		if (address >> 12 != page && !is_readable(address))
-			return;
-		page = address >> 12;
-		if (*(const uint32_t *)address == thread->tid) {
-			thread->tid_address = (const uint32_t *)address;
-			tid_offset = (ptrdiff_t)(address - thread_pointer());
-			return;
-		}
-	}
+	thread->tid_address = search_description(thread->tid);
+	/* glibc before 2.34 stores the main thread's id only if the program links libpthread. */
+	if (!thread->tid_address && control.ring && thread->tid == control.ring->inner_pid)
+		thread->tid_address = &thread->tid;
 }
 
 void thread_learn_tid_offset(void)

@@ -31,6 +31,7 @@ int ring_reader_open(struct ring_reader *ring, u64 nr_slots, size_t size, int *f
 		return err;
 	ring->shared->nr_slots = nr_slots;
 	ring->shared->pid = ring->pid;
+	ring->shared->inner_pid = proc_inner_id(ring->pid, ring->pid);
 	ring->shared->counts_cycles = ring->ticks->are_cycles;
 	vec_for_each(heap, &ring->source->instances) {
 		ring->shared->wants_free_stacks |= *heap && (*heap)->free_stacks;
