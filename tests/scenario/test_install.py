@@ -1,5 +1,8 @@
 """memprof as a stranger gets it: from the package, and from a clone."""
 
+import filecmp
+import functools
+import math
 import os
 import re
 import shlex
@@ -10,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from machines import BUILD, TESTS, json_lines
+from machines import BUILD, SANITIZED, TESTS, json_lines
 
 CHECKOUT = TESTS.parent
 NOBODY = 65534
@@ -134,6 +137,33 @@ def home():
         yield Path(folder)
 
 
+def reuse_objects(clone):
+    """Gives the clone the objects whose sources and headers it has too, byte for byte.
+
+    The clone still compiles every source that needs a generated file. The objects are the sanitized
+    ones, since LTO would compile the plain ones again. Returns the flags that link them.
+    """
+    flags = ""
+
+    @functools.cache
+    def changed_at(name):
+        ours, theirs = CHECKOUT / name, clone / name
+        is_same = ours.exists() and theirs.exists() and filecmp.cmp(ours, theirs, shallow=False)
+        return ours.stat().st_mtime if is_same else math.inf
+
+    for path in (SANITIZED / "objects").rglob("*.o"):
+        if path.name.endswith(".bpf.o") or not path.with_suffix(".d").exists():
+            continue
+        inputs = re.split(r"(?<!\\)\n", path.with_suffix(".d").read_text())[0].split()[1:]
+        if all(changed_at(name) <= path.stat().st_mtime for name in ["Makefile", *inputs]
+               if not name.startswith(("\\", "/usr/", "build/linux/"))):
+            copy = clone / "build" / path.relative_to(SANITIZED)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
+            flags = "-fsanitize=address,undefined"
+    return flags
+
+
 @pytest.mark.skipif(not (CHECKOUT / ".git").exists(), reason="this is no git checkout")
 @pytest.mark.slow
 def test_a_clone_built_and_installed_by_an_ordinary_user(host, home):
@@ -144,10 +174,11 @@ def test_a_clone_built_and_installed_by_an_ordinary_user(host, home):
     if source:
         run("tar", "-cf", home / "linux.tar.xz", "-I", "xz -0", "-C", BUILD, "linux/tools",
             "linux/scripts")
+    flags = f"CFLAGS=-O0 {reuse_objects(clone)}"
     run("chown", "-R", f"{NOBODY}:{NOBODY}", home)
 
     def make(*arguments):
-        return run("make", "CFLAGS=-O0", "DPKG_DEB_COMPRESSOR_TYPE=none", *source, *arguments,
+        return run("make", flags, "DPKG_DEB_COMPRESSOR_TYPE=none", *source, *arguments,
                    cwd=clone, user=NOBODY, group=NOBODY, extra_groups=[])
 
     where = f"DESTDIR={stage}", "PREFIX=/opt/r&d"
