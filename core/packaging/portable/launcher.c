@@ -34,7 +34,7 @@ enum {
 struct loader {
 	Elf64_Ehdr header;
 	Elf64_Phdr segments[MAX_SEGMENTS];
-	unsigned long page_size;
+	unsigned long page_mask; /* the bits of an offset in a page */
 	unsigned long base;
 };
 
@@ -87,7 +87,7 @@ static bool read_headers(struct loader *loader, long fd)
 
 static bool map_segment(const struct loader *loader, const Elf64_Phdr *segment, long fd)
 {
-	unsigned long start = loader->base + segment->p_vaddr, lead = start % loader->page_size;
+	unsigned long start = loader->base + segment->p_vaddr, lead = start & loader->page_mask;
 	int protection = (segment->p_flags & PF_R ? PROT_READ : 0) |
 			 (segment->p_flags & PF_W ? PROT_WRITE : 0) |
 			 (segment->p_flags & PF_X ? PROT_EXEC : 0);
@@ -97,7 +97,7 @@ static bool map_segment(const struct loader *loader, const Elf64_Phdr *segment, 
 		return false;
 	/* The zeroed data begins in the file's last page, and goes on in the reserved memory. */
 	if (segment->p_memsz > segment->p_filesz) {
-		for (unsigned long at = start + segment->p_filesz; at % loader->page_size; at++)
+		for (unsigned long at = start + segment->p_filesz; at & loader->page_mask; at++)
 			*(char *)at = 0;
 	}
 	return true;
@@ -216,7 +216,7 @@ static void __attribute__((noreturn, used)) launch(long *start)
 		     "; remove them, and use sudo or ambient capabilities");
 	find_file(loader_path, RUNTIME_FOLDER "ld.so");
 	find_file(program_path, RUNTIME_FOLDER "memprof");
-	loader.page_size = auxiliary_value(auxiliary, AT_PAGESZ);
+	loader.page_mask = auxiliary_value(auxiliary, AT_PAGESZ) - 1;
 	map_loader(&loader);
 
 	stack = __builtin_alloca_with_align(nr_words * sizeof(*stack), 128);

@@ -17,7 +17,7 @@
 
 #include "core/packaging/portable/handover.h"
 
-/* The functions that are wrapped. Their libraries' headers would only add opaque types. */
+/* Two of the functions that are wrapped. Their libraries' headers would only add opaque types. */
 #pragma GCC visibility push(default)
 void *newterm(const char *type, FILE *output, FILE *input);
 void *pango_cairo_font_map_get_default(void);
@@ -41,9 +41,8 @@ static void __attribute__((constructor)) start(void)
 }
 
 /*
- * Sets @name to a folder of the archive, until the caller puts the result back into environ. Only
- * the main thread calls this. The new list is not freed at once, since other threads may be
- * reading.
+ * Sets @name to a folder of the archive, until the caller puts the result back into environ. The
+ * new list is kept, since another thread may still be reading it.
  */
 static char **override_variable(const char *name, const char *subfolder)
 {
@@ -77,16 +76,16 @@ static const char *user_locale(void)
 }
 
 /* The host's locale files belong to its own libc. memprof needs to know only UTF-8 from ASCII. */
-char *setlocale(int category, const char *name)
+__attribute__((visibility("default"))) char *setlocale(int category, const char *locale)
 {
 	char *(*real)(int, const char *) = dlsym(RTLD_NEXT, "setlocale");
 	char **original, *result;
 
-	if (!name || *name)
-		return real(category, name);
-	name = user_locale();
+	if (!locale || *locale)
+		return real(category, locale);
+	locale = user_locale();
 	if ((category != LC_CTYPE && category != LC_ALL) ||
-	    (!strcasestr(name, "UTF-8") && !strcasestr(name, "UTF8")))
+	    (!strcasestr(locale, "UTF-8") && !strcasestr(locale, "UTF8")))
 		return real(category, "C");
 	original = override_variable("LOCPATH", "locale");
 	result = real(LC_CTYPE, "C.utf8");
