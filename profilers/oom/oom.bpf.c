@@ -15,58 +15,6 @@ enum {
 
 char program_license[] SEC("license") = "GPL";
 
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct ns_common {
-	unsigned int inum;
-};
-
-struct pid_namespace {
-	struct ns_common ns;
-};
-
-struct upid {
-	int nr;
-	struct pid_namespace *ns;
-};
-
-struct pid {
-	unsigned int level;
-	struct upid numbers[1];
-};
-
-typedef struct {
-	__s64 counter;
-} atomic64_t;
-
-struct page_counter {
-	atomic64_t usage;
-	unsigned long max;
-};
-
-struct mem_cgroup {
-	struct page_counter memory, memsw;
-};
-
-struct percpu_counter {
-	__s64 count;
-};
-
-struct mm_struct {
-	struct percpu_counter rss_stat[NR_VICTIM_MEMORIES];
-};
-
-/* Before Linux 6.2, an array of plain counts. */
-struct mm_rss_stat {
-	__s64 count[NR_VICTIM_MEMORIES];
-};
-
-struct mm_struct___atomic {
-	struct mm_rss_stat rss_stat;
-};
-
-#pragma clang attribute pop
-
 struct pending_kill {
 	__u64 task, task_id, killer;
 	struct oom_victim victim;
@@ -121,11 +69,9 @@ static __always_inline __u32 visible_pid(struct task_struct *leader)
 {
 	struct pid *pid = BPF_CORE_READ(leader, thread_pid);
 	__u32 level = BPF_CORE_READ(pid, level);
-	__u64 size = bpf_core_type_size(struct upid);
-	char *numbers = (char *)&pid->numbers;
 
 	for (__u32 i = 0; i < MAX_PID_LEVELS && i <= level; i++) {
-		struct upid *number = (void *)(numbers + i * size);
+		struct upid *number = upid_at(pid, i);
 
 		if (BPF_CORE_READ(number, ns, ns.inum) == namespace_inode)
 			return BPF_CORE_READ(number, nr);
@@ -135,15 +81,17 @@ static __always_inline __u32 visible_pid(struct task_struct *leader)
 
 static __always_inline void read_memory(struct oom_victim *victim, struct mm_struct *mm)
 {
-	if (!bpf_core_field_exists(mm->rss_stat[0].count)) {
+	struct mm_struct___percpu *percpu = (void *)mm;
+
+	if (!bpf_core_field_exists(percpu->rss_stat[0].count)) {
 		bpf_core_read(victim->pages, sizeof(victim->pages),
 			      &((struct mm_struct___atomic *)mm)->rss_stat);
 		return;
 	}
-	victim->pages[VICTIM_FILE] = BPF_CORE_READ(mm, rss_stat[VICTIM_FILE].count);
-	victim->pages[VICTIM_ANON] = BPF_CORE_READ(mm, rss_stat[VICTIM_ANON].count);
-	victim->pages[VICTIM_SWAP] = BPF_CORE_READ(mm, rss_stat[VICTIM_SWAP].count);
-	victim->pages[VICTIM_SHMEM] = BPF_CORE_READ(mm, rss_stat[VICTIM_SHMEM].count);
+	victim->pages[VICTIM_FILE] = BPF_CORE_READ(percpu, rss_stat[VICTIM_FILE].count);
+	victim->pages[VICTIM_ANON] = BPF_CORE_READ(percpu, rss_stat[VICTIM_ANON].count);
+	victim->pages[VICTIM_SWAP] = BPF_CORE_READ(percpu, rss_stat[VICTIM_SWAP].count);
+	victim->pages[VICTIM_SHMEM] = BPF_CORE_READ(percpu, rss_stat[VICTIM_SHMEM].count);
 }
 
 /* Takes the counter if it has less room than the one before. Without swap, both are as full. */

@@ -12,7 +12,6 @@
 #include <bpf/bpf_tracing.h>
 
 enum {
-	PF_KTHREAD = 0x00200000,
 	/* An owner is this, the kind of a tracepoint, or the address of the kernel's saved flags.
 	 */
 	OWNER_SWITCH = NR_STALL_KINDS,

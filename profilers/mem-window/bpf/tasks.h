@@ -14,7 +14,7 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
-#include "profilers/mem-window/bpf/kernel_types.h"
+#include "core/lib/bpf/kernel_structs.h"
 #include "profilers/mem-window/bpf/shared.h"
 
 const volatile struct count_config config;

@@ -5,10 +5,6 @@
 
 #include "profilers/mem-window/bpf/tasks.h"
 
-enum {
-	MAX_CGROUP_DEPTH = 32
-};
-
 struct cached_mapping {
 	__u64 mm, generation; /* the address space, and its state at the time */
 	__u64 start, end;
@@ -66,12 +62,6 @@ struct id_set {
 	__type(value, __u8);
 } named_tasks SEC(".maps"), named_cgroups SEC(".maps");
 
-static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
-{
-	return (void *)pid + bpf_core_field_offset(struct pid, numbers) +
-	       (__u64)level * bpf_core_type_size(struct upid);
-}
-
 /* 0 for a task that is not visible in memprof's namespace. */
 static __u32 visible_id(struct task_struct *task)
 {
@@ -109,20 +99,9 @@ static __always_inline bool has_the_name(struct task_struct *task, struct thread
 
 static bool is_in_named_cgroup(struct task_struct *task)
 {
-	__u64 index = bpf_core_enum_value(enum cgroup_subsys_id, perf_event_cgrp_id);
-	void *states = (void *)BPF_CORE_READ(task, cgroups) +
-		       bpf_core_field_offset(struct css_set, subsys);
-	struct cgroup_subsys_state *state = NULL;
+	__u64 controller = bpf_core_enum_value(enum cgroup_subsys_id, perf_event_cgrp_id);
 
-	bpf_probe_read_kernel(&state, sizeof(void *), states + index * sizeof(void *));
-	for (int depth = 0; state && depth < MAX_CGROUP_DEPTH; depth++) {
-		__u64 id = BPF_CORE_READ(state, cgroup, kn, id);
-
-		if (bpf_map_lookup_elem(&named_cgroups, &id))
-			return true;
-		state = BPF_CORE_READ(state, parent);
-	}
-	return false;
+	return is_within_cgroups(cgroup_of(task, controller), &named_cgroups);
 }
 
 /* A name or a cgroup can change at any time, so with those targets every thread is followed. */

@@ -1,15 +1,35 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Only the kernel fields that are used. libbpf finds where the running kernel keeps them. */
-#ifndef MEMPROF_MEM_WINDOW_BPF_KERNEL_TYPES_H
-#define MEMPROF_MEM_WINDOW_BPF_KERNEL_TYPES_H
+/*
+ * The kernel's structures, for BPF programs. Only the fields that some program uses are declared.
+ * libbpf finds where the running kernel keeps each field.
+ */
+#ifndef MEMPROF_CORE_LIB_BPF_KERNEL_STRUCTS_H
+#define MEMPROF_CORE_LIB_BPF_KERNEL_STRUCTS_H
 
-#include <linux/types.h>
+#include <stdbool.h>
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 typedef struct {
 	int counter;
 } atomic_t;
+
+typedef struct {
+	__s64 counter;
+} atomic64_t;
+
+struct ns_common {
+	unsigned int inum;
+};
+
+struct pid_namespace {
+	struct ns_common ns;
+};
 
 struct upid {
 	int nr;
@@ -91,6 +111,7 @@ struct vm_struct {
 };
 
 struct kernfs_node {
+	const char *name;
 	__u64 id;
 };
 
@@ -107,12 +128,23 @@ struct css_set {
 	struct cgroup_subsys_state *subsys[1];
 };
 
+struct page_counter {
+	atomic64_t usage;
+	unsigned long max;
+};
+
+struct mem_cgroup {
+	struct page_counter memory, memsw;
+};
+
 struct signal_struct {
 	atomic_t live;
 };
 
 struct task_struct {
 	unsigned int flags;
+	unsigned int in_memstall : 1; /* only in kernels with PSI */
+	int on_rq;
 	int pid, tgid;
 	struct task_struct *real_parent, *group_leader;
 	struct pid *thread_pid;
@@ -148,12 +180,47 @@ struct pt_regs___kernel {
 #pragma clang attribute pop
 
 enum cgroup_subsys_id {
-	perf_event_cgrp_id
+	memory_cgrp_id,
+	perf_event_cgrp_id,
 };
 
 #define PF_EXITING 0x00000004
 #define PF_KTHREAD 0x00200000
 #define VM_MAYSHARE 0x00000080
 #define S_PRIVATE (1 << 9)
+
+#define MAX_CGROUP_DEPTH 32
+
+/* The id that @pid has in the PID namespace at nesting depth @level. */
+static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
+{
+	return (void *)pid + bpf_core_field_offset(struct pid, numbers) +
+	       (__u64)level * bpf_core_type_size(struct upid);
+}
+
+/* The task's cgroup for a controller. Get @controller from bpf_core_enum_value(). */
+static __always_inline struct cgroup_subsys_state *cgroup_of(struct task_struct *task,
+							     __u64 controller)
+{
+	void *states = (void *)BPF_CORE_READ(task, cgroups) +
+		       bpf_core_field_offset(struct css_set, subsys);
+	struct cgroup_subsys_state *state = NULL;
+
+	bpf_probe_read_kernel(&state, sizeof(void *), states + controller * sizeof(void *));
+	return state;
+}
+
+/* Whether the id of the cgroup, or that of one of its ancestors, is a key of @map. */
+static __always_inline bool is_within_cgroups(struct cgroup_subsys_state *state, void *map)
+{
+	for (int depth = 0; state && depth < MAX_CGROUP_DEPTH; depth++) {
+		__u64 id = BPF_CORE_READ(state, cgroup, kn, id);
+
+		if (bpf_map_lookup_elem(map, &id))
+			return true;
+		state = BPF_CORE_READ(state, parent);
+	}
+	return false;
+}
 
 #endif
