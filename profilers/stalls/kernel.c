@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <bpf/bpf.h>
+
 #include "core/lib/base/file.h"
 #include "core/lib/bpf/machine_wide.h"
 #include "profilers/stalls/kernel.h"
@@ -85,6 +87,16 @@ int stall_kernel_start(struct stall_kernel *kernel, struct mp_node *node)
 					      bpf->maps.starts);
 }
 
+int stall_kernel_find_earlier(struct stall_kernel *kernel, struct buf *found)
+{
+	int err = ATTACH(kernel->bpf, find_earlier_stalls);
+	auto_close int fd =
+		err ?: bpf_iter_create(bpf_link__fd(kernel->bpf->links.find_earlier_stalls));
+
+	err = fd < 0 ? fd : file_read_fd(found, fd);
+	return err ? mp_error(-err, "cannot list the stalled threads with BPF: %m") : 0;
+}
+
 void stall_kernel_renew_cgroups(struct stall_kernel *kernel, struct mp_node *node)
 {
 	machine_wide_renew_cgroups(kernel->bpf->maps.chosen_cgroups, &mp_target(node)->cgroups);
@@ -104,17 +116,27 @@ void stall_kernel_count_lost(struct stall_kernel *kernel, struct mp_node *node)
 	mp_add_lost(node, kernel->nr_dropped - before);
 }
 
-/* Parts of the names of kernel functions. The first that a name has counts. */
+/* Parts of the names of kernel functions. The first part that a name contains decides. */
 static const struct rule {
 	const char *part;
 	enum stall_kind kind;
+	bool has_tracepoint; /* reclaim or compaction begins in this function */
 } rules[] = {
-	{ "reclaim_high", STALL_HIGH_RECLAIM }, { "over_high", STALL_HIGH_THROTTLE },
-	{ "try_charge", STALL_LIMIT_RECLAIM },	{ "direct_compact", STALL_COMPACTION },
-	{ "__alloc_", STALL_DIRECT_RECLAIM },	{ "swap", STALL_SWAP_IN },
-	{ "filemap_", STALL_REFAULT },		{ "read", STALL_REFAULT },
-	{ "page_cache", STALL_REFAULT },	{ "wait_bit", STALL_REFAULT },
-	{ "page_bit", STALL_REFAULT },		{ "", STALL_OTHER },
+	{ "try_to_free_mem_cgroup_pages", STALL_LIMIT_RECLAIM, true },
+	{ "try_to_free_pages", STALL_DIRECT_RECLAIM, true },
+	{ "try_to_compact_pages", STALL_COMPACTION, true },
+	{ "reclaim_high", STALL_HIGH_RECLAIM },
+	{ "over_high", STALL_HIGH_THROTTLE },
+	{ "try_charge", STALL_LIMIT_RECLAIM },
+	{ "direct_compact", STALL_COMPACTION },
+	{ "__alloc_", STALL_DIRECT_RECLAIM },
+	{ "swap", STALL_SWAP_IN },
+	{ "filemap_", STALL_REFAULT },
+	{ "read", STALL_REFAULT },
+	{ "page_cache", STALL_REFAULT },
+	{ "wait_bit", STALL_REFAULT },
+	{ "page_bit", STALL_REFAULT },
+	{ "", STALL_OTHER },
 };
 
 /* NULL means that memory has run out. */
@@ -151,12 +173,41 @@ int stall_kernel_guess_kind(struct stall_kernel *kernel, struct mp_node *node,
 		rule = rule_at(kernel, node, record, *caller);
 		if (!rule)
 			return -ENOMEM;
+		if (rule->has_tracepoint)
+			continue;
 		if (!kind || rule->kind == STALL_SWAP_IN)
 			kind = rule->kind;
 		if (kind && kind != STALL_REFAULT)
 			break;
 	}
 	return stall_kind_of(kind, start->mark.kind);
+}
+
+/*
+ * A thread may sleep deep inside reclaim, where the names of the functions would suggest a swap-in
+ * or a refault. So only the callers of the reclaim count, as they do for a stall that is seen to
+ * begin.
+ */
+int stall_kernel_guess_earlier_kind(struct stall_kernel *kernel, struct mp_node *node,
+				    const struct mp_record *record,
+				    const struct earlier_stall *stall)
+{
+	struct stall_start start = {};
+	size_t first = 0;
+
+	for (size_t i = 0; i < NR_SLEEP_CALLERS && stall->callers[i]; i++) {
+		const struct rule *rule = rule_at(kernel, node, record, stall->callers[i]);
+
+		if (!rule)
+			return -ENOMEM;
+		if (rule->has_tracepoint) {
+			start.mark.kind = rule->kind;
+			first = i + 1;
+		}
+	}
+	memcpy(start.callers, stall->callers + first,
+	       MIN(NR_SLEEP_CALLERS - first, NR_STALL_CALLERS) * sizeof(*start.callers));
+	return stall_kernel_guess_kind(kernel, node, record, &start);
 }
 
 /* The reading of a page may reclaim too, and stays a refault or a swap-in. */

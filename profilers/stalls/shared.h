@@ -6,6 +6,7 @@
 #include <linux/types.h>
 
 #define NR_STALL_CALLERS 14
+#define NR_SLEEP_CALLERS 32
 
 enum stall_kind {
 	STALL_OTHER,
@@ -29,6 +30,14 @@ struct stall_mark {
 struct stall_start {
 	struct stall_mark mark;
 	__u64 callers[NR_STALL_CALLERS]; /* in the kernel, from the innermost, and then zeros */
+};
+
+/* A stall that had begun before the run. Its end is sent as that of any other stall. */
+struct earlier_stall {
+	struct stall_mark mark;
+	__u32 pid, tid; /* in memprof's PID namespace */
+	char comm[16];
+	__u64 callers[NR_SLEEP_CALLERS]; /* the kernel stack in which the thread sleeps */
 };
 
 #endif

@@ -3,6 +3,7 @@
  * Sends the start and the end of each stall. The kernel marks its stalls with psi_memstall_enter()
  * and psi_memstall_leave(), so kprobes on those see them all. Without kprobes, tracepoints give
  * reclaim and compaction, and context switches give the waits of a task that has the mark.
+ * One walk over all threads finds the stalls that began before the run.
  */
 #include <linux/ptrace.h>
 
@@ -11,10 +12,13 @@
 
 #include <bpf/bpf_tracing.h>
 
+/*
+ * The owner of a stall is the hook that must end it: one of these, the kind of a pair of
+ * tracepoints, or the address of the flags that psi_memstall_enter() was given.
+ */
 enum {
-	/* An owner is this, the kind of a tracepoint, or the address of the kernel's saved flags.
-	 */
 	OWNER_SWITCH = NR_STALL_KINDS,
+	OWNER_OUTERMOST_LEAVE,
 };
 
 char program_license[] SEC("license") = "GPL";
@@ -96,7 +100,13 @@ int on_enter(struct pt_regs *registers)
 SEC("kprobe/psi_memstall_leave")
 int on_leave(struct pt_regs *registers)
 {
-	return end(registers, bpf_get_current_pid_tgid(), PT_REGS_PARM1(registers));
+	__u32 thread = bpf_get_current_pid_tgid();
+	__u64 flags = PT_REGS_PARM1(registers), is_nested;
+
+	/* psi_memstall_enter() has saved there whether the thread was stalled already. */
+	if (!bpf_probe_read_kernel(&is_nested, sizeof(is_nested), (void *)flags) && !is_nested)
+		end(registers, thread, OWNER_OUTERMOST_LEAVE);
+	return end(registers, thread, flags);
 }
 
 #define PAIR(name, tracepoint, kind)                                   \
@@ -129,4 +139,46 @@ int on_switch(struct bpf_raw_tracepoint_args *context)
 	if (is_marked(next))
 		end(context, BPF_CORE_READ(next, pid), OWNER_SWITCH);
 	return is_marked(previous) ? start(context, OWNER_SWITCH, STALL_OTHER, 0) : 0;
+}
+
+/* A running thread may be past the hook that ends its stall. A sleeping thread is not. */
+static __always_inline bool sleeps_in_stall(struct task_struct *task)
+{
+	return is_marked(task) && !BPF_CORE_READ(task, on_rq);
+}
+
+/* User space runs this once, in its own context, when the other programs can send records. */
+SEC("iter/task")
+int find_earlier_stalls(struct bpf_iter__task *iteration)
+{
+	struct task_struct *task = iteration->task, *reader = (void *)bpf_get_current_task();
+	__u32 level = BPF_CORE_READ(reader, thread_pid, level), thread;
+	struct earlier_stall found = {};
+	struct open_stall stall, *kept;
+	struct upid *process_id, *thread_id;
+
+	if (!task || !sleeps_in_stall(task) || (BPF_CORE_READ(task, flags) & PF_KTHREAD) ||
+	    !is_in_chosen_cgroup(task))
+		return 0;
+	thread = BPF_CORE_READ(task, pid);
+	found.mark = (struct stall_mark){ thread, STALL_OTHER, bpf_ktime_get_ns() };
+	process_id = upid_at(BPF_CORE_READ(task, group_leader, thread_pid), level);
+	thread_id = upid_at(BPF_CORE_READ(task, thread_pid), level);
+	found.pid = BPF_CORE_READ(process_id, nr);
+	found.tid = BPF_CORE_READ(thread_id, nr);
+	bpf_core_read_str(found.comm, sizeof(found.comm), &task->comm);
+	bpf_get_task_stack(task, found.callers, sizeof(found.callers), 0);
+	stall = (struct open_stall){ found.mark, has_kprobes ? OWNER_OUTERMOST_LEAVE : OWNER_SWITCH };
+	if (bpf_map_update_elem(&open_stalls, &thread, &stall, BPF_NOEXIST))
+		return 0;
+	/*
+	 * The thread may have woken before the entry was there, and then nothing would end it. If
+	 * the output buffer is full, the kernel calls this program again for the same thread.
+	 */
+	if (sleeps_in_stall(task) && !bpf_seq_write(iteration->meta->seq, &found, sizeof(found)))
+		return 0;
+	kept = bpf_map_lookup_elem(&open_stalls, &thread);
+	if (kept && kept->mark.token == found.mark.token)
+		bpf_map_delete_elem(&open_stalls, &thread);
+	return 0;
 }

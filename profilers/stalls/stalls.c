@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* stalls: which thread waits for memory, for how long, and at which line. */
+#include "core/lib/base/file.h"
 #include "profilers/stalls/kernel.h"
 #include "profilers/stalls/sums.h"
 
@@ -47,6 +48,14 @@ static const struct mp_event sum_event = { "stalls", sum_fields, ARRAY_SIZE(sum_
 static const struct mp_event single_event = { "stall", single_fields, ARRAY_SIZE(single_fields),
 					      .weight = &single_fields[1] };
 
+/* Whether the text ends with the call sites that have the most time. */
+static bool shows_call_sites(struct mp_node *node)
+{
+	const struct stalls *stalls = mp_state(node);
+
+	return mp_prints_text(node) && !stalls->shows_singles;
+}
+
 static int stalls_setup(struct mp_node *node)
 {
 	struct stalls *stalls = mp_state(node);
@@ -60,28 +69,9 @@ static int stalls_setup(struct mp_node *node)
 	if (!err && stalls->shows_singles)
 		err = mp_declare(node, &single_event);
 	err = err ?: stall_kernel_open(&stalls->kernel, node, stalls->method);
-	if (!err && mp_prints_text(node) && !stalls->shows_singles)
+	if (!err && shows_call_sites(node))
 		err = mp_tune_input(node, &stall_start_event, MP_INPUT_STACKS);
 	return err;
-}
-
-static int renew_cgroups(struct mp_node *node)
-{
-	struct stalls *stalls = mp_state(node);
-
-	stall_kernel_renew_cgroups(&stalls->kernel, node);
-	return 0;
-}
-
-static int stalls_start(struct mp_node *node, u64 time_ns)
-{
-	struct stalls *stalls = mp_state(node);
-	size_t nr_cgroups = mp_target(node)->cgroups.nr;
-	int err = nr_cgroups ?
-			  mp_set_timer(node, (4 + nr_cgroups) * NS_PER_SEC / 5, renew_cgroups) :
-			  0;
-
-	return err ?: stall_kernel_start(&stalls->kernel, node);
 }
 
 static struct mp_record describe(const struct mp_event *event, const struct stall_sum *sum,
@@ -137,6 +127,27 @@ static bool is_chosen_thread(const struct mp_target *target, int tid)
 	return !mp_target_is_threads(target);
 }
 
+/* @record gives the thread and the time. @stack must be one that lasts. */
+static int open_stall(struct mp_node *node, const struct mp_record *record, struct stall_mark mark,
+		      const struct mp_stack *stack)
+{
+	struct stalls *stalls = mp_state(node);
+	struct open_stall *stall = map_ensure(&stalls->open, mark.thread, sizeof(*stall));
+
+	if (!stall)
+		return -ENOMEM;
+	*stall = (struct open_stall){
+		.mark = mark,
+		.start_ns = record->time_ns,
+		.counted_ns = record->time_ns,
+		.nr_gaps = mp_nr_gaps(node),
+		.cpu = record->cpu,
+		.sum = { .pid = record->pid, .tid = record->tid, .stack = stack },
+	};
+	copy_string(stall->sum.comm, record->comm ?: "");
+	return 0;
+}
+
 static int take_start(struct mp_node *node, const struct mp_record *record,
 		      const struct stall_start *start)
 {
@@ -144,21 +155,105 @@ static int take_start(struct mp_node *node, const struct mp_record *record,
 	/* First, since naming the callers reuses the memory of stacks. */
 	const struct mp_stack *stack = record->stack ? mp_stack_keep(node, record->stack) : NULL;
 	int kind = stall_kernel_guess_kind(&stalls->kernel, node, record, start);
-	struct open_stall *stall;
 
 	if (kind < 0)
 		return kind;
-	stall = map_ensure(&stalls->open, start->mark.thread, sizeof(*stall));
-	if (!stall || (record->stack && !stack))
+	if (record->stack && !stack)
 		return -ENOMEM;
-	*stall = (struct open_stall){
-		start->mark,	 record->time_ns,
-		record->time_ns, mp_nr_gaps(node),
-		record->cpu,	 { .pid = record->pid, .tid = record->tid, .stack = stack }
-	};
-	stall->mark.kind = kind;
-	copy_string(stall->sum.comm, record->comm ?: "");
+	return open_stall(node, record,
+			  (struct stall_mark){ start->mark.thread, kind, start->mark.token }, stack);
+}
+
+/* No sample has the thread's stack, but /proc tells at which instruction it entered the kernel. */
+static const struct mp_stack *stack_of_earlier_stall(struct mp_node *node,
+						     const struct mp_record *record)
+{
+	VEC(struct mp_frame) all = {};
+	auto_buf struct buf text = {};
+	const struct mp_stack *stack;
+	struct mp_frames frames = {};
+	const char *address;
+	int err = 0;
+
+	/* The line ends with that address, or is "running". */
+	file_read(&text, "/proc/%d/task/%d/syscall", record->pid, record->tid);
+	address = strrchr(buf_string(&text), ' ');
+	if (address) {
+		stack = mp_stack_at(node, record, strtoull(address, NULL, 16));
+		if (!stack || mp_stack_frames(node, stack, &frames))
+			return NULL;
+	}
+	for (size_t i = 0; i < frames.nr; i++)
+		err = err ?: vec_push(&all, frames.items[i]);
+	err = err ?: vec_push(&all, (struct mp_frame){ .function = "[stalled before the run]" });
+	stack = err ? NULL : mp_stack_from_frames(node, &(struct mp_frames){ all.items, all.nr });
+	vec_fini(&all);
+	return stack;
+}
+
+static int take_earlier_stall(struct mp_node *node, const struct earlier_stall *found, u64 time_ns)
+{
+	const struct mp_record record = { .time_ns = time_ns,
+					  .cpu = -1,
+					  .pid = (int)found->pid,
+					  .tid = (int)found->tid,
+					  .comm = found->comm };
+	struct stalls *stalls = mp_state(node);
+	int kind = stall_kernel_guess_earlier_kind(&stalls->kernel, node, &record, found);
+	const struct mp_stack *stack = NULL;
+
+	if (kind < 0)
+		return kind;
+	if (mp_needs_stacks(node) || shows_call_sites(node)) {
+		stack = stack_of_earlier_stall(node, &record);
+		if (!stack)
+			return -ENOMEM;
+	}
+	return open_stall(node, &record,
+			  (struct stall_mark){ found->mark.thread, kind, found->mark.token }, stack);
+}
+
+/* These stalls count from the start of the run, since the kernel does not say when they began. */
+static int take_earlier_stalls(struct mp_node *node)
+{
+	const struct mp_target *target = mp_target(node);
+	/* BPF chooses only by cgroup. */
+	bool chooses_processes = mp_target_is_tasks(target) || target->comm[0];
+	struct stalls *stalls = mp_state(node);
+	auto_buf struct buf found = {};
+	auto_ints int_vec pids = {};
+	u64 time_ns = now_ns();
+	int err = stall_kernel_find_earlier(&stalls->kernel, &found);
+
+	if (!err && found.size && chooses_processes)
+		err = mp_target_list_processes(target, &pids);
+	for (size_t i = 0; !err && i < found.size / sizeof(struct earlier_stall); i++) {
+		const struct earlier_stall *stall = (const struct earlier_stall *)found.data + i;
+
+		if ((!chooses_processes || ints_contain(&pids, (int)stall->pid)) &&
+		    is_chosen_thread(target, (int)stall->tid))
+			err = take_earlier_stall(node, stall, time_ns);
+	}
+	return err;
+}
+
+static int renew_cgroups(struct mp_node *node)
+{
+	struct stalls *stalls = mp_state(node);
+
+	stall_kernel_renew_cgroups(&stalls->kernel, node);
 	return 0;
+}
+
+static int stalls_start(struct mp_node *node, u64 time_ns)
+{
+	struct stalls *stalls = mp_state(node);
+	size_t nr_cgroups = mp_target(node)->cgroups.nr;
+	int err = nr_cgroups ?
+			  mp_set_timer(node, (4 + nr_cgroups) * NS_PER_SEC / 5, renew_cgroups) :
+			  0;
+
+	return err ?: stall_kernel_start(&stalls->kernel, node) ?: take_earlier_stalls(node);
 }
 
 static int stalls_record(struct mp_node *node, const struct mp_record *record)
