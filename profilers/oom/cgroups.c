@@ -3,6 +3,7 @@
 
 #include "core/lib/base/error.h"
 #include "core/lib/base/file.h"
+#include "core/lib/base/missing.h"
 #include "core/lib/proc/cgroup_hierarchy.h"
 #include "core/lib/proc/procfs.h"
 #include "profilers/oom/cgroups.h"
@@ -147,11 +148,6 @@ bool watched_cgroup_is_active(const struct watched_cgroups *cgroups,
 {
 	return cgroup->found_ns == cgroups->scanned_ns &&
 	       (cgroup->is_named || cgroup->limit_bytes != MP_MISSING);
-}
-
-static u64 or_zero(u64 figure)
-{
-	return figure == MP_MISSING ? 0 : figure;
 }
 
 /* With swappiness 0, a cgroup at its limit does not swap. */

@@ -89,7 +89,7 @@ bool usage_part_read(struct usage_part *part, const struct mp_record *record)
 	*part = (struct usage_part){ .pid = record->pid, .bytes = record_number(record, "bytes") };
 	copy_text(part->kind, sizeof(part->kind), record, "kind");
 	copy_text(part->name, sizeof(part->name), record, "name");
-	return strcmp(record->event->name, "usage") == 0 && part->bytes != MP_MISSING;
+	return record_is(record, "usage") && part->bytes != MP_MISSING;
 }
 
 /* A full history loses its oldest quarter, so that it is moved seldom. */

@@ -19,7 +19,7 @@ struct explanation {
 	struct buf cgroup, victim_cgroup;
 	struct watched_cgroup *watched; /* or NULL */
 	struct tracer *holder;		/* or NULL */
-	bool is_sequel;			/* the same OOM has had a report already */
+	bool is_later_victim;		/* an earlier victim of the same OOM was reported */
 	bool is_reported;
 };
 
@@ -54,7 +54,7 @@ int oom_sample_usage(struct mp_node *node, struct watched_cgroup *cgroup, u64 ti
 		return history_add_usage(&cgroup->history, &oom->usage, oom->span_ns);
 	/* A cgroup may be removed at any time. */
 	if (!oom->has_noted_usage && memcg_charge(&cgroup->memcg) != MP_MISSING) {
-		mp_note("reports will not say what %s held: %s", cgroup->memcg.path,
+		mp_note("reports will not show what the cgroup %s held: %s", cgroup->memcg.path,
 			error_message(err));
 		oom->has_noted_usage = true;
 	}
@@ -142,7 +142,7 @@ static const char *find_holder(struct oom *oom, struct explanation *explanation)
 	if (oom->no_snapshot)
 		return "--no-snapshot was given";
 	if (explanation->kill.limit_bytes == MP_MISSING)
-		return "memprof never delays an OOM of the whole machine";
+		return "the whole machine ran out of memory, and a snapshot would have delayed its recovery";
 	if (tracer && tracer_await_victim(tracer)) {
 		if (is_reaped(explanation)) {
 			tracer_stop(tracer);
@@ -152,15 +152,15 @@ static const char *find_holder(struct oom *oom, struct explanation *explanation)
 		explanation->holder = tracer;
 		return NULL;
 	}
-	if (tracer && !explanation->is_sequel)
+	if (tracer && !explanation->is_later_victim)
 		return tracer_failure(tracer);
 	if (explanation->watched && explanation->watched->holds_memprof)
-		return "memprof runs in the same cgroup, which has no room for a copy; run memprof outside it";
-	if (explanation->is_sequel)
-		return "it was killed along with a larger process";
+		return "memprof runs in the same cgroup, which has no room for a copy; run memprof outside that cgroup";
+	if (explanation->is_later_victim)
+		return "the victim was killed together with a larger process";
 	if (!oom->arm_percent)
-		return "it started, or outgrew the others, too shortly before the kill to be seized";
-	return "it grew too suddenly to be seized before the kill; a lower --arm-at seizes it sooner";
+		return "the victim started, or became the largest process, too late for memprof to attach to it";
+	return "the victim grew too fast for memprof to attach before the kill; with a lower --arm-at, memprof attaches sooner";
 }
 
 /* Any later measurement would miss the victim, so this one replaces those. */
@@ -187,7 +187,7 @@ static int report(struct mp_node *node)
 {
 	struct oom *oom = mp_state(node);
 	struct explanation *explanation = oom->explanation;
-	bool is_whole = !explanation->is_sequel || explanation->holder;
+	bool is_whole = !explanation->is_later_victim || explanation->holder;
 	int err = is_whole && explanation->watched ? sample_usage_at_kill(node, explanation) : 0;
 
 	if (explanation->holder)
@@ -290,9 +290,9 @@ int oom_explain_kill(struct mp_node *node, const struct mp_record *sample,
 		if (!victim->limit_name)
 			explanation.kill.victim_cgroup = explanation.kill.cgroup;
 	}
-	explanation.is_sequel = sample->tid == oom->last_trigger_tid &&
-				victim->limit_id == oom->last_limit_id &&
-				sample->time_ns - oom->last_kill_ns < NS_PER_SEC / 10;
+	explanation.is_later_victim = sample->tid == oom->last_trigger_tid &&
+				      victim->limit_id == oom->last_limit_id &&
+				      sample->time_ns - oom->last_kill_ns < NS_PER_SEC / 10;
 	oom->last_trigger_tid = sample->tid;
 	oom->last_limit_id = victim->limit_id;
 	oom->last_kill_ns = sample->time_ns;

@@ -54,7 +54,7 @@ static int check_folder(struct mp_node *node, const struct oom *oom)
 		return 0;
 	if (mp_is_nested(node) || (format && strcmp(format, "csv") == 0))
 		return mp_usage_error(
-			"--reports saves the text or the JSON of the outermost command; leave it out");
+			"--reports cannot be used with --format csv, or when oom is nested in another command");
 	return 0;
 }
 
@@ -78,8 +78,7 @@ static int oom_setup(struct mp_node *node)
 	if (!err && oom->arm_percent > 100)
 		err = mp_usage_error("--arm-at takes a percentage of the limit, from 0 to 100");
 	err = err ?: check_folder(node, oom) ?: declare_records(node) ?: load_programs(oom, target);
-	/* The intervals only empty the sums of stalls. The rings are small, since they stay for
-	 * days. */
+	/* The interval only empties the sums of stalls. Small rings suit a run of many days. */
 	err = err ?: mp_open_selector(node, "stalls/--than 0 -i 10s -m 1024/");
 	err = err ?: mp_open_event(node, &machine_wide_output, &victim_event);
 	err = err ?: mp_tune_input(node, &victim_event, MP_INPUT_ALL_PROCESSES | MP_INPUT_STACKS);
@@ -173,10 +172,10 @@ static void note_limits(const struct mp_node *node, const struct oom *oom)
 			shared = shared ?: *cgroup;
 	}
 	if (shared)
-		mp_note("memprof runs in the cgroup %s itself, so it uses up some of that limit, may be killed too, and takes no snapshot when that limit is hit; run it outside, with --cgroups",
+		mp_note("memprof runs in the cgroup %s itself, so it counts against that cgroup's limit, may be killed too, and cannot take a snapshot; run memprof outside the cgroup, and give the cgroup with --cgroups",
 			shared->memcg.path);
 	if (!has_limit && !mp_program_name(mp_target(node)->program))
-		mp_note("no memory limit applies to the target now; memprof will watch any that is set later");
+		mp_note("no memory limit applies to the target now; if a limit is set later, memprof will watch it");
 }
 
 static int oom_start(struct mp_node *node, u64 time_ns)
@@ -240,9 +239,8 @@ static int oom_record(struct mp_node *node, const struct mp_record *record)
 		return take_victim(node, record);
 	if (mp_is_task_event(record->event))
 		return follow_tasks(node, record);
-	return strcmp(record->event->name, "stall") == 0 ?
-		       history_add_stall(&oom->stalls, record, oom->span_ns) :
-		       0;
+	return record_is(record, "stall") ? history_add_stall(&oom->stalls, record, oom->span_ns) :
+					    0;
 }
 
 static int oom_finish(struct mp_node *node)
@@ -271,13 +269,13 @@ static const struct mp_option oom_options[] = {
 	{ "reports", 0, MP_OPTION_STRING, offsetof(struct oom, folder), "DIR",
 	  "Also save the report of each kill as a file in this folder",
 	  .completion = MP_COMPLETE_FOLDER },
-	{ "history", 0, MP_OPTION_SECONDS, offsetof(struct oom, span_ns), "TIME",
-	  "How far back a report looks", .default_value = "300s" },
+	{ "history", 0, MP_OPTION_SECONDS, offsetof(struct oom, span_ns), "SECONDS",
+	  "How much of the time before a kill a report covers", .default_value = "300s" },
 	{ "arm-at", 0, MP_OPTION_REAL, offsetof(struct oom, arm_percent), "PERCENT",
-	  "Seize the likely victims once the memory that cannot be reclaimed is this share of the limit",
+	  "Attach to the likely victims when unreclaimable memory reaches this percentage of the limit",
 	  .default_value = "80" },
 	{ "no-snapshot", 0, MP_OPTION_FLAG, offsetof(struct oom, no_snapshot), NULL,
-	  "Never seize a process with ptrace, and so take no snapshot of a victim" },
+	  "Never attach to a process with ptrace. Reports then have no snapshot of the victim" },
 	{},
 };
 
@@ -296,11 +294,12 @@ static const struct mp_profiler oom_profiler = {
 	.flags = MP_ORDERED | MP_OWN_TEXT | MP_LIVE_ONLY,
 	.name = "oom",
 	.summary =
-		"Wait for OOM kills, and explain each: who grew, and which variable held the memory",
+		"Wait for OOM kills, and show which process grew and which variable held the memory",
 	.usage = "[--reports DIR] [options] [-- PROGRAM ARGS]",
-	.help = "oom keeps the last minutes of each cgroup's usage and stalls, and reports them at a kill.\n"
-		"Near a limit it seizes the likely victims with ptrace, so that it can take a snapshot of\n"
-		"the one that is killed. It never prevents a kill or changes a limit. It needs root.\n",
+	.help = "oom records the last minutes of each cgroup's memory use and stalls, and prints them when\n"
+		"a process is OOM-killed. When a cgroup is near its limit, oom attaches to the likely\n"
+		"victims with ptrace, so that it can take a snapshot of the process that is killed. It\n"
+		"never prevents a kill or changes a limit. It needs root.\n",
 	.options = oom_options,
 	.refuses = "cpus tids interval overwrite record " MP_STACK_OPTIONS,
 	.state_size = sizeof(struct oom),

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/lib/base/format.h"
+#include "core/lib/base/row_fields.h"
 #include "core/lib/base/wall_clock.h"
 #include "core/lib/proc/cgroup_hierarchy.h"
 #include "profilers/oom/report.h"
@@ -7,12 +8,6 @@
 #define BYTES(value) MP_FORMAT(MP_UNIT_BYTES, value)
 #define TIME(value) MP_FORMAT(MP_UNIT_NANOSECONDS, value)
 
-#define TEXT_FIELD(struct_, member, help) \
-	MP_FIELD(struct struct_, member, MP_STRING, MP_FIELD_POINTER | MP_FIELD_OPTIONAL, help)
-#define BYTES_FIELD(struct_, member, help) \
-	MP_FIELD(struct struct_, member, MP_UNSIGNED, MP_FIELD_BYTES | MP_FIELD_OPTIONAL, help)
-#define AGE_FIELD(struct_, help) \
-	MP_FIELD(struct struct_, age_ns, MP_UNSIGNED, MP_FIELD_NANOSECONDS, help)
 #define BYTES_COLUMN(struct_, member, ...) \
 	MP_COLUMN(struct struct_, member, .unit = MP_UNIT_BYTES, __VA_ARGS__)
 
@@ -24,26 +19,31 @@ enum {
 
 static const struct mp_field kill_fields[] = {
 	TEXT_FIELD(
-		oom_kill, cgroup,
-		"The cgroup whose limit was hit; or the victim's, if the machine ran out of memory"),
-	TEXT_FIELD(oom_kill, victim_cgroup, "The victim's cgroup"),
-	TEXT_FIELD(oom_kill, limit, "What was hit: memory, memory+swap (cgroup v1) or machine"),
-	BYTES_FIELD(oom_kill, limit_bytes, "The cgroup's limit"),
-	BYTES_FIELD(oom_kill, charged_bytes, "What counted against that limit at the kill"),
-	BYTES_FIELD(oom_kill, rss_bytes, "The victim's resident memory: the sum of the next three"),
-	BYTES_FIELD(oom_kill, anon_bytes, "Its anonymous memory"),
-	BYTES_FIELD(oom_kill, file_bytes, "Its mapped files"),
-	BYTES_FIELD(oom_kill, shmem_bytes, "Its mapped shared memory"),
-	BYTES_FIELD(oom_kill, swap_bytes, "Its memory in swap"),
-	TEXT_FIELD(oom_kill, trigger_comm,
+		struct oom_kill, cgroup,
+		"The cgroup that reached its limit. If the machine ran out of memory, the victim's cgroup"),
+	TEXT_FIELD(struct oom_kill, victim_cgroup, "The victim's cgroup"),
+	TEXT_FIELD(struct oom_kill, limit,
+		   "The limit that was reached: memory, memory+swap (cgroup v1) or machine"),
+	BYTES_FIELD(struct oom_kill, limit_bytes, "The cgroup's limit"),
+	BYTES_FIELD(struct oom_kill, charged_bytes,
+		    "The memory that counted against the limit at the kill"),
+	BYTES_FIELD(
+		struct oom_kill, rss_bytes,
+		"The victim's resident memory: the sum of anon_bytes, file_bytes and shmem_bytes"),
+	BYTES_FIELD(struct oom_kill, anon_bytes, "The victim's anonymous memory"),
+	BYTES_FIELD(struct oom_kill, file_bytes, "The victim's mapped files"),
+	BYTES_FIELD(struct oom_kill, shmem_bytes, "The victim's mapped shared memory"),
+	BYTES_FIELD(struct oom_kill, swap_bytes, "The victim's memory in swap"),
+	TEXT_FIELD(struct oom_kill, trigger_comm,
 		   "The name of the thread that hit the limit. The record has that thread's stack"),
-	MP_FIELD(struct oom_kill, trigger_pid, MP_UNSIGNED, MP_FIELD_OPTIONAL,
-		 "The process of that thread"),
-	TEXT_FIELD(oom_kill, snapshot,
-		   "The copy of the victim's memory: complete, partial or none"),
-	TEXT_FIELD(oom_kill, snapshot_problem, "Why there is no snapshot"),
-	BYTES_FIELD(oom_kill, copied_bytes, "How much of the victim's memory was read"),
-	BYTES_FIELD(oom_kill, wanted_bytes, "How much there was to read"),
+	COUNT_FIELD(struct oom_kill, trigger_pid,
+		    "The process id of the thread that hit the limit"),
+	TEXT_FIELD(struct oom_kill, snapshot,
+		   "The state of the snapshot of the victim's memory: complete, partial or none"),
+	TEXT_FIELD(struct oom_kill, snapshot_problem, "The reason why there is no snapshot"),
+	BYTES_FIELD(struct oom_kill, copied_bytes, "How much of the victim's memory was copied"),
+	BYTES_FIELD(struct oom_kill, wanted_bytes,
+		    "How much memory a complete snapshot would have copied"),
 	MP_FIELD(struct oom_kill, wall_ns, MP_UNSIGNED, 0,
 		 "The time of the kill, in nanoseconds since 1970"),
 };
@@ -59,14 +59,14 @@ struct usage_row {
 };
 
 static const struct mp_field usage_fields[] = {
-	AGE_FIELD(usage_row,
-		  "How long before the kill this part of the cgroup's memory was measured"),
-	TEXT_FIELD(usage_row, kind, "As in the records of usage"),
-	TEXT_FIELD(usage_row, name, "As in the records of usage"),
-	BYTES_FIELD(usage_row, bytes, "The size of the part"),
+	TIME_FIELD(struct usage_row, age_ns,
+		   "How long before the kill this part of the cgroup's memory was measured"),
+	TEXT_FIELD(struct usage_row, kind, "The kind of memory, as in 'memprof usage'"),
+	TEXT_FIELD(struct usage_row, name, "The name of the part, as in 'memprof usage'"),
+	BYTES_FIELD(struct usage_row, bytes, "The size of the part"),
 	MP_FIELD(
 		struct usage_row, growth_bytes, MP_SIGNED, MP_FIELD_BYTES | MP_FIELD_OPTIONAL,
-		"Its growth since the oldest measurement. If it was not among the largest parts then, the least that it has grown"),
+		"The growth since the oldest measurement. It is a lower bound if the part was not among the largest then"),
 	MP_FIELD(struct usage_row, latest, MP_BOOL, 0,
 		 "True for the last measurement before the kill"),
 };
@@ -78,13 +78,16 @@ struct charge_row {
 };
 
 static const struct mp_field charge_fields[] = {
-	AGE_FIELD(charge_row, "How long before the kill the cgroup's charge was read"),
-	BYTES_FIELD(charge_row, bytes, "The charge"),
-	BYTES_FIELD(charge_row, anon_bytes, "Its anonymous memory"),
-	BYTES_FIELD(charge_row, file_bytes, "Its page cache"),
-	BYTES_FIELD(charge_row, shmem_bytes, "Its tmpfs files and shared memory"),
-	BYTES_FIELD(charge_row, kernel_bytes, "Its kernel memory"),
-	BYTES_FIELD(charge_row, swap_bytes, "What the cgroup had in swap besides"),
+	TIME_FIELD(struct charge_row, age_ns,
+		   "How long before the kill the cgroup's charge was read"),
+	BYTES_FIELD(struct charge_row, bytes,
+		    "The cgroup's charge: all memory that counts against its limit"),
+	BYTES_FIELD(struct charge_row, anon_bytes, "The cgroup's anonymous memory"),
+	BYTES_FIELD(struct charge_row, file_bytes, "The cgroup's page cache"),
+	BYTES_FIELD(struct charge_row, shmem_bytes, "The cgroup's tmpfs files and shared memory"),
+	BYTES_FIELD(struct charge_row, kernel_bytes, "The cgroup's kernel memory"),
+	BYTES_FIELD(struct charge_row, swap_bytes,
+		    "The cgroup's memory in swap, which is not included in bytes"),
 };
 
 const struct mp_event kill_charge_event = { "oom-charge", charge_fields,
@@ -99,14 +102,13 @@ struct stall_row {
 };
 
 static const struct mp_field stall_fields[] = {
-	AGE_FIELD(
-		stall_row,
-		"How long before the kill the first of these stalls ended. The others ended within a second"),
-	TEXT_FIELD(stall_row, kind, "As in the records of stalls"),
+	TIME_FIELD(
+		struct stall_row, age_ns,
+		"How long before the kill the first of these stalls ended. The others ended within the next second"),
+	TEXT_FIELD(struct stall_row, kind, "The kind of stall, as in 'memprof stalls'"),
 	MP_FIELD(struct stall_row, count, MP_UNSIGNED, 0,
-		 "How many stalls of this kind the thread had"),
-	MP_FIELD(struct stall_row, duration_ns, MP_UNSIGNED, MP_FIELD_NANOSECONDS,
-		 "Their total time"),
+		 "The number of the thread's stalls of this kind"),
+	TIME_FIELD(struct stall_row, duration_ns, "The total time of these stalls"),
 };
 
 const struct mp_event kill_stalls_event = { "oom-stalls", stall_fields, ARRAY_SIZE(stall_fields) };
@@ -189,9 +191,10 @@ static void add_heading(const struct reporter *reporter)
 	mp_report_gap(reporter->text);
 	if (!record->stack)
 		return;
-	mp_report_line(reporter->text,
-		       "  The last allocation, which need not be the cause, was by %s (pid %s) at",
-		       kill->trigger_comm ?: "<...>", MP_FORMAT(MP_UNIT_NONE, kill->trigger_pid));
+	mp_report_line(
+		reporter->text,
+		"  The last allocation, which may not be the cause, was made by %s (pid %s) at",
+		kill->trigger_comm ?: "<...>", MP_FORMAT(MP_UNIT_NONE, kill->trigger_pid));
 	mp_report_stack(reporter->text, record->stack, MP_TABLE_BRIEF_STACKS);
 	mp_report_gap(reporter->text);
 }
@@ -262,7 +265,7 @@ static int add_charges(const struct reporter *reporter, const struct memory_hist
 		nr--;
 	if (!nr)
 		return 0;
-	mp_report_line(reporter->text, "  Its charge before the kill:");
+	mp_report_line(reporter->text, "  The cgroup's memory before the kill:");
 	BEGIN_TABLE(reporter, charge_columns);
 	for (const struct charge_sample *at = samples; !err && at < samples + nr; at++) {
 		struct charge_row row = { age_of(reporter, at->time_ns),
@@ -331,8 +334,8 @@ static int add_stalls(const struct reporter *reporter, const stall_history *hist
 	}
 	if (!totals.nr)
 		return err;
-	mp_report_line(reporter->text,
-		       "  Who waited for memory in the last %s:", TIME(totals.items->age_ns));
+	mp_report_line(reporter->text, "  Threads that waited for memory in the last %s:",
+		       TIME(totals.items->age_ns));
 	BEGIN_TABLE(reporter, stall_columns);
 	vec_sort(&totals, compare_stalls);
 	for (size_t i = 0; i < MIN(totals.nr, SHOWN_STALLS); i++)

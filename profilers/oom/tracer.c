@@ -304,19 +304,19 @@ const char *tracer_failure(const struct tracer *tracer)
 {
 	switch (tracer->errnum) {
 	case EPERM:
-		return "it could not be seized: a debugger had attached to it, or the system forbids ptrace";
+		return "memprof could not attach, because a debugger had attached to the victim or the system forbids ptrace";
 	case EACCES:
-		return "seizing it takes root, or CAP_SYS_PTRACE";
+		return "memprof needs root or CAP_SYS_PTRACE to attach to the victim";
 	case ENOMEM:
 		return "the machine was short of memory, and holding the process would have delayed its OOM killer";
 	case ENOEXEC:
-		return "it is not a 64-bit program";
+		return "the victim is not a 64-bit program";
 	case ETIME:
-		return "the kernel took its memory back before memprof could read it";
+		return "the kernel freed the victim's memory before memprof could read it";
 	case ESRCH:
-		return "it was killed before it could be seized";
+		return "the victim was killed before memprof could attach to it";
 	case ECANCELED:
-		return "it was let go for the snapshot of another victim, or its tracer was killed";
+		return "memprof detached to take the snapshot of another victim, or the process memprof-tracer was killed";
 	default:
 		return strerror(tracer->errnum);
 	}

@@ -18,7 +18,7 @@ static void note_missing_marks(void)
 	auto_buf struct buf text = {};
 
 	if (file_read(&text, "/proc/pressure/memory"))
-		mp_note("this kernel has neither kprobes nor PSI, so stalls sees only reclaim and compaction; boot it with psi=1");
+		mp_note("this kernel has neither kprobes nor PSI, so stalls sees only reclaim and compaction; to see all stalls, boot the kernel with psi=1");
 }
 
 /* Each end is attached before its start. A kernel may have been built without compaction. */

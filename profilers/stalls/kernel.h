@@ -17,11 +17,11 @@ enum stall_method {
 
 struct stall_kernel {
 	struct stalls_bpf *bpf;
-	struct map kinds; /* by a caller's address: its entry of the rules */
+	struct map kinds; /* the rule for each caller, by the caller's address */
 	u64 nr_dropped;
 };
 
-/* Their payloads are a struct stall_start and a struct stall_mark. */
+/* The payloads are a struct stall_start and a struct stall_mark. */
 extern const struct mp_event stall_start_event, stall_end_event;
 
 int stall_kernel_open(struct stall_kernel *kernel, struct mp_node *node, enum stall_method method);

@@ -168,7 +168,8 @@ int find_earlier_stalls(struct bpf_iter__task *iteration)
 	found.tid = BPF_CORE_READ(thread_id, nr);
 	bpf_core_read_str(found.comm, sizeof(found.comm), &task->comm);
 	bpf_get_task_stack(task, found.callers, sizeof(found.callers), 0);
-	stall = (struct open_stall){ found.mark, has_kprobes ? OWNER_OUTERMOST_LEAVE : OWNER_SWITCH };
+	stall = (struct open_stall){ found.mark,
+				     has_kprobes ? OWNER_OUTERMOST_LEAVE : OWNER_SWITCH };
 	if (bpf_map_update_elem(&open_stalls, &thread, &stall, BPF_NOEXIST))
 		return 0;
 	/*

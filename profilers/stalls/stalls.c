@@ -6,8 +6,9 @@
 
 struct open_stall {
 	struct stall_mark mark;
-	u64 start_ns, counted_ns; /* earlier intervals have the time up to the second */
+	u64 start_ns, counted_ns; /* earlier intervals include the time up to @counted_ns */
 	u64 nr_gaps;
+	bool may_have_lost_end;
 	int cpu;
 	struct stall_sum sum; /* its thread and its stack */
 };
@@ -19,7 +20,7 @@ struct stalls {
 	bool shows_singles;
 	struct stall_kernel kernel;
 	struct map open;	    /* by the thread of the mark */
-	struct map interval, whole; /* only text has the second */
+	struct map interval, whole; /* @whole is kept only for text */
 };
 
 #define KIND_FIELD                                                   \
@@ -30,17 +31,17 @@ struct stalls {
 static const struct mp_field sum_fields[] = {
 	KIND_FIELD,
 	MP_FIELD(struct stall_sum, count, MP_UNSIGNED, 0,
-		 "How many stalls of this thread and kind ended in the interval"),
+		 "The number of stalls of this thread and kind that ended in the interval"),
 	MP_FIELD(struct stall_sum, duration_ns, MP_UNSIGNED, MP_FIELD_NANOSECONDS,
-		 "How long the thread was stalled in the interval"),
+		 "The time for which the thread was stalled in the interval"),
 	MP_FIELD(struct stall_sum, longest_ns, MP_UNSIGNED, MP_FIELD_NANOSECONDS,
-		 "The longest of the stalls that ended"),
+		 "The length of the longest stall that ended in the interval"),
 };
 
 static const struct mp_field single_fields[] = {
 	KIND_FIELD,
 	MP_FIELD(struct stall_sum, duration_ns, MP_UNSIGNED, MP_FIELD_NANOSECONDS,
-		 "How long the stall lasted. It ended at the record's time"),
+		 "The length of the stall. The time of the record is the end of the stall"),
 };
 
 static const struct mp_event sum_event = { "stalls", sum_fields, ARRAY_SIZE(sum_fields),
@@ -59,8 +60,9 @@ static bool shows_call_sites(struct mp_node *node)
 static int stalls_setup(struct mp_node *node)
 {
 	struct stalls *stalls = mp_state(node);
-	int err = mp_refuse(node, "cpus",
-			    "a stall may end on another CPU than it began on; leave it out");
+	int err =
+		mp_refuse(node, "cpus",
+			  "a stall can begin on one CPU and end on another; leave the option out");
 
 	stalls->shows_singles = mp_option_given(node, "than");
 	mp_set_graph_type(node, "memory_stalls", NULL);
@@ -161,7 +163,8 @@ static int take_start(struct mp_node *node, const struct mp_record *record,
 	if (record->stack && !stack)
 		return -ENOMEM;
 	return open_stall(node, record,
-			  (struct stall_mark){ start->mark.thread, kind, start->mark.token }, stack);
+			  (struct stall_mark){ start->mark.thread, kind, start->mark.token },
+			  stack);
 }
 
 /* No sample has the thread's stack, but /proc tells at which instruction it entered the kernel. */
@@ -210,7 +213,8 @@ static int take_earlier_stall(struct mp_node *node, const struct earlier_stall *
 			return -ENOMEM;
 	}
 	return open_stall(node, &record,
-			  (struct stall_mark){ found->mark.thread, kind, found->mark.token }, stack);
+			  (struct stall_mark){ found->mark.thread, kind, found->mark.token },
+			  stack);
 }
 
 /* These stalls count from the start of the run, since the kernel does not say when they began. */
@@ -276,11 +280,10 @@ static int stalls_record(struct mp_node *node, const struct mp_record *record)
 
 static bool may_have_lost_end(const void *value)
 {
-	return ((const struct open_stall *)value)->nr_gaps == UINT64_MAX;
+	return ((const struct open_stall *)value)->may_have_lost_end;
 }
 
-/* A sleep at memory.high takes up to 2 s, so a stall that goes on is divided among the intervals.
- */
+/* A sleep at memory.high takes up to 2 s, so an open stall is divided among the intervals. */
 static int count_open_stalls(struct mp_node *node, u64 end_ns)
 {
 	struct stalls *stalls = mp_state(node);
@@ -289,7 +292,7 @@ static int count_open_stalls(struct mp_node *node, u64 end_ns)
 
 	map_for_each(stall, &stalls->open) {
 		if (stall->nr_gaps != mp_nr_gaps(node))
-			stall->nr_gaps = UINT64_MAX;
+			stall->may_have_lost_end = true;
 		else
 			err = err ?: count(node, stall, end_ns, end_ns >= mp_end_ns(node));
 	}
@@ -297,7 +300,7 @@ static int count_open_stalls(struct mp_node *node, u64 end_ns)
 	return err;
 }
 
-/* Emits the sums of the interval. Text gets those that were taken in @shown. */
+/* Emits the sums of the interval. For text, @shown gets the sums that mp_emit() accepted. */
 static int emit_sums(struct mp_node *node, u64 end_ns, struct map *shown)
 {
 	struct stalls *stalls = mp_state(node);
@@ -338,8 +341,7 @@ static int stalls_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
 	return err ?: mp_report_print(report);
 }
 
-/* The kind says what the kernel did, so text shows only the program's frames, unless -g is given.
- */
+/* The kind says what the kernel did, so without -g the text shows only the program's frames. */
 static int drop_kernel_frames(struct mp_node *node, struct stall_sum *sum)
 {
 	struct mp_frames frames;
@@ -389,11 +391,11 @@ static void stalls_destroy(struct mp_node *node)
 
 static const struct mp_option stalls_options[] = {
 	{ "than", 0, MP_OPTION_NANOSECONDS, offsetof(struct stalls, than_ns), "TIME",
-	  "Also show each single stall that is longer than this time, such as 20ms. A bare number is in ns" },
+	  "Also print each stall that is longer than this, such as 20ms. A number without a unit is in ns" },
 	{ "top", 0, MP_OPTION_UINT, offsetof(struct stalls, max_rows), "ROWS",
-	  "The number of rows of threads in a table", 1, INT32_MAX, .default_value = "20" },
+	  "Show this many rows in each table of threads", 1, INT32_MAX, .default_value = "20" },
 	{ "method", 0, MP_OPTION_CHOICE, offsetof(struct stalls, method), "METHOD",
-	  "How stalls are found. Tracepoints miss the CPU time of refaults and swap-ins",
+	  "How to detect stalls: auto, kprobes or tracepoints. Tracepoints miss the CPU time of refaults and swap-ins",
 	  .choices = "auto kprobes tracepoints", .default_value = "auto" },
 	{},
 };
@@ -414,9 +416,9 @@ static const struct mp_profiler stalls_profiler = {
 	.name = "stalls",
 	.summary = "Show which threads wait for memory, for how long, and at which line",
 	.usage = "[--than TIME] [options] [-- PROGRAM ARGS]",
-	.help = "stalls measures the time that threads lose to reclaim, compaction, the throttling at\n"
-		"memory.high, and reading back pages that were evicted or swapped out while in use.\n"
-		"That is the time which the kernel's memory pressure (PSI) counts. It needs root.\n",
+	.help = "A thread stalls when it reclaims or compacts memory, when the kernel throttles it at\n"
+		"memory.high, or when it waits for a page that was evicted or swapped out while in use.\n"
+		"The kernel's memory pressure (PSI) counts the same waits. stalls needs root.\n",
 	.options = stalls_options,
 	.refuses = "cpus overwrite record python-callchain",
 	.state_size = sizeof(struct stalls),

@@ -36,8 +36,7 @@ bool cold_is_measured(const struct survey *survey, struct sheet *sheet, int pid)
 	const struct referenced *referenced = map_get(&survey->uncleared, pid);
 
 	if (survey->cold > COLD_MARKING && referenced)
-		sheet_note(sheet,
-			   "The use of %s of process %d is not known, and it counts as used: %s.",
+		sheet_note(sheet, "%s of process %d could not be watched, and counts as used: %s.",
 			   MP_FORMAT(MP_UNIT_BYTES, referenced->uncleared_bytes), pid,
 			   referenced->why_uncleared);
 	return cold_has_bits(survey, pid);

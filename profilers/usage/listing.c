@@ -273,5 +273,6 @@ void listing_draw(struct listing *listing, int y, int width, int height)
 			  i == listing->selected ? TERMINAL_REVERSE | TERMINAL_BOLD : 0);
 	if (!nr)
 		terminal_put(y, 0, width, 0,
-			     listing->rows->nr ? "Nothing matches the search." : "There are none.");
+			     listing->rows->nr ? "Nothing matches the search." :
+						 "The list is empty.");
 }

@@ -39,7 +39,7 @@ struct live {
 int live_check_options(struct mp_node *node)
 {
 	int err = mp_refuse(node, "cold top filter exit-N format output",
-			    "--live only draws on the terminal; give only one of them");
+			    "--live only draws on the terminal; leave out one of the two options");
 
 	if (err)
 		return err;

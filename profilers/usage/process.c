@@ -164,7 +164,7 @@ static int add_areas(struct sheet *sheet, const struct areas *areas, struct buf 
 	if (areas->is_from_pagemap && !areas->survey->frames.is_open)
 		sheet_note(
 			sheet,
-			"PSS, huge pages and lazily freed pages are n/a: in so large a process, only root can read them without blocking it.");
+			"PSS, huge pages and lazily freed pages are n/a. Only root can measure them in a process this large without blocking the process.");
 	err = err ?: for_each_open_file(areas->tid, add_unmapped, &search);
 	map_fini(&search.seen, NULL);
 	return err;
@@ -229,7 +229,7 @@ int process_survey(struct survey *survey, struct sheet *sheet, int pid)
 	if (sheet->summary.hidden_processes)
 		sheet_note(
 			sheet,
-			"This user may not read the mappings of the process; root would see each by name.");
+			"This user may not read the mappings of the process. Run memprof as root to see them.");
 	if (survey->is_brief || sheet->summary.hidden_processes) {
 		add_counters(sheet, &status);
 		err = 0;

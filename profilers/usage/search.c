@@ -296,18 +296,18 @@ static void explain_remainder(const struct search *search)
 	if (!search->survey->frames.is_open)
 		sheet_note(
 			sheet,
-			"Only root can search for cached files, and tell who is charged for them. Listed are the files that this user's processes use and may write.");
+			"Only root can search for cached files and see which cgroup is charged for them. The list has only the writable files that this user's processes have open or mapped.");
 	else if (search->cache_left + search->shmem_left <= sheet->summary.bytes / 50)
 		return;
 	else if (search->is_late)
 		sheet_note(
 			sheet,
-			"The search for files ended after %s; --search-time gives it longer, and --search tells it where to look.",
+			"The search for cached files stopped after %s. Give it more time with --search-time, or a place to start with --search DIR.",
 			MP_FORMAT(MP_UNIT_NANOSECONDS, search->survey->search_ns));
 	else
 		sheet_note(
 			sheet,
-			"The files that were not found are on a network or FUSE, held by another cgroup, or their names have left the kernel's cache; --search FOLDER reads names from disk.");
+			"Some cached files were not found. They may be on a network file system or FUSE, or be open only in another cgroup. If the kernel no longer caches their names, --search DIR finds them.");
 }
 
 int files_survey(struct survey *survey, struct group *group)

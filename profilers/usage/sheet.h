@@ -5,8 +5,9 @@
 
 #include "core/lib/base/buf.h"
 #include "core/lib/base/intern.h"
+#include "core/lib/base/missing.h"
 
-/* A kind is told by its address. */
+/* Kinds and scopes are compared by address. */
 extern const char kind_heap[], kind_stack[], kind_anonymous[], kind_copy[], kind_file[],
 	kind_page_cache[], kind_shmem[], kind_unmapped[], kind_hugetlb[], kind_swap_cache[],
 	kind_kernel[], kind_slab[], kind_unexplained[];
@@ -65,17 +66,6 @@ struct sheet {
 	struct buf unseen; /* sentences, each with its newline */
 	bool has_failed;   /* memory ran out */
 };
-
-/* A sum is missing if either figure is. */
-static inline u64 add_known(u64 a, u64 b)
-{
-	return a == MP_MISSING || b == MP_MISSING ? MP_MISSING : a + b;
-}
-
-static inline u64 or_zero(u64 figure)
-{
-	return figure == MP_MISSING ? 0 : figure;
-}
 
 static inline u64 excess(u64 a, u64 b)
 {

@@ -55,7 +55,7 @@ static void put_limit(struct mp_report *report, const struct usage_summary *summ
 			       summary->limit_cgroup, BYTES(summary->limit_bytes),
 			       BYTES(summary->headroom_bytes));
 	if (summary->high_bytes != MP_MISSING)
-		mp_report_line(report, "Above %s (memory.high), the cgroup is slowed down.",
+		mp_report_line(report, "The kernel slows the cgroup down above %s (memory.high).",
 			       BYTES(summary->high_bytes));
 }
 
@@ -73,49 +73,57 @@ static void put_process(struct mp_report *report, const struct sheet *sheet)
 		       summary->pss_bytes == MP_MISSING ? "n/a" : BYTES(summary->pss_bytes),
 		       BYTES(or_zero(summary->swap_bytes)));
 	if (unmapped > summary->bytes / 10)
-		mp_report_line(report, "Shared memory that is open but not mapped is in no RSS.");
+		mp_report_line(
+			report,
+			"'unmapped' is shared memory that is open but not mapped. The RSS does not include it.");
 	if (lazy_free > summary->bytes / 10)
 		mp_report_line(
 			report,
 			"Lazily freed pages stay in the RSS until the kernel needs them for something else.");
 	if (huge > summary->bytes / 10)
-		mp_report_line(report,
-			       "A huge page is resident as a whole, however little of it is used.");
+		mp_report_line(
+			report,
+			"A huge page counts in full, even if the program uses only a small part of it.");
 	if (sheet_sum(sheet, kind_copy) > summary->bytes / 4)
 		mp_report_line(
 			report,
-			"A copy is a page of a private file mapping that was written. It is anonymous memory.");
+			"'copy' is anonymous memory: the pages of a private file mapping that the process has written to.");
 	if (sheet_sum(sheet, kind_heap) > summary->bytes / 2)
 		mp_report_line(
 			report,
-			"The heap includes what is free in it; 'memprof snapshot -p %d' tells the two apart.",
+			"The heap includes free blocks. 'memprof snapshot -p %d' shows how much of it is in use.",
 			sheet->pid);
 }
 
 static void put_family(struct mp_report *report, const struct usage_summary *summary)
 {
 	if (summary->pss_bytes == MP_MISSING) {
-		mp_report_line(report,
-			       "That is the sum of their RSS; what they share was not read.");
+		mp_report_line(
+			report,
+			"This total is the sum of their RSS, so it counts shared pages more than once.");
 		return;
 	}
-	mp_report_line(report, "Their RSS adds up to %s, since it counts a shared page for each.",
-		       BYTES(summary->rss_bytes));
-	mp_report_line(report, "Of %s of anonymous memory, they still share %s.",
+	mp_report_line(
+		report,
+		"Their RSS adds up to %s, because each process counts the shared pages again.",
+		BYTES(summary->rss_bytes));
+	mp_report_line(report,
+		       "They have %s of anonymous memory, and still share %s of it since a fork.",
 		       BYTES(summary->anonymous_bytes), BYTES(summary->shared_bytes));
 }
 
 static void put_group(struct mp_report *report, const struct usage_summary *summary)
 {
-	mp_report_line(report,
-		       "%.1f%% is explained. The kernel can reclaim %s, of which %s is dirty.",
-		       percent(summary->explained_bytes, summary->bytes),
-		       BYTES(MIN(summary->reclaimable_bytes, summary->bytes)),
-		       BYTES(or_zero(summary->dirty_bytes)));
+	mp_report_line(
+		report,
+		"The named parts explain %.1f%%. The kernel can reclaim %s, of which %s is dirty.",
+		percent(summary->explained_bytes, summary->bytes),
+		BYTES(MIN(summary->reclaimable_bytes, summary->bytes)),
+		BYTES(or_zero(summary->dirty_bytes)));
 	if (summary->scope == scope_cgroup)
 		mp_report_line(
 			report,
-			"Kubernetes and docker stats show %s: the charge less the inactive page cache.",
+			"Kubernetes and docker stats show %s, which is the charge minus the inactive page cache.",
 			BYTES(summary->kubernetes_bytes));
 	if (or_zero(summary->swap_bytes))
 		mp_report_line(report, "Another %s is in swap.", BYTES(summary->swap_bytes));
@@ -130,15 +138,20 @@ static void put_group(struct mp_report *report, const struct usage_summary *summ
 
 static void put_cold(struct mp_report *report, const struct sheet *sheet)
 {
+	const struct usage_summary *summary = &sheet->summary;
 	u64 needs_swap = 0;
 
 	vec_for_each(part, &sheet->parts)
 		needs_swap += excess(or_zero(part->cold_bytes), or_zero(part->reclaimable_bytes));
-	if (needs_swap)
+	if (!needs_swap)
+		return;
+	mp_report_line(report, "The kernel cannot reclaim %s of the cold memory without swap.",
+		       BYTES(needs_swap));
+	if (summary->scope == scope_cgroup)
 		mp_report_line(
 			report,
-			"Without swap, a limit must hold the working set and %s of the cold memory.",
-			BYTES(needs_swap));
+			"So without swap, the cgroup needs at least %s, including its working set.",
+			BYTES(excess(summary->bytes, summary->cold_bytes) + needs_swap));
 }
 
 void summary_put_facts(struct mp_report *report, const struct sheet *sheet)

@@ -145,7 +145,7 @@ static size_t choose_top(struct mp_node *node, const sheet_vec *sheets)
 	return usage->is_processes && sheets->nr > 1 ? FAMILY_TEXT_TOP : TEXT_TOP;
 }
 
-static void suggest_inherit(struct mp_node *node, struct mp_report *report, const sheet_vec *sheets)
+static void suggest_inherit(struct mp_node *node, const sheet_vec *sheets)
 {
 	auto_ints int_vec children = {};
 
@@ -154,8 +154,7 @@ static void suggest_inherit(struct mp_node *node, struct mp_report *report, cons
 		return;
 	proc_list_children(&children, sheets->items->pid);
 	if (children.nr > ints_contain(&children, getpid()))
-		mp_report_line(report,
-			       "It has child processes; --inherit adds them, and what they share.");
+		mp_note("the process has children; add --inherit to see them too, and the memory that they share");
 }
 
 /* Reports the sheets, and keeps them as the previous ones. @start_ns is 0 for no interval. */
@@ -177,13 +176,14 @@ static int report_sheets(struct mp_node *node, sheet_vec *sheets, u64 start_ns, 
 			mp_report_gap(text);
 		err = err ?: usage_report_sheet(&report, sheet);
 	}
-	if (!usage->has_reported)
-		suggest_inherit(node, text, sheets);
+	err = err ?: mp_report_print(text);
+	if (!err && !usage->has_reported)
+		suggest_inherit(node, sheets);
 	usage->has_reported |= sheets->nr > 0;
 	sheets_fini(&usage->previous);
 	usage->previous = *sheets;
 	*sheets = (sheet_vec){};
-	return err ?: mp_report_print(text);
+	return err;
 }
 
 static int measure_and_report(struct mp_node *node, u64 start_ns, u64 time_ns)
@@ -317,7 +317,9 @@ static int usage_finish(struct mp_node *node)
 	    !usage->is_processes)
 		return err;
 	if (!mp_program_pid(mp_target(node)->program))
-		return mp_error(ESRCH, "no process of the target has any memory now");
+		return mp_error(
+			ESRCH,
+			"the target has no process with memory of its own: its processes have exited, or are kernel threads");
 	mp_note("%s ended before the first report; give a shorter -i, or use 'memprof heap --rss'",
 		mp_program_name(mp_target(node)->program));
 	return 0;
@@ -350,18 +352,19 @@ static int check_options(struct mp_node *node)
 	int err = 0;
 
 	if (usage->cold_ns && mp_program_pid(mp_target(node)->program))
-		return mp_usage_error("--cold needs a process that is running; give it with -p");
+		return mp_usage_error(
+			"--cold cannot start a program; start the program first, and give it with -p");
 	if (usage->cold_ns)
 		err = mp_refuse(
 			node, "interval brief",
-			"--cold reads every mapping, and reports once; give only one of them");
+			"--cold reads every mapping and reports once; leave out one of the two options");
 	if (!err && (usage->is_processes || usage->survey.is_brief))
 		err = mp_refuse(
 			node, "search search-time",
-			"files are searched for only in a cgroup or the machine, and without --brief");
+			"usage searches for cached files only for a cgroup or the machine, and not with --brief");
 	for (size_t i = 0; !err && i < folders->nr; i++) {
 		if (stat(folders->items[i], &status) || !S_ISDIR(status.st_mode))
-			err = mp_usage_error("--search takes a folder, and '%s' is none",
+			err = mp_usage_error("--search takes a folder, and '%s' is not a folder",
 					     folders->items[i]);
 	}
 	return err;
@@ -410,21 +413,22 @@ static void usage_destroy(struct mp_node *node)
 
 static const struct mp_option usage_options[] = {
 	{ "live", 0, MP_OPTION_FLAG, AT(is_live), NULL,
-	  "Fill the terminal with processes and cgroups, to sort, search and open" },
-	{ "cold", 0, MP_OPTION_SECONDS, AT(cold_ns), "TIME",
-	  "Watch for this long, and show what went unused and the working set", .min = NS_PER_MS },
+	  "Show an interactive list of processes and cgroups, like htop" },
+	{ "cold", 0, MP_OPTION_SECONDS, AT(cold_ns), "SECONDS",
+	  "Watch for this long, then show the working set and the memory that was not used",
+	  .min = NS_PER_MS },
 	{ "brief", 0, MP_OPTION_FLAG, AT(survey.is_brief), NULL,
-	  "Read only the kernel's counters: name no mapping and no file" },
+	  "Read only the kernel's counters. This is faster, but does not name mappings or files" },
 	{ "zeros", 0, MP_OPTION_FLAG, AT(survey.counts_zeros), NULL,
-	  "Read a sample of a process's huge pages, and show how much has only zeros" },
-	{ "top", 0, MP_OPTION_UINT, AT(top), "COUNT",
-	  "Name this many parts, and sum the others by kind (15 as text, and otherwise 1000)",
+	  "Estimate how much of a process's transparent huge pages contains only zeros" },
+	{ "top", 0, MP_OPTION_UINT, AT(top), "ROWS",
+	  "List this many parts, and sum the rest by kind (default: 15 in text, 1000 in JSON and CSV)",
 	  .min = 1 },
 	{ "search", 0, MP_OPTION_LIST, AT(survey.folders), "DIR",
-	  "Look for cached files here first, even if their names must be read from disk",
+	  "Search this folder for cached files first, even if that reads file names from disk",
 	  .completion = MP_COMPLETE_FOLDER },
-	{ "search-time", 0, MP_OPTION_SECONDS, AT(survey.search_ns), "TIME",
-	  "End the search for a cgroup's cached files after this long", .default_value = "2s" },
+	{ "search-time", 0, MP_OPTION_SECONDS, AT(survey.search_ns), "SECONDS",
+	  "Stop the search for cached files after this long", .default_value = "2s" },
 	{},
 };
 
@@ -447,9 +451,10 @@ static const struct mp_profiler usage_profiler = {
 	.name = "usage",
 	.summary = "Show where the memory of a process, a container or the machine is now",
 	.usage = "[options] [-- PROGRAM ARGS]",
-	.help = "Splits the memory of a process by mapping, and the charge of a cgroup by process, file and\n"
-		"kind of kernel memory. Without a target, it does so for the machine. It answers at once,\n"
-		"and changes nothing. With -i, it goes on to show what grew.\n",
+	.help = "usage splits the memory of a process by mapping. It splits the memory of a cgroup by\n"
+		"process, cached file and kind of kernel memory. Without a target, it shows the whole\n"
+		"machine. It answers at once and stops no process. With -i, it keeps running and shows\n"
+		"what changed.\n",
 	.options = usage_options,
 	.state_size = sizeof(struct usage),
 	.emits = &usage_event,

@@ -73,7 +73,7 @@ def test_kills_in_a_service(oom_guests):
     assert (burst["comm"], burst["limit_bytes"]) == ("pressure", 8 * MIB)
     largest = next(part for part in burst["oom-usage"] if part["latest"])
     assert largest["pid"] == burst["pid"] and min(largest["bytes"], burst["rss_bytes"]) > 6 * MIB
-    assert burst["snapshot"] != "none" or "seized" in burst["snapshot_problem"]
+    assert burst["snapshot"] != "none" or "attach" in burst["snapshot_problem"]
 
 
 def test_a_child_of_the_program_on_v1(oom_guests):
@@ -161,7 +161,7 @@ def test_a_victim_dies_though_memprof_is_late(oom_guests):
         part late; cat late; part second; cat second""")
     (late,), (second,) = (split_by_kill(result.records(name)) for name in ("late", "second"))
     assert result.part() == "137\n" and late["rss_bytes"] == second["rss_bytes"] > 10 * MIB
-    assert "took its memory back" in late["snapshot_problem"]
+    assert "freed the victim's memory" in late["snapshot_problem"]
     assert "a debugger had attached" in second["snapshot_problem"]
 
 

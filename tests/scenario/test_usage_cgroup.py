@@ -111,7 +111,7 @@ def test_files_whose_names_have_left_the_cache(cgroup_v2):
         mount -o remount /disk
         part quick; {USAGE} --cgroups job
         part thorough; {USAGE} --cgroups job --search /disk/a""")
-    assert "--search FOLDER" in summaries(result, "quick")[0]["unseen"]
+    assert "--search DIR" in summaries(result, "quick")[0]["unseen"]
     assert sizes(result, "thorough")["page-cache", "result"] == near(8)
 
 
