@@ -362,8 +362,7 @@ int kill_report(struct mp_node *node, const struct mp_record *record,
 	if (!err && stalls)
 		err = add_stalls(&reporter, stalls);
 	if (kill->snapshot_problem)
-		mp_report_line(text, "  There is no snapshot of the victim: %s.",
-			       kill->snapshot_problem);
+		mp_report_line(text, "  There is no snapshot: %s.", kill->snapshot_problem);
 	else if (kill->copied_bytes < kill->wanted_bytes)
 		mp_report_line(
 			text,

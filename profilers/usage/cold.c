@@ -12,6 +12,8 @@ int cold_begin(struct survey *survey, int pid)
 	struct referenced referenced, *kept;
 	int err = tid ? referenced_clear(&survey->clearer, &referenced, pid, tid) : -ESRCH;
 
+	if (err == -EACCES || err == -EPERM)
+		return -EACCES;
 	if (err)
 		return err == -ENOMEM ? err : 0;
 	if (referenced.uncleared_bytes <= referenced.resident_bytes / 100)
@@ -102,6 +104,10 @@ int cold_survey(struct survey *survey, struct group *group)
 		if (!err && row->pid)
 			err = watch_process(survey, group, row, &mapped);
 	}
+	if (sheet->summary.hidden_processes)
+		sheet_note(
+			sheet,
+			"Only root can watch the processes of other users, so all their memory counts as used.");
 	vec_for_each(file, &mapped.parts) {
 		part = sheet_find(sheet, usage_part_key(file));
 		if (part)

@@ -22,7 +22,11 @@ bool search_wants(struct search *search, enum device_kind kind)
 	if (!(kind == DEVICE_SHMEM ? search->shmem_left :
 				     kind == DEVICE_DISK && search->cache_left))
 		return false;
-	search->is_late |= now_ns() > search->deadline_ns || mp_stop_requested();
+	/* Ctrl-C ends the window of --cold early, and the user then still wants the whole report.
+	 */
+	if (mp_stop_requested() && search->survey->cold != COLD_ENDING)
+		search->is_late = true;
+	search->is_late |= now_ns() > search->deadline_ns;
 	return !search->is_late;
 }
 
@@ -299,6 +303,8 @@ static void explain_remainder(const struct search *search)
 			"Only root can search for cached files and see which cgroup is charged for them. The list has only the writable files that this user's processes have open or mapped.");
 	else if (search->cache_left + search->shmem_left <= sheet->summary.bytes / 50)
 		return;
+	else if (search->is_late && now_ns() <= search->deadline_ns)
+		sheet_note(sheet, "The search for cached files was interrupted.");
 	else if (search->is_late)
 		sheet_note(
 			sheet,

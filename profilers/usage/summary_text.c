@@ -148,10 +148,9 @@ static void put_cold(struct mp_report *report, const struct sheet *sheet)
 	mp_report_line(report, "The kernel cannot reclaim %s of the cold memory without swap.",
 		       BYTES(needs_swap));
 	if (summary->scope == scope_cgroup)
-		mp_report_line(
-			report,
-			"So without swap, the cgroup needs at least %s, including its working set.",
-			BYTES(excess(summary->bytes, summary->cold_bytes) + needs_swap));
+		mp_report_line(report,
+			       "That memory and the working set would fit in a limit of %s.",
+			       BYTES(excess(summary->bytes, summary->cold_bytes) + needs_swap));
 }
 
 void summary_put_facts(struct mp_report *report, const struct sheet *sheet)

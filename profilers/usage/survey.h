@@ -69,7 +69,7 @@ int files_survey(struct survey *survey, struct group *group);
 
 /* cold.c */
 
-/* Begins the window of --cold for a process. */
+/* Begins the window of --cold for a process. Returns -EACCES, with no message, if not allowed. */
 int cold_begin(struct survey *survey, int pid);
 
 /* Whether a window has ended, and enough of the process's bits were cleared at its start. */

@@ -240,6 +240,7 @@ static int begin_cold(struct mp_node *node)
 {
 	struct usage *usage = mp_state(node);
 	auto_ints int_vec pids = {};
+	size_t nr_denied = 0;
 	int err = 0;
 
 	usage->survey.cold = COLD_MARKING;
@@ -252,8 +253,16 @@ static int begin_cold(struct mp_node *node)
 		vec_for_each(part, &sheet->parts)
 			err = err ?: part->pid ? vec_push(&pids, part->pid) : 0;
 	}
-	vec_for_each(pid, &pids)
-		err = err ?: cold_begin(&usage->survey, *pid);
+	for (size_t i = 0; !err && i < pids.nr; i++) {
+		err = cold_begin(&usage->survey, pids.items[i]);
+		nr_denied += err == -EACCES;
+		err = err == -EACCES ? 0 : err;
+	}
+	if (!err && usage->is_processes && nr_denied && nr_denied == pids.nr)
+		return mp_error(
+			EACCES,
+			"--cold must read the mappings of process %d, and this user may not; run memprof as root",
+			pids.items[0]);
 	usage->cold_start_ns = now_ns();
 	return err ?: mp_set_timer(node, usage->cold_ns / COLD_STEPS, end_cold_step);
 }

@@ -99,7 +99,7 @@ def test_what_forked_workers_share(sanitized):
     assert [row["anonymous_bytes"] for row in processes] == [near(40)] + [near(45)] * 3
     assert (family["scope"], family["processes"]) == ("family", 4)
     assert family["shared_bytes"] == near(40) and family["anonymous_bytes"] == near(55)
-    assert "--inherit adds them" in result.part("text")
+    assert "add --inherit" in result.err
 
 
 def test_growth_in_each_interval_of_a_nested_run(sanitized):
@@ -148,6 +148,10 @@ def test_cold_memory(sanitized, user):
     windows = rows(result, event="usage-window")
     assert windows[-1]["window_ns"] >= 2e9
     assert windows[-1]["bytes"] == summary["bytes"] - summary["cold_bytes"] > 16 * MIB
+
+
+def test_cold_refuses_another_users_process_at_once(host):
+    assert "run memprof as root" in host.run(f"{NOBODY} memprof usage --cold 1h -p $$", 1).err
 
 
 @pytest.mark.parametrize("options, message", [
