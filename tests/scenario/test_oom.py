@@ -59,7 +59,9 @@ def test_kills_in_a_service(oom_guests):
         killed system.slice/db.service hoard 40000; eventually has_reports 1
         killed system.slice/db.service python3 -S /hoard.py; eventually has_reports 2
         rmdir $cgroups/system.slice/db.service; new_cgroup system.slice/db.service 8
-        sleep 2
+        # Once memprof has attached to a process there, it has found the new cgroup.
+        hold in_cgroup system.slice/db.service pressure obey 7; eventually is_seized
+        exec 3>&-; wait $target
         killed system.slice/db.service pressure burst 64; eventually has_reports 3
         interrupt
         part out; cat out; part saved; cat reports/*; part limit
@@ -170,6 +172,7 @@ def test_page_cache_seizes_nobody_and_the_machines_oom_is_not_held_up(oom_guests
         new_cgroup box 12
         attach memprof oom --format json >out
         hold in_cgroup box pressure obey 10
+        eventually is_seized
         tell free >/dev/null
         # Dirty pages could bring an OOM kill on v1, so the file is a hole.
         truncate -s 14M /disk/file; (in_cgroup box dd if=/disk/file of=/dev/null bs=64k 2>/dev/null)

@@ -25,12 +25,15 @@ measure() {
     echo -1000 >/proc/$target/oom_score_adj
     part $name
     eval "attach memprof stalls $options"
+    await_idle
     before=$(pressure_of $name)
-    release; await_ready
+    release; await_ready; await_idle
     after=$(pressure_of $name)
     interrupt; release; wait $target
     part $name.psi; echo $((after - before))
 }
+# After the target has said "ready", it may stall once more before it waits for its next line.
+await_idle() { eventually has_line '*pipe_read*' /proc/$target/stack; }
 pressure_of() {
     [ -e $cgroups/$1/memory.pressure ] && file=$cgroups/$1/memory.pressure ||
         file=/proc/pressure/memory
@@ -112,3 +115,29 @@ def test_both_methods_agree_on_v1(oom_guests):
     assert f"stalls, at\n      scan_table pressure.c:{PLANTED}\n" in text
     assert "no thread waited for memory" in result.part("other")
     assert "stalls needs BPF; run memprof as root" in result.part("user")
+
+
+@pytest.mark.parametrize("options", ["--method kprobes --cgroups /high",
+                                     "--method tracepoints --comm pressure"])
+def test_a_stall_that_began_before_the_run(oom_guests, options):
+    """Far above memory.high, the thread sleeps for 2 s at a time. SIGKILL ends its last sleep."""
+    result = oom_guests["6.12-v2"].run(f"""
+        # Between two sleeps the thread runs for a moment, and memprof may start just then.
+        for attempt in 1 2 3 4 5; do
+            rm -f to_target from_target
+            new_cgroup high 64; echo max >$cgroups/high/memory.high
+            hold in_cgroup high pressure rewrite 32 1
+            echo 4096 >$cgroups/high/memory.high
+            release; eventually has_line '*over_high*' /proc/$target/stack
+            attach memprof stalls {options} --than 0 -g --format json >out
+            sleep 0.2; kill -9 $target; wait $target; sleep 0.2
+            interrupt
+            grep -q 'before the run' out && break
+        done
+        cat out""")
+    singles = [row for row in result.records() if row["event"] == "stall"]
+    assert (singles[0]["comm"], singles[0]["kind"]) == ("pressure", "high-throttle")
+    assert [frame["function"] for frame in singles[0]["stack"]] == \
+        ["touch_pages", "[stalled before the run]"]
+    assert result.total("duration_ns", event="stalls") > 0.19e9
+    assert singles[-1]["time_ns"] < result.records()[-1]["time_ns"] - 0.19e9

@@ -9,6 +9,14 @@ from test_usage_process import MIB, UNNAMED, near, rows, sizes, summaries
 USAGE = "memprof usage --format json --search-time 100"
 DB = "system.slice/db.service"
 STATE = f"""
+    # Each CPU keeps a few pages off the LRU lists, and a part of the last cgroup's charge. Any
+    # later work could release those. A process of another cgroup that exits there does it now.
+    drain_cpu_caches() {{
+        new_cgroup drain
+        for cpu in $(seq 0 $(($(nproc) - 1))); do
+            (in_cgroup drain taskset -c $cpu hoard anonymous 1 </dev/null >/dev/null)
+        done
+    }}
     state() {{
         cat $cgroups/{DB}/memory.current $cgroups/{DB}/memory.usage_in_bytes 2>/dev/null
         grep -E '^(cache|file|shmem|pgpgin|pgfault) ' $cgroups/{DB}/memory.stat
@@ -32,7 +40,7 @@ def test_the_parts_of_a_container(containers):
             deleted 10 /disk/log segment 4 reread 12 /disk/data/half then dentries 4 /disk/names
         await_counters
         part brief; memprof usage --brief --format json --cgroups db
-        release; await_ready; sync; await_counters
+        release; await_ready; sync; drain_cpu_caches; await_counters
         part before; state
         part inactive; grep ^inactive_file $cgroups/{DB}/memory.stat
         part db; {USAGE} --cgroups db
@@ -80,9 +88,11 @@ def test_shared_memory_counts_once_and_only_where_it_is_charged(containers):
     result = containers.run(f"""
         new_cgroup web; new_cgroup elsewhere
         hold in_cgroup elsewhere hoard anonymous 24 swapped 8
+        eventually has_line '*pipe_read*' /proc/$target/stack
         echo $target >$cgroups/web/cgroup.procs; moved=$target; rm to_target from_target
         exec 5>&3
         hold in_cgroup web hoard anonymous 16 workers 4
+        await_counters
         {USAGE} --cgroups web
         part moved; memprof usage --format json -p $moved""")
     assert sorted(row["bytes"] for row in rows(result) if row["kind"] == "anonymous") == \
@@ -93,8 +103,11 @@ def test_shared_memory_counts_once_and_only_where_it_is_charged(containers):
 def test_cold_memory_of_a_container(containers):
     result = containers.run(f"""
         new_cgroup db
-        hold in_cgroup db hoard hot 4 hot-file 4 /disk/index closed 8 /disk/old mapped 4 /disk/map
-        {USAGE} --cgroups db --cold 2s""")
+        hold in_cgroup db hoard hot 4 hot-file 4 /disk/index closed 8 /disk/old mapped 4 /disk/map \\
+            then rounds 0
+        await_counters
+        attach {USAGE} --cgroups db --cold 1h
+        release; await_ready; interrupt""")
     cold = sizes(result, field="cold_bytes")
     planted = {("anonymous", "hoard"): 12, ("page-cache", "index"): 12, ("page-cache", "old"): 8,
                ("page-cache", "map"): 4}
@@ -108,7 +121,7 @@ def test_files_whose_names_have_left_the_cache(cgroup_v2):
         new_cgroup job; mkdir -p /disk/a/b
         (in_cgroup job hoard closed 8 /disk/a/b/result </dev/null >/dev/null)
         # A remount drops the names that are not in use, and keeps the cached pages.
-        mount -o remount /disk
+        mount -o remount /disk; await_counters
         part quick; {USAGE} --cgroups job
         part thorough; {USAGE} --cgroups job --search /disk/a""")
     assert "--search DIR" in summaries(result, "quick")[0]["unseen"]

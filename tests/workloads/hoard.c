@@ -278,11 +278,13 @@ static struct {
 	char *base;
 	long size;
 	int fd;
+	_Atomic long nr_rounds;
 } in_use;
 
 static void *keep_using(void *unused)
 {
 	for (;; usleep(20000)) {
+		in_use.nr_rounds++;
 		if (in_use.base)
 			touch_pages(in_use.base, in_use.size / PAGE);
 		for (long at = 0; in_use.fd && at < in_use.size; at += PAGE) {
@@ -304,6 +306,13 @@ static void hot(long size)
 static void hot_file(long size)
 {
 	in_use.fd = new_file(4 * size);
+}
+
+/* Waits until the thread of "hot" has used all its memory twice more. */
+static void rounds(long unused)
+{
+	for (long last = in_use.nr_rounds + 3; in_use.nr_rounds < last;)
+		usleep(10000);
 }
 
 static _Atomic double longest_wait;
@@ -342,21 +351,37 @@ static const struct {
 	const char *name;
 	void (*hold)(long size);
 } modes[] = {
-	{ "anonymous", anonymous }, { "small", small_blocks },
-	{ "large", large_blocks },  { "arenas", arenas },
-	{ "stacks", stacks },	    { "huge", huge },
-	{ "lazy", lazy_free },	    { "swapped", swapped },
-	{ "zeros", zeros },	    { "mapped", mapped },
-	{ "copied", copied },	    { "closed", closed },
-	{ "deleted", deleted },	    { "memfd", memfd },
-	{ "unmapped", unmapped },   { "mirrored", mirrored },
-	{ "fenced", fenced },	    { "shared", shared },
-	{ "segment", segment },	    { "dentries", dentries },
-	{ "workers", workers },	    { "hot", hot },
-	{ "hot-file", hot_file },   { "waits", waits },
-	{ "evicted", evicted },	    { "reread", reread },
-	{ "pages", pages },	    { "as-nobody", as_nobody },
-	{ "then", then },	    {},
+	{ "anonymous", anonymous },
+	{ "small", small_blocks },
+	{ "large", large_blocks },
+	{ "arenas", arenas },
+	{ "stacks", stacks },
+	{ "huge", huge },
+	{ "lazy", lazy_free },
+	{ "swapped", swapped },
+	{ "zeros", zeros },
+	{ "mapped", mapped },
+	{ "copied", copied },
+	{ "closed", closed },
+	{ "deleted", deleted },
+	{ "memfd", memfd },
+	{ "unmapped", unmapped },
+	{ "mirrored", mirrored },
+	{ "fenced", fenced },
+	{ "shared", shared },
+	{ "segment", segment },
+	{ "dentries", dentries },
+	{ "workers", workers },
+	{ "hot", hot },
+	{ "hot-file", hot_file },
+	{ "waits", waits },
+	{ "evicted", evicted },
+	{ "reread", reread },
+	{ "pages", pages },
+	{ "as-nobody", as_nobody },
+	{ "rounds", rounds },
+	{ "then", then },
+	{},
 };
 
 int main(int argc, char **argv)
