@@ -31,7 +31,8 @@ def extend(initramfs, folder):
     for name in "bin", "lib":
         (image / name).mkdir()
     shutil.copy(PYTHON, image / "bin/python3")
-    shutil.copy(WORKLOADS / "hoard.py", image)
+    for script in WORKLOADS.glob("*.py"):
+        shutil.copy(script, image)
     subprocess.run(["g++", "-g", "-O1", "-pthread", "-o", image / "bin/hoard",
                     WORKLOADS / "hoard.cc"], check=True)
     needed = subprocess.check_output(["ldd", PYTHON, image / "bin/hoard"], text=True)
