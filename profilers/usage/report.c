@@ -132,6 +132,7 @@ static int fold(struct sheet *folded, const struct sheet *sheet, size_t top)
 			snprintf(name, sizeof(name), "(%" PRIu64 " more)", *count);
 			part->name = name;
 			part->cgroup = NULL;
+			part->category = NULL;
 			part->pid = 0;
 		}
 		sheet_add(folded, part);

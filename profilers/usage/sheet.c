@@ -165,6 +165,7 @@ static void compare(struct sheet *sheet, const struct sheet *previous)
 
 		gone.cgroup = part->cgroup;
 		gone.pid = part->pid;
+		gone.category = part->category;
 		if (part->bytes && !sheet_find(sheet, usage_part_key(part)))
 			sheet_add(sheet, &gone);
 	}
