@@ -103,8 +103,8 @@ def test_shared_memory_counts_once_and_only_where_it_is_charged(containers):
 def test_cold_memory_of_a_container(containers):
     result = containers.run(f"""
         new_cgroup db
-        hold in_cgroup db hoard hot 4 hot-file 4 /disk/index closed 8 /disk/old mapped 4 /disk/map \\
-            then rounds 0
+        hold in_cgroup db hoard hot 4 hot-file 4 /disk/index closed 8 /disk/old \\
+            mapped 4 /disk/map then rounds 0
         await_counters
         attach {USAGE} --cgroups db --cold 1h
         release; await_ready; interrupt""")

@@ -76,7 +76,7 @@ def test_a_large_process_is_read_without_smaps(sanitized):
     assert not check_planted(result, "root", 624)["unseen"]
     assert sizes(result, "root", "lazy_free_bytes")[UNNAMED] == near(600)
     assert sizes(result, "root", "sampled")[UNNAMED]
-    assert "only root" in check_planted(result, "user", 624)["unseen"]
+    assert "Only root" in check_planted(result, "user", 624)["unseen"]
     assert sizes(result, "user", "lazy_free_bytes")[UNNAMED] is None
 
 
@@ -123,7 +123,7 @@ def test_an_ordinary_user_gets_the_counters_of_a_foreign_process(host):
     [summary] = summaries(result)
     assert sizes(result)["anonymous", "all mappings"] == near(30, 0.1)
     assert summary["hidden_processes"] == 1 and summary["pss_bytes"] is None
-    assert "root would see" in summary["unseen"]
+    assert "Run memprof as root" in summary["unseen"]
 
 
 def test_the_smaller_parts_are_summed_and_names_stay_text(host):
