@@ -134,8 +134,8 @@ def test_why_runs_on_the_selected_process(host):
         press q; eventually shows 'status 0'; is_restored""")
     assert "memprof: " not in result.part("report")
     # The terminal has broken no word in two.
-    assert ("a sample of the page faults tells which code touches it. If threads wait for memory, "
-            "their stalls are traced. Snapshots") in " ".join(result.part("why").split())
+    assert ("If memory grows, page faults are sampled. If threads wait for memory, "
+            "their stalls are traced.") in " ".join(result.part("why").split())
 
 
 @pytest.mark.parametrize("command, message", [
