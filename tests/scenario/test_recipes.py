@@ -1,6 +1,8 @@
-"""Runs the commands of Documentation/recipes.md. The output on the page meets the same checks."""
+"""Runs the commands of the tutorial and the recipes. The output on a page meets the same checks."""
 
 import re
+
+import pytest
 
 from machines import TESTS
 from recipes import follow, sections
@@ -11,6 +13,76 @@ RECIPES = sections("recipes.md")
 def place(name, code):
     lines = (TESTS / "workloads" / name).read_text().splitlines()
     return f"{name}:{1 + next(i for i, line in enumerate(lines) if code in line)}\\b"
+
+
+# On a busy machine, even a short copy may take longer than the default limit of a pause.
+PATIENT = """memprof() {
+    case $1 in why | snapshot) set -- "$@" --max-pause 60 ;; esac
+    command memprof "$@"
+}"""
+REMEMBER = rf"remember_session (at )?{place('ailing.c', 'malloc(984)')}"
+LOSE = rf"lose_replies {place('ailing.c', 'malloc(504)')}"
+
+
+def follow_process(machine, section, start, *answers):
+    """Follows a recipe whose $pid is a process that says when it is ready."""
+    return follow(machine, section, f"{PATIENT}\nhold {start}; pid=$target", *answers,
+                  after_each="")
+
+
+def wrapped(pattern):
+    """why breaks its lines at any blank."""
+    return pattern.replace(" ", r"\s+")
+
+
+@pytest.mark.slow
+def test_the_tutorial(host):
+    request = place("ailing.c", "char *request")
+    follow(
+        host, "".join(sections("tutorial.md").values()),
+        f"""{PATIENT}
+        export TMPDIR=$PWD
+        has_started() {{ [ "$(awk '/^RssAnon/ {{ print $2 }}' /proc/$pid/status)" -gt 20000 ]; }}""",
+        "", "", "", "",
+        wrapped(rf"(?s)1\. retained: sessions.newest holds \S+, growing .*{request}.*{REMEMBER}"),
+        rf"M  sessions.newest -> session.request .* char\[\] +{request}",
+        r"insertions into sessions.newest came from\n +remember_session ailing.c",
+        "",
+        rf"(?s)Lost: 8,25.*{LOSE}",
+        REMEMBER, "",
+        after_each="""[ -z "$pid" ] || [ -n "$started" ] || { eventually has_started; started=1; }
+        [ ! -e cache.html ] || grep -q '<html' cache.html || exit""")
+
+
+@pytest.mark.slow
+def test_a_leak_in_a_running_server(host):
+    _, leaks = follow_process(
+        host, RECIPES["A leak in a running server"], "ailing leak 20 1",
+        r"\+\S+  unreachable: [\d,]+ blocks of 504 bytes",
+        rf"\(100.0%\)\n +{LOSE}")
+    size, count = re.search(r"([\d,]+) bytes in ([\d,]+) blocks", leaks.replace(",", "")).groups()
+    assert int(size) == 504 * int(count)
+
+
+def test_fragmentation(host):
+    follow_process(host, RECIPES["Fragmentation"], "ailing holes 64",
+                   r"(?s)main arena +48.0K +64.\dM +6[34].\dM +5[56].\dM.* 2,048 +\[24 bytes\]")
+
+
+@pytest.mark.slow
+def test_a_python_service(host):
+    line = place("python/replies.py", "replies[request_id]").removeprefix("python/")
+    follow_process(
+        host, RECIPES["A Python service"], f"/usr/bin/python3 {TESTS}/workloads/python/replies.py",
+        wrapped(rf"(?s)1\. retained: __main__.replies holds \S+, growing .* handle at {line}"),
+        rf"(?s)__main__.replies +str\n.*into __main__.replies came from.* handle {line}")
+
+
+def test_a_memory_gate_in_ci(host):
+    follow(
+        host, RECIPES["A memory gate in CI"], "",
+        rf"(?s)Lost: 1,03.*{LOSE}.*exit status 1", "ailing", "ailing",
+        rf"(?s)\+4,096,000 bytes \(\+20.0%\).*{REMEMBER}.*exit status 1")
 
 
 def test_rss_keeps_growing(host):
