@@ -5,6 +5,8 @@
 
 /* Only the largest groups of leaks are compared. */
 #define MAX_COMPARED_LEAKS 100
+/* A holder is watched only if it grew by more than this part of the new leaks. */
+#define WATCHED_SHARE 100
 
 static int match_holders(struct comparison *comparison)
 {
@@ -160,6 +162,16 @@ static void add_totals(struct mp_report *report, const struct snapshot_summary *
 		mp_note("the earlier snapshot is partial, so the growth may be too large");
 }
 
+/* While a program leaks, a stale word may hold one of the new blocks, and seem to grow. */
+static bool is_worth_watching(const struct comparison *comparison, const struct change *leader)
+{
+	u64 before = comparison->earlier->results.summary.leaked_bytes;
+	u64 after = comparison->later->results.summary.leaked_bytes;
+	u64 leaked = before < after && after != MP_MISSING ? after - before : 0;
+
+	return blame(leader) > (s64)(leaked / WATCHED_SHARE);
+}
+
 int report_growth(struct snapshot_command *command, const struct taken_snapshot *earlier,
 		  const struct taken_snapshot *later)
 {
@@ -179,8 +191,8 @@ int report_growth(struct snapshot_command *command, const struct taken_snapshot 
 	err = err ?: report_changes(&comparison, report, ranked);
 	add_leaks(&comparison, report);
 	err = err ?: mp_report_print(report);
-	if (!err && command->wants[RECORD_INSERTION] && later->objects && blame(ranked) > 0 &&
-	    !mp_stop_requested())
+	if (!err && command->wants[RECORD_INSERTION] && later->objects &&
+	    is_worth_watching(&comparison, ranked) && !mp_stop_requested())
 		err = growth_watch_leader(&comparison, report, ranked->new);
 	return err ?: mp_report_print(report);
 }

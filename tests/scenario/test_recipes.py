@@ -56,10 +56,11 @@ def test_the_tutorial(host):
 
 @pytest.mark.slow
 def test_a_leak_in_a_running_server(host):
-    _, leaks = follow_process(
+    growth, leaks = follow_process(
         host, RECIPES["A leak in a running server"], "ailing leak 20 1",
         r"\+\S+  unreachable: [\d,]+ blocks of 504 bytes",
         rf"\(100.0%\)\n +{LOSE}")
+    assert "insertions" not in growth
     size, count = re.search(r"([\d,]+) bytes in ([\d,]+) blocks", leaks.replace(",", "")).groups()
     assert int(size) == 504 * int(count)
 

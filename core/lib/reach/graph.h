@@ -9,7 +9,7 @@
  *
  * Memory is read once, in ascending order, and no copy is kept. The graph takes about 20 bytes for
  * each block, 4 for each pointer in a block, 16 for each pointer in a root, and 1/64 of the heap
- *for its index. An int result is 0 or a negative errno, with no message.
+ * for its index. An int result is 0 or a negative errno, with no message.
  */
 #ifndef MEMPROF_CORE_LIB_REACH_GRAPH_H
 #define MEMPROF_CORE_LIB_REACH_GRAPH_H
