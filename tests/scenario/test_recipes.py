@@ -42,7 +42,7 @@ def test_the_tutorial(host):
         host, "".join(sections("tutorial.md").values()),
         f"""{PATIENT}
         export TMPDIR=$PWD
-        has_started() {{ [ "$(awk '/^RssAnon/ {{ print $2 }}' /proc/$pid/status)" -gt 20000 ]; }}""",
+        started() {{ [ "$(awk '/^RssAnon/ {{ print $2 }}' /proc/$pid/status)" -gt 20000 ]; }}""",
         "", "", "", "",
         wrapped(rf"(?s)1\. retained: sessions.newest holds \S+, growing .*{request}.*{REMEMBER}"),
         rf"M  sessions.newest -> session.request .* char\[\] +{request}",
@@ -50,7 +50,7 @@ def test_the_tutorial(host):
         "",
         rf"(?s)Lost: 8,25.*{LOSE}",
         REMEMBER, "",
-        after_each="""[ -z "$pid" ] || [ -n "$started" ] || { eventually has_started; started=1; }
+        after_each="""[ -z "$pid" ] || [ -n "$is_up" ] || { eventually started; is_up=1; }
         [ ! -e cache.html ] || grep -q '<html' cache.html || exit""")
 
 
