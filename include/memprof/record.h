@@ -40,6 +40,8 @@ enum mp_field_flags {
 	MP_FIELD_NANOSECONDS = 1 << 8,
 	/* The field is an address, so a key that is computed from it is shown in hexadecimal. */
 	MP_FIELD_ADDRESS = 1 << 9,
+	/* With MP_FIELD_OPTIONAL: -1 is a real value, and INT64_MIN stands for a missing one. */
+	MP_FIELD_MAY_BE_NEGATIVE = 1 << 10,
 };
 
 #define MP_MISSING UINT64_MAX

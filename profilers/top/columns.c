@@ -56,8 +56,7 @@ static int add_column(struct top *top, struct top_column wanted)
 	*column = wanted;
 	name_column(top, column, wanted.title);
 	field.offset = offsetof(struct top_row, columns) + top->nr_columns++ * sizeof(union sum);
-	/* To a signed field, MP_MISSING is -1. */
-	field.flags = wanted.type == MP_SIGNED ? 0 : MP_FIELD_OPTIONAL;
+	field.flags = MP_FIELD_OPTIONAL | (wanted.type == MP_SIGNED ? MP_FIELD_MAY_BE_NEGATIVE : 0);
 	top->fields[top->event.nr_fields++] = field;
 	return 0;
 }

@@ -60,10 +60,10 @@ static void fill_record(struct top_ranking *ranking, const char *kind, const str
 	row->count = sums->count;
 	for (size_t i = 0; i < top->nr_columns; i++) {
 		row->columns[i] = sums->columns[i];
-		/* As a double, that is a NaN. */
-		if ((sums->unmeasured & ~sums->measured) >> i & 1 &&
-		    top->columns[i].type != MP_SIGNED)
-			row->columns[i].integer = MP_MISSING;
+		/* As a double, MP_MISSING is a NaN. */
+		if ((sums->unmeasured & ~sums->measured) >> i & 1)
+			row->columns[i].integer =
+				top->columns[i].type == MP_SIGNED ? (u64)INT64_MIN : MP_MISSING;
 	}
 	record->pid = is_thread ? sums->pid : -1;
 	record->tid = is_thread ? (s32)key->integer : -1;

@@ -110,6 +110,7 @@ def test_top_sums_and_ranks(sanitized):
         part thread; top {JSON}
         part strings; top -k 'offset > 1 ? "many" : "one"' --format csv
         part missing; top -e '{STEP}//key=(4/(offset-1))/top-by=offset*0.5/alias=half/' {JSON}
+        part signed; top -e '{STEP}//key=offset/top-by=(-1/((long)offset-1))/alias=sum/' {JSON}
         part filtered; top -k offset --filter 'count < 4' --top 2
         part limited; top -k offset -N 2 {JSON}""")
     assert [(row["key"], row["count"], row["offset"], row["long_offset_1"])
@@ -120,6 +121,8 @@ def test_top_sums_and_ranks(sanitized):
     assert [(row["key"], row["count"]) for row in rows] == [("many", "9"), ("one", "1")]
     assert [(row["key"], row["half"]) for row in fields(result, "missing")] == [
         (1, 8), (2, 4.5), (4, 2), (None, 0.5)]
+    assert {row["key"]: row["sum"] for row in fields(result, "signed")} == {
+        1: None, 2: -2, 3: 0, 4: 0}
     assert table(result.part("filtered"))[1:] == [["3", "3"], ["2", "2"], ["(1 more)", "1"]]
     assert [row["key"] for row in fields(result, "limited")] == [4, 3]
 

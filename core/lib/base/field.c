@@ -22,6 +22,8 @@ bool mp_field_missing(const struct mp_field *field, const struct mp_record *reco
 		return false;
 	if (field->type == MP_DOUBLE)
 		return isnan(mp_field_double(field, record));
+	if (field->flags & MP_FIELD_MAY_BE_NEGATIVE)
+		return (s64)field_integer(field, record) == INT64_MIN;
 	return field_integer(field, record) == (field->flags & MP_FIELD_POINTER ? 0 : MP_MISSING);
 }
 
