@@ -228,7 +228,8 @@ static int forgive(const struct why *why, int err)
 
 static int run_usage(const struct look *look, const char *option, const char *value, bool inherits)
 {
-	const char *depth = look->is_full ? "--zeros" : "--brief";
+	const char *full = strcmp(option, "--cgroups") ? "--zeros" : NULL;
+	const char *depth = look->is_full ? full : "--brief";
 
 	return forgive(look->why,
 		       why_step(look->why,

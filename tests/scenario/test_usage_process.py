@@ -156,7 +156,7 @@ def test_cold_refuses_another_users_process_at_once(host):
 
 @pytest.mark.parametrize("options, message", [
     ("--cold 1 -i 1000 -p $$", "reports once"), ("--cold 1 -- true", "give it with -p"),
-    ("--search . -p $$", "only for a cgroup")])
+    ("--search . -p $$", "only for a cgroup"), ("--zeros --brief -p $$", "leave out --brief")])
 def test_options_that_do_not_go_together(anyone, options, message):
     assert message in anyone.run(f"memprof usage {options}", 2).err
 
