@@ -175,12 +175,51 @@ static u64 key_of(const struct share *share)
 	return hash_word(share->cause, *share->subject ? (uintptr_t)share->subject : 0);
 }
 
-/* Follows the holders below a root for as long as one of them has most of the bytes. */
+/* How much the heap and the mappings grew from the first look until the latest snapshot. */
+static u64 growth_before_snapshot(const struct member *member)
+{
+	return excess_of(heap_and_mappings_at(member, member->latest.look_ns),
+			 heap_and_mappings_at(member, member->account.detail.items->time_ns));
+}
+
+static u64 holder_growth(const struct member *member, const struct mp_record *holder)
+{
+	u64 bytes = record_or_zero(holder, "bytes");
+
+	vec_for_each(record, &member->earlier.records) {
+		if (record_is(*record, "snapshot-holder") &&
+		    strcmp(record_text(*record, "path"), record_text(holder, "path")) == 0)
+			return excess_of(bytes, record_or_zero(*record, "bytes"));
+	}
+	return bytes;
+}
+
+/*
+ * Whether @holder has most of the growth of @root, or most of its bytes if @growth is 0. With one
+ * snapshot, a holder is known to grow only if the rest of the root is too small for that growth.
+ */
+static bool is_main_holder(const struct member *member, const struct share *root,
+			   const struct mp_record *holder, u64 growth)
+{
+	u64 bytes = record_or_zero(holder, "bytes");
+
+	if (!growth)
+		return bytes > root->bytes / 2;
+	if (!member->earlier.summary)
+		return bytes > root->bytes / 2 && excess_of(root->bytes, bytes) <= growth / 2;
+	return bytes > growth / 2 && holder_growth(member, holder) > growth / 2;
+}
+
+/* Follows the holders below a root for as long as one of them is to blame for most of it. */
 static void add_holder_rows(struct why *why, struct finding *finding, const struct share *share)
 {
-	const record_vec *records = &finding->member->latest.records;
-	u64 depth = 0;
+	const struct member *member = finding->member;
+	const record_vec *records = &member->latest.records;
+	u64 depth = 0, growth = 0;
 
+	if (finding->bytes_per_second > 0)
+		growth = member->earlier.summary ? holder_growth(member, *share->holder) :
+						   growth_before_snapshot(member);
 	for (struct mp_record **at = share->holder; at < records->items + records->nr; at++) {
 		u64 bytes = record_or_zero(*at, "bytes");
 		struct why_evidence *row;
@@ -188,7 +227,8 @@ static void add_holder_rows(struct why *why, struct finding *finding, const stru
 		if (!record_is(*at, "snapshot-holder") ||
 		    (at > share->holder && !record_number(*at, "depth")))
 			break;
-		if (record_number(*at, "depth") != depth || bytes <= share->bytes / 2)
+		if (record_number(*at, "depth") != depth ||
+		    !is_main_holder(member, share, *at, growth))
 			continue;
 		row = finding_add_row(why, finding, "holder", record_text(*at, "path"), bytes);
 		row->count = record_or_zero(*at, "count");
@@ -268,10 +308,9 @@ static double compare_shares(const struct member *member, const struct share *sh
 static double infer_rate(const struct member *member, const struct share *share, double whole_rate)
 {
 	u64 now = heap_and_mappings_at(member, member->latest.look_ns);
-	u64 growth =
-		excess_of(now, heap_and_mappings_at(member, member->account.detail.items->time_ns));
+	bool must_grow = excess_of(now, share->resident) < growth_before_snapshot(member) / 4;
 
-	return excess_of(now, share->resident) < growth / 4 ? whole_rate : NAN;
+	return must_grow ? whole_rate : NAN;
 }
 
 void heaps_judge(struct why *why, struct member *member, double whole_rate)

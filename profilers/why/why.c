@@ -179,6 +179,7 @@ static int announce(struct why *why)
 		mp_note("%s", buf_string(&plan));
 		return 0;
 	}
+	buf_puts(&plan, " The table shows the memory at the start.");
 	return report_paragraph(why, buf_string(&plan));
 }
 

@@ -49,6 +49,26 @@ def test_a_healthy_program(host):
 
 
 @pytest.mark.slow
+def test_the_member_that_grows_is_named_and_not_the_largest(host):
+    result = host.run(f"""set -e; hold /usr/bin/python3 -Suc '
+import time
+class App:
+    __slots__ = "geo", "traces"
+app = App()
+app.geo, app.traces = b"x" * (60 << 20), []
+print("ready")
+start = time.monotonic()
+while True:
+    while len(app.traces) < 400 * (time.monotonic() - start):
+        app.traces.append(bytes(range(250)) * 40)
+    time.sleep(0.01)'
+        {WHY} -p $target --duration 3 {PATIENT}""")
+    first = findings(result)[0]
+    assert first["cause"] == "retained" and "geo" not in first["evidence"], first
+    assert "traces" in first["subject"] + first["evidence"], first
+
+
+@pytest.mark.slow
 def test_many_small_holders_are_not_nothing(host):
     result = host.run(f"""set -e; hold /usr/bin/python3 -Suc '
 import time
