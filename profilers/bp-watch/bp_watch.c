@@ -390,7 +390,7 @@ static const struct mp_help bp_watch_help = {
 	.examples =
 		"  memprof bp-watch counter -- PROGRAM\n"
 		"  memprof bp-watch 'config.limits[2].max:w' -g -p PID --filter 'value > 100'\n"
-		"  memprof bp-watch 'session->balance' -p PID\n"
+		"  memprof bp-watch 'session->balance' -p PID --filter 'value != old'\n"
 		"  memprof bp-watch '((struct session *)alloc(main.c:42))->balance:rw' -- PROGRAM\n"
 		"  memprof bp-watch 0x7f12345678/4:rw --regs -p PID\n"
 		"  memprof bp-watch 'parse_header:x' -p PID\n",

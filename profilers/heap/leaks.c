@@ -15,7 +15,7 @@ static const char *const reasons[NR_HEAP_MARKINGS] = {
 	[MARKING_NO_EXIT] = "the process did not end through the C library's exit() or _exit()",
 	[MARKING_SAMPLED] = "--sample leaves out most of the blocks that hold pointers",
 	[MARKING_ATTACHED] =
-		"the search for pointers would pause an attached process for too long; start the program with '-- PROGRAM'",
+		"the search for pointers would pause an attached process for too long; use 'memprof snapshot --leaks -p PID', or start the program with '-- PROGRAM'",
 	[MARKING_EVENTS] =
 		"memprof does not know where to search for pointers to the blocks of --alloc",
 	[MARKING_UNSEEN] = "memprof cannot see the process's allocator",

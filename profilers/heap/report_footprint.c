@@ -64,6 +64,7 @@ static void add_growth(const struct heap_process *process, struct mp_report *tex
 {
 	struct heap_usage usage = footprint_usage(&process->footprint);
 	bool has_go_estimate = usage.runtime == RUNTIME_GO && usage.managed == MP_MISSING;
+	const struct pool_totals *heap = &process->pools[HEAP_BLOCKS];
 	u64 explained = heap_explained_bytes(process);
 	auto_buf struct buf parts = {};
 
@@ -75,6 +76,11 @@ static void add_growth(const struct heap_process *process, struct mp_report *tex
 	if (known(usage.kept) >= MIN_SHOWN_GROWTH / 2)
 		buf_printf(&parts, ". The allocator keeps %s%s more",
 			   process->sample_bytes ? "~" : "", MP_FORMAT(MP_UNIT_BYTES, usage.kept));
+	if (known(usage.kept) > usage.growth / 2 && heap->peak.bytes > usage.growth / 2 &&
+	    heap->peak_ns < process->footprint.usage_ns)
+		buf_printf(&parts, ", which the program has freed since its heap peaked at %s%s",
+			   process->sample_bytes ? "~" : "",
+			   MP_FORMAT(MP_UNIT_BYTES, heap->peak.bytes));
 	if (explained == MP_MISSING) {
 		mp_report_line(
 			text,
