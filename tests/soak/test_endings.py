@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from flames import read_folded, read_svg
-from live import PROFILERS, SECONDS
+from live import ATTACHED, IN_CONTAINER, PROFILERS, SECONDS
 from machines import eventually
 
 WAYS = ["INT", "TERM", "KILL", "target"]
@@ -129,6 +129,45 @@ def test_a_kill(host, start, tmp_path, name, way, round):
     eventually(lambda: not running(host.programs))
     eventually(lambda: not is_defined(groups))
     assert_files_open(host.programs, tmp_path, is_whole=way != "KILL", may_be_cut=way == "KILL")
+
+
+@pytest.mark.skipif(not SECONDS, reason="make soak runs it")
+@pytest.mark.parametrize("way", ["INT", "TERM", "KILL"])
+@pytest.mark.parametrize("name", ATTACHED)
+def test_a_kill_leaves_a_running_process_alone(host, tmp_path, name, way):
+    target = subprocess.Popen([f"{host.programs}/churn", "rounds", "100"])
+    try:
+        assert_it_goes_on(target.pid)
+        for _ in range(SECONDS // 30):
+            run = subprocess.Popen([f"{host.programs}/memprof", *ATTACHED[name].split(), "-p",
+                                    str(target.pid)], cwd=tmp_path, stdout=subprocess.DEVNULL)
+            time.sleep(0.002 * 1000 ** random.random())
+            number = signal.Signals[f"SIG{way}"]
+            run.send_signal(number)
+            assert run.wait(60) in (0, -number)
+            assert_it_goes_on(target.pid)
+            eventually(lambda: "TracerPid:\t0\n" in proc(target.pid, "status"))
+    finally:
+        kill(running(host.programs))
+        target.wait()
+
+
+@pytest.mark.skipif(not SECONDS, reason="make soak runs it")
+@pytest.mark.parametrize("name", IN_CONTAINER)
+def test_a_kill_leaves_a_container_alone(cgroup_v2, name):
+    """The process is so near its limit that oom seizes it. A guest starts memprof in a second."""
+    pauses = [f"{way}:{3 * random.random():.2f}" for way in ("TERM", "KILL") * 4]
+    result = cgroup_v2.run(f"""new_cgroup box 16; hold in_cgroup box pressure rewrite 14 1
+        release; await_ready
+        for end in {' '.join(pauses)}; do
+            memprof {IN_CONTAINER[name]} --cgroups /box >/dev/null 3>&- 4<&- &
+            sleep ${{end#*:}}; kill -${{end%:*}} $!; wait $!; echo ${{end%:*}} $?
+            eventually has_line 'TracerPid:?0' /proc/$target/status
+        done
+        release; wait $target; echo target $?
+        part probes; cat /sys/kernel/tracing/kprobe_events""", status=None)
+    assert re.fullmatch(r"(TERM (0|143)\nKILL 137\n){4}target 0\n", result.part()), result
+    assert not result.part("probes")
 
 
 def probe_groups(pid):
