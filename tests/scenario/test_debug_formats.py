@@ -296,10 +296,11 @@ int main(void) {{
     memcpy(code, model, 128);
     __builtin___clear_cache(code, code + 128);
     ((typeof(model) *)code)(lseek);
-    return usleep(200000);
+    return read(STDIN_FILENO, &(char){{ 0 }}, 1);
 }}
 END
-{PERF}""")
+        eventually test -s out | {trace("./app", "--user-callchain=dwarf -o out", MARKS)}
+        part perf; cat out""")
     frame = [frame for frame in result.records("perf")[0]["stack"] if not frame.get("kernel")][1]
     assert (frame["function"], frame["module"]) == (None, "[jit]")
     assert len(result.notes) == 1 and "ran generated code" in result.notes[0]

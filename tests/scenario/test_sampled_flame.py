@@ -11,6 +11,10 @@ import fuchsia
 import perfetto
 from machines import json_lines
 
+# The timer of a sleep starts before the thread leaves the CPU, and a stall in between is not spent
+# asleep. So only the sum of all states is sure to reach nap's 300 ms, or 400 ms with its computing.
+LEAST_ASLEEP_NS = 200e6
+
 
 def time_in(folded, frames):
     return sum(int(ns) for stack, ns in re.findall(r"^(.*) (\d+)$", folded, re.M)
@@ -27,7 +31,8 @@ def test_computing_and_sleeping_show_one_to_three(host):
     for folded in result.part(), result.part("replayed"):
         asleep = time_in(folded, r";main;nap;.*;\[suspended\]$")
         assert asleep / time_in(folded, ";main;compute") == pytest.approx(3, rel=0.05)
-        assert 300e6 <= asleep < 0.75 * (time.monotonic_ns() - start_ns)
+        assert time_in(folded, ";main;nap") >= 300e6
+        assert asleep < 0.75 * (time.monotonic_ns() - start_ns)
 
 
 @pytest.mark.parametrize("where, refusal", [("sanitized", "a.data has no Intel PT"),
@@ -55,7 +60,7 @@ def test_it_says_that_it_estimates(request, where, refusal):
 def test_the_summary_marks_its_estimates(host):
     rows = host.run("memprof pt-flame --method sampled --summary -- nap").out.splitlines()
     assert rows[0].split() == ["TOTAL", "SELF", "FUNCTION"]
-    assert any(re.fullmatch(r" *~[3-9]\d\dms +~\S+ +nap \(nap\)", row) for row in rows)
+    assert any(re.fullmatch(r" *~([3-9]\d\dms|[\d.]+s) +~\S+ +nap \(nap\)", row) for row in rows)
 
 
 def test_a_sleep_that_began_before_the_run_is_explained(host):
@@ -80,8 +85,9 @@ def test_an_ordinary_user_gets_all_the_time(host):
         memprof pt-flame --method sampled --flame-graph - -- nap""", status=None)
     if "perf_event_paranoid" in result.err and result.status:
         pytest.skip("this kernel gives an ordinary user no events")
-    assert time_in(result.out, r"\[suspended\]$") >= 300e6 and time_in(result.out, ";compute")
-    assert time_in(result.out, "") >= 400e6
+    assert time_in(result.out, r"\[suspended\]$") >= LEAST_ASLEEP_NS
+    assert time_in(result.out, r"\[(suspended|waiting for CPU)\]$") >= 300e6
+    assert time_in(result.out, "") >= 400e6 and time_in(result.out, ";compute")
 
 
 ONE_CPU = f"taskset -c {min(os.sched_getaffinity(0))}"
@@ -98,7 +104,8 @@ def test_kernel_time_waits_for_a_cpu_and_sleeps_are_different_frames(sanitized, 
         assert time_in(folded, r";burn_in_kernel;.*\[in kernel\]$") >= 50e6
         assert time_in(folded, r";burn_in_kernel;.*\[suspended\]$") < 20e6
         assert time_in(folded, r";compete;.*\[waiting for CPU\]$") >= 20e6
-        assert time_in(folded, r";rest;.*\[suspended\]$") >= 95e6
+        assert time_in(folded, r";rest;.*\[suspended\]$") >= 50e6
+        assert time_in(folded, r";rest;.*\[(suspended|waiting for CPU)\]$") >= 95e6
         assert time_in(folded, r";rest;.*\[in kernel\]$") < 20e6
     assert time_in(timeline, r"^[^;]*$") == time_in(result.out, "")
     assert time_in(timeline, r"\[suspended\]$") == time_in(result.out, r"\[suspended\]$")
@@ -143,5 +150,6 @@ def test_the_whole_machine_until_ctrl_c(amd64):
     folded = amd64.run("""attach memprof pt-flame --by-comm --kernel --flame-graph -
         nap
         interrupt""").out
-    assert time_in(folded, r"^nap;.*do_nanosleep.*\[suspended\]$") >= 300e6
+    assert time_in(folded, r"^nap;.*do_nanosleep.*\[suspended\]$") >= LEAST_ASLEEP_NS
+    assert time_in(folded, "^nap;") >= 400e6
     assert not time_in(folded, "^(swapper|kthreadd);")

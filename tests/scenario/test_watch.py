@@ -318,11 +318,11 @@ def test_old_is_unknown_where_others_may_write(sanitized):
 def test_old_is_never_wrong_after_a_loss(host, user):
     result = host.run(f"""
         hold {user} taskset -c 0 watched rounds 400
-        attach {user} {WATCH} counter -m 1 --stats stats -p $target
+        attach {user} {WATCH} counter -m 1 --stats stats -p $target >hits
         kill -STOP $profiler
         for i in $(seq 399); do release; await_ready; done
-        kill -CONT $profiler; sleep 0.2
-        release; await_ready; interrupt
+        kill -CONT $profiler; eventually test -s hits; eventually is_waiting_or_gone $profiler
+        release; await_ready; interrupt; cat hits
         part stats; cat stats""")
     hits = [row for row in result.records() if row["event"] != "lost"]
     assert 0 < result.records("stats")[0]["lost"] == 400 - len(hits)
