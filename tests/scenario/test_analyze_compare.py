@@ -188,7 +188,8 @@ def test_the_peak_of_a_small_program_is_not_that_of_memprofs_child(host, program
             memprof mem-window -o run -- {program} 0.05 >/dev/null
         done; cat run/*.jsonl
         part kernel; hold sh -c 'echo; exec sleep 9'; eventually grep -q sleep /proc/$target/comm
-        sleep 0.1; awk '/VmHWM/ {{ print $2 }}' /proc/$target/status; kill $target""")
+        eventually has_line 'State:?S*' /proc/$target/status
+        awk '/VmHWM/ {{ print $2 }}' /proc/$target/status; kill $target""")
     peaks = [row.get("rss_peak_bytes") or row.get("program_peak_rss_bytes") or 0
              for row in result.records()]
     assert max(peaks) == pytest.approx(int(result.part("kernel")) * 1024, abs=600 << 10)

@@ -5,10 +5,11 @@ import pty
 import re
 import select
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from machines import TESTS, TIMEOUT_S
+from machines import TESTS, TIMEOUT_S, eventually
 
 CHECKOUT = TESTS.parent
 PACKAGING = CHECKOUT / "core" / "packaging"
@@ -82,6 +83,8 @@ def needles(tmp_path):
     for name in ("needle-in-hay", "needle-o$(id)"):
         (tmp_path / name).symlink_to("/bin/sleep")
         processes.append(subprocess.Popen([tmp_path / name, "600"]))
+        # Popen() returns during the exec, before the kernel has renamed the process.
+        eventually(lambda: Path(f"/proc/{processes[-1].pid}/comm").read_text() == f"{name}\n")
     yield processes
     for process in processes:
         process.kill()

@@ -10,6 +10,14 @@ PAGE = 4096
 METHODS = pytest.mark.parametrize("method", ["", "--emit-events -o run"], ids=["counts", "events"])
 
 
+def rows_of(result, comm, part=None):
+    """In the order in which the processes started, even if the kernel's pids wrapped meanwhile."""
+    rows = sorted((row for row in result.records(part) if row["comm"] == comm),
+                  key=lambda row: row["pid"])
+    # No pid_max is below 32768 by default, and no test takes half as many pids.
+    return sorted(rows, key=lambda row: rows[-1]["pid"] - row["pid"] > 16384)
+
+
 def increases(machine, options, cases):
     """For each (mode, count, arguments), what a run does beyond one with a count of 1."""
     warm_up = "".join(f"workload {mode} 1 {arguments}; " for mode, _, arguments in cases)
@@ -17,8 +25,7 @@ def increases(machine, options, cases):
                     for mode, count, arguments in cases)
     result = machine.run(f"""{warm_up}
         {WINDOW} -i 600000 {options} -- workload unrandomized 1 sh -c '{pairs} :'""")
-    rows = sorted((row for row in result.records() if row["comm"] == "workload"),
-                  key=lambda row: row["pid"])
+    rows = rows_of(result, "workload")
     assert len(rows) == 2 * len(cases)
     return [lambda metric, few=few, many=many: many[metric] - few[metric]
             for few, many in zip(rows[::2], rows[1::2])]

@@ -5,15 +5,10 @@ import re
 import pytest
 
 from test_fleet import UNIT, setting
-from test_window_counts import PAGE, WINDOW, assert_calls
+from test_window_counts import PAGE, WINDOW, assert_calls, rows_of
 
 SERVICE = f"capable 999 {' '.join(setting(UNIT, 'AmbientCapabilities'))} --"
 SLOWS = "slows every system call of this machine"
-
-
-def rows_of(result, comm, part=None):
-    return sorted((row for row in result.records(part) if row["comm"] == comm),
-                  key=lambda row: row["pid"])
 
 
 @pytest.mark.parametrize("kernel, options", [
