@@ -251,8 +251,9 @@ def test_the_target_outlives_a_killed_memprof(anyone):
 
 def test_a_recording_that_cannot_be_written_does_not_end_the_program(sanitized):
     result = sanitized.run(f"""mkfifo pipe; head -c 12 pipe >/dev/null &
-        {HEAP} --leaks --save pipe --flame-graph g.folded -- sh -c 'sleep 0.3; heaps mallocs 5000'
-        status=$?; part status; echo $status; part graph; cat g.folded""")
+        {HEAP} --leaks --save pipe --flame-graph g.folded 2>notes \\
+            -- sh -c 'until [ -s notes ]; do sleep 0.05; done; heaps mallocs 5000'
+        status=$?; cat notes >&2; part status; echo $status; part graph; cat g.folded""")
     assert "leak_here 5000\n" in result.part("graph")
     assert under(result.records(), "leak_here") == (5000, 5)
     assert "the run goes on" in result.notes[0] and "pipe is partial" in result.notes[1]
@@ -404,10 +405,10 @@ def test_sqlite_agrees_with_heaptrack(anyone):
 
 
 def test_processes_past_the_limit_on_descriptors_go_on_and_are_counted(anyone):
-    result = anyone.run(f"""ulimit -n 80; mkfifo gate
-        {HEAP} --summary -o rows -- sh -c '
-            for i in $(seq 100); do (echo >>ready; exec cat gate) & done
-            exec 3>gate; until [ $(wc -l <ready) = 100 ]; do sleep 0.1; done; sleep 1
+    result = anyone.run(f"""ulimit -n 80; mkfifo gate; echo >line; : >ready
+        {HEAP} --summary -o rows -- sh -c 'exec 3<>gate 4<gate
+            for i in $(seq 100); do cat line - <&4 >>ready 3>&- & done
+            until [ $(wc -l <ready) = 100 ]; do sleep 0.1; done
             exec 3>&-; wait; echo survived'""")
     assert result.out == "survived\n" and "processes are not recorded" in result.err
 

@@ -159,7 +159,8 @@ def test_what_is_not_safe_is_refused_and_untouched(sanitized, start, reason):
             .type valloc, %function; valloc: ret; .size valloc, 1; ret; ret; ret; ret
 END
         {start}; cat /proc/$target/maps >before; memprof heap -p $target; status=$?
-        cmp before /proc/$target/maps && grep -q '^State:.S' /proc/$target/status && exit $status
+        eventually grep -q '^State:.S' /proc/$target/status
+        cmp before /proc/$target/maps && exit $status
         exit 9""", status=1)
     assert reason in result.notes[0] and "page-faults -g -p" in result.notes[0]
     assert not result.out

@@ -97,10 +97,12 @@ def test_a_local_listener_serves_only_its_user(sanitized, free_port, address, us
     result = sanitized.run(f"""hold stacks gated 5
         attach memprof trace -e '{LSEEK}//push={address}/' -p $target -o /dev/null 2>notes
         sender=$profiler
-        attach {user} memprof trace -e '*//pull={address}/' --format json 2>>notes
+        attach {user} memprof trace -e '*//pull={address}/' --format json >rows 2>>notes
         eventually sh -c 'grep -q "another user" notes ||
             ss -Htxp state established | grep -q "pid='$sender',"'
-        sleep 0.3; release; await_ready; release; wait $sender; sleep 0.3; interrupt; cat notes >&2
+        sleep 0.3; release; await_ready; release; wait $sender
+        has_all() {{ [ $(wc -l <rows) -ge {nr_records} ]; }}
+        {"eventually has_all" if nr_records else "sleep 0.3"}; interrupt; cat rows; cat notes >&2
         test ! -e socket""")
     assert len(result.records()) == nr_records
 

@@ -20,7 +20,8 @@ print("ready", flush=True)
 print("sound" if len(digests) == 1 else digests)
 """
 # Each cycle that is not killed must succeed. One that is killed dies at a random step of attaching
-# or detaching, or at a random time.
+# or detaching, or at a random time. Without --foreground, timeout would kill itself too, and the
+# next cycle could begin before memprof has died.
 CYCLES = """run() {{
         $1 memprof heap --leaks $2 -p $target --duration 0.01 -o /dev/null 3>&- 4<&-
     }}
@@ -29,7 +30,7 @@ CYCLES = """run() {{
         sample=; [ $((${{cycle#?}} % 2)) = 0 ] || sample="--sample 4K"
         case $cycle in
         s*) run "kill_at $((${{cycle#s}} * steps / 1000 + 1))" "$sample" >/dev/null ;;
-        t*) run "timeout -s KILL 0.0$((${{cycle#t}} / 10 + 1))" "$sample" ;;
+        t*) run "timeout --foreground -s KILL 0.0$((${{cycle#t}} / 10 + 1))" "$sample" ;;
         *) run "" "$sample" || exit ;;
         esac
     done
