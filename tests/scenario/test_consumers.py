@@ -35,8 +35,12 @@ def table(text, heading="Total"):
 
 def test_stat_counts_each_interval_and_the_total(sanitized):
     stat = f"memprof stat -e '{STEP},{STEP}/offset>15/alias=high/' -i 50"
-    result = sanitized.run(f"{stat} {JSON} -- steps keys 20 10000; part text; "
-                           f"{stat} -- steps keys 20 10000")
+    # Counters that are read late make fewer intervals, so the program waits for four of them.
+    result = sanitized.run(f"""mkfifo gate; exec 3<>gate
+        {stat} {JSON} -o out -- sh -c 'steps keys 20 10000; read _' <gate &
+        has_four_intervals() {{ [ "$(grep -c '"high"' out)" -ge 4 ]; }}
+        eventually has_four_intervals; release; wait $! || exit; cat out
+        part text; {stat} -- steps keys 20 10000""")
     rows = fields(result)
     assert summed(rows, "name") == {STEP: 210, "high": 90}
     assert [row["total"] for row in rows[-2:]] == [210, 90]

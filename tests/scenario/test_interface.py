@@ -14,7 +14,8 @@ CONTAINERS = " ".join(f"{ROOT}/core/lib/{name}.c" for name in ["base/map", "stat
 
 @pytest.mark.parametrize("name, sources, options", [
     ("page-faults", "profilers/page_faults.c", "--filter 'addr >> 32 == 2' -g"),
-    ("top", "profilers/top/*.c", "-e 'syscalls:sys_enter_mmap//key=len/top-by=len/' --top 4")])
+    ("top", "profilers/top/*.c",
+     "-e 'syscalls:sys_enter_mmap//key=len/top-by=len/' --top 4 -i 60000")])
 @pytest.mark.slow
 def test_a_built_in_profiler_works_as_a_plugin(host, name, sources, options):
     script = f"""set -e

@@ -10,7 +10,8 @@ def offsets(result, part=None):
 
 
 def is_connected(port):
-    return f"grep -qE ':{port:04X} [0-9A-F:]+ 01 ' /proc/net/tcp"
+    """The listener's end of a connection has an inode once it has been accepted."""
+    return f"grep -qE ':{port:04X} [0-9A-F:]+ 01 ([^ ]+ +){{5}}[1-9]' /proc/net/tcp"
 
 
 def test_pulled_events_have_their_names_and_join_the_order(sanitized, free_port):
@@ -61,7 +62,7 @@ def test_standard_io_and_files_carry_the_stream(machine):
 
 def test_a_profilers_rows_are_pushed_and_replayed(host):
     result = host.run("""
-        memprof trace -e 'mem-window//push=rows/' --format json -- workload faults 1000
+        memprof trace -e 'mem-window/-i 60000/push=rows/' --format json -- workload faults 1000
         part pulled; memprof trace -e 'mem-window/minor_faults>=1000/pull=rows/' --format json
         part replayed; memprof trace -e mem-window --input rows --format json
         part csv; memprof trace -e 'mem-window//pull=rows/' --format csv""")

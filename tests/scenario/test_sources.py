@@ -181,11 +181,13 @@ def test_the_waker_is_named(sanitized, prefix):
 
 def test_threads_that_never_switch_are_shown(sanitized):
     result = sanitized.run("""
-        hold sources rounds 1 gated; sleep 0.1
+        all_threads_are() { ! grep -q "^State:.[^$1]" /proc/$target/task/*/status; }
+        hold sources rounds 1 gated; eventually all_threads_are S
         memprof task-state -p $target -i 100 --duration 0.3
-        kill -STOP $target; sleep 0.1; part stopped; memprof task-state -p $target --duration 0.05
-        kill -KILL $target; sources shares 9999 & spinner=$!
-        part spinner; memprof task-state -p $spinner --duration 0.1; kill $spinner""")
+        kill -STOP $target; eventually all_threads_are T
+        part stopped; memprof task-state -p $target --duration 0.05
+        kill -KILL $target; rm to_target from_target; hold sources shares 9999 gated; release
+        part spinner; memprof task-state -p $target --duration 0.1; kill $target""")
     *intervals, whole = (table["idler"] for table in tables(result.part()))
     assert column(intervals, "sleeping")[:2] == [100, 100] and not any(column(intervals, "runs"))
     assert whole["sleeping"] == whole["total"] == pytest.approx(sum(column(intervals, "total")),

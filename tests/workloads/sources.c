@@ -95,7 +95,10 @@ static double cpu_seconds(void)
 	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-/* The most that one step of burn() counts for. */
+/*
+ * The most that one step of burn() counts for. While a hypervisor holds the CPU, the thread's clock
+ * may run, but no sample is taken. So the modes whose samples are counted lower this limit.
+ */
 static double longest_step_s = 1e9;
 
 static __always_inline void burn(long ms)
@@ -122,7 +125,6 @@ static VISIBLE void cold(long ms)
 /* hot() takes three times @ms of the CPU, and cold() once. */
 static void shares(long ms, char **arguments)
 {
-	/* While a hypervisor holds the CPU, the thread's clock may run, but no sample is taken. */
 	longest_step_s = 2e-3;
 	pass_gate(arguments);
 	hot(ms);
@@ -168,6 +170,7 @@ static pthread_t spawn(void *(*run)(void *), void *argument, const char *name)
 /* Each round runs for 10 ms, sleeps for 20 and is blocked for 30. "idler" sleeps throughout. */
 static void rounds(long count, char **arguments)
 {
+	longest_step_s = 2e-3;
 	spawn(idle, NULL, "idler");
 	pass_gate(arguments);
 	while (count--) {
@@ -216,14 +219,38 @@ static void rivals(long ms, char **arguments)
 }
 
 static int there[2], back[2];
+static _Atomic int echo_tid;
 
 static void *echo(void *unused)
 {
 	char c;
 
+	echo_tid = gettid();
 	while (read(there[0], &c, 1) == 1 && write(back[1], &c, 1) == 1)
 		;
 	return NULL;
+}
+
+static int echo_sleeps(void)
+{
+	char text[64];
+	int fd;
+
+	snprintf(text, sizeof(text), "/proc/self/task/%d/stat", echo_tid);
+	fd = open(text, O_RDONLY);
+	memset(text, 0, sizeof(text));
+	if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0)
+		err(1, "the state of echo");
+	close(fd);
+	return !!strstr(text, ") S ");
+}
+
+/* On a busy machine, "echo" could otherwise spend the whole pause waiting for a CPU. */
+static int nap_beside_echo(long ms)
+{
+	while (!echo_tid || !echo_sleeps())
+		sched_yield();
+	return nap(ms);
 }
 
 /* Wakes the thread "echo" @count times, each after a pause of arguments[0] ms. */
@@ -237,7 +264,7 @@ static void volley(long count, char **arguments)
 		err(1, "pipe");
 	thread = spawn(echo, NULL, "echo");
 	pass_gate(arguments + 1);
-	while (count-- && (!ms || nap(ms)) && write(there[1], &c, 1) == 1 &&
+	while (count-- && (!ms || nap_beside_echo(ms)) && write(there[1], &c, 1) == 1 &&
 	       read(back[0], &c, 1) == 1)
 		;
 	close(there[1]);
