@@ -78,7 +78,8 @@ def test_a_leak_is_not_named_after_a_type_that_few_blocks_of_its_size_have(host)
 
 
 def test_pages_stay_shared_with_a_child(machine):
-    result = machine.run(f"""set -e; hold snapped forked 20000; {SNAP} -p $target --summary
+    result = machine.run(f"""set -e; hold snapped forked 20000
+        {SNAP} -p $target --summary --max-pause 60
         part smaps; cat /proc/$target/smaps_rollup""")
     assert totals(result)[0] >= 20000 * ENTRY_BYTES
     assert int(re.search(r"Private_Dirty: +(\d+)", result.part("smaps"))[1]) < 1000

@@ -47,6 +47,7 @@ def column(result, part, index):
 def test_sorting_searching_and_opening(sanitized):
     result = sanitized.run(f"""{TMUX}
         cp "$(command -v sleep)" napper; ./napper 1000 & small=$!
+        eventually has_line napper /proc/$small/comm
         hold hoard anonymous 24 mapped 4 table then anonymous 40
         live -i 3600000 -p $target,$small
         see first napper {KEYS}; press q; eventually shows 'status 0'
@@ -129,7 +130,8 @@ def test_why_runs_on_the_selected_process(host):
         hold hoard anonymous 24
         live -p $target,$$; eventually shows {KEYS}
         press w; see why "Watching process $target" "Process $target .hoard"; is_restored
-        kill $target; see report 'Press Enter to return'
+        # why shows its progress once it has measured the target.
+        eventually shows 'watching [(]'; kill $target; see report 'Press Enter to return'
         press Enter; eventually shows 'Processes: 1,' {KEYS}
         press q; eventually shows 'status 0'; is_restored""")
     assert "memprof: " not in result.part("report")

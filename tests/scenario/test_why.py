@@ -136,7 +136,7 @@ def test_explain_only_says_what_it_would_do(anyone):
 def test_a_refused_snapshot_still_gives_the_line(host):
     result = host.run(f"""set -e; hold ailing cache 16 4
         {WHY} -p $target --duration 3 --max-pause 1us >out; cat out
-        part next; eval "$(grep -o 'memprof snapshot[^"]*' out | tail -1) -i 100 --watch 0"
+        part next; eval "$(grep -o 'memprof snapshot[^"]*' out | tail -1) -i 500 --watch 0"
         """, status=None)
     first = findings(result)[0]
     assert first["cause"] == "heap" and first["bytes"] > 16 << 20 and first["bytes_per_second"] > 0

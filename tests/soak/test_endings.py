@@ -189,7 +189,10 @@ FILLERS = PROFILERS if SECONDS else ["mem-window-threads", "heap", "trace", "bp-
 @pytest.mark.parametrize("name", FILLERS)
 def test_a_full_disk(host, tmp_path, name):
     output = "" if "-o" in PROFILERS[name].split() else "-o out.jsonl"
-    seconds = 10 if SECONDS else 0.3 if name == "heap" else 60
+    seconds = 10 if SECONDS else 60
+    # heap has enough to write once churn has waited for a child, whose faults it then counts.
+    is_over = ('[ "$(cut -d" " -f11 /proc/$(pgrep -P $! -x churn)/stat)" -gt 0 ] 2>/dev/null'
+               if name == "heap" and not SECONDS else "false")
     result = host.run(f"""
         mkdir small
         unshare -m sh -c 'mount -t tmpfs -o size=16k none small && cd small
@@ -197,7 +200,7 @@ def test_a_full_disk(host, tmp_path, name):
             memprof {PROFILERS[name]} --format json {output} --duration {seconds} \\
                 -- churn rounds 200 >/dev/null 2>../notes &
             while kill -0 $! 2>/dev/null; do
-                grep -q "waiting for churn" ../notes && kill $! && break
+                if grep -q "waiting for churn" ../notes || {is_over}; then kill $!; break; fi
                 sleep 0.1
             done
             wait $!; echo $?; cat ../notes >&2; rm ballast; cp -r . {tmp_path}'""")

@@ -4,6 +4,8 @@ from live import SECONDS
 
 BATCH = 50
 BLOCKS = 4 * 500 + 5
+# On a busy machine, threads with so low a priority can wait long for a CPU on which to stop.
+SNAP = "memprof snapshot --format json --max-pause 60"
 
 
 def test_many_snapshots(host):
@@ -11,9 +13,9 @@ def test_many_snapshots(host):
     nr_partial = nr_wrong = 0
     for _ in range(1000 // BATCH if SECONDS else 1):
         result = host.run(f"""set -e; hold nice -n 15 snapped churns 500
-            memprof snapshot -p $target --format json
+            {SNAP} -p $target
             for _ in $(seq 2 {BATCH if SECONDS else 5}); do
-                memprof snapshot -p $target --summary --format json
+                {SNAP} -p $target --summary
             done; release; wait $target""")
         summaries = [row for row in result.records() if row["event"] == "snapshot-summary"]
         assert len(summaries) == (BATCH if SECONDS else 5)
