@@ -6,6 +6,7 @@
 #include "core/lib/base/file.h"
 #include "core/lib/base/format.h"
 #include "core/lib/base/wall_clock.h"
+#include "core/lib/proc/cgroup_hierarchy.h"
 #include "core/lib/proc/procfs.h"
 #include "profilers/oom/oom.h"
 #include "profilers/oom/report.h"
@@ -67,6 +68,21 @@ static const char *join_names(struct buf *path, const struct oom_victim *victim,
 	for (u32 i = MIN(victim->nr_names, NR_CGROUP_NAMES); i > first; i--)
 		buf_printf(path, "/%.*s", CGROUP_NAME_SIZE, victim->names[i - 1]);
 	return path->size ? buf_string(path) : "/";
+}
+
+bool oom_victim_has_chosen_path(const struct oom_victim *victim, const struct mp_cgroups *chosen)
+{
+	auto_buf struct buf text = {};
+	const char *path = join_names(&text, victim, 0);
+
+	/* In a cgroup namespace, the kernel's own path is not the one that the user knows. */
+	if (!proc_in_initial_cgroup_namespace())
+		return false;
+	vec_for_each(cgroup, chosen) {
+		if (cgroup_is_within(path, cgroup->path))
+			return true;
+	}
+	return false;
 }
 
 static u64 bytes_of(s64 pages)

@@ -144,8 +144,9 @@ int on_signal(struct bpf_raw_tracepoint_args *context)
 	if ((int)context->args[0] != SIGKILL || context->args[1] != SEND_SIG_PRIV)
 		return 0;
 	kill = bpf_map_lookup_elem(&pending_kills, &first);
-	if (!kill || !is_in_chosen_cgroup(task))
+	if (!kill)
 		return 0;
+	kill->victim.is_in_chosen_cgroup = is_in_chosen_cgroup(task);
 	leader = BPF_CORE_READ(task, group_leader);
 	kill->task = context->args[2];
 	kill->task_id = BPF_CORE_READ(task, pid);

@@ -129,18 +129,20 @@ static int sample_usage(struct mp_node *node, u64 now)
 	return err;
 }
 
-static int scan_cgroups(struct mp_node *node, u64 now)
+static bool is_scan_due(const struct oom *oom)
+{
+	/* A program often joins its cgroup just before an exec. */
+	return now_ns() - oom->cgroups.scanned_ns >=
+	       (oom->has_new_program ? oom->scan_cost_ns * URGENT_PAUSE :
+				       MAX(oom->scan_cost_ns * SCAN_PAUSE, MIN_SCAN_NS));
+}
+
+static int scan_cgroups(struct mp_node *node)
 {
 	struct oom *oom = mp_state(node);
-	u64 start_ns;
+	u64 start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	int err;
 
-	/* A program often joins its cgroup just before an exec. */
-	if (now - oom->cgroups.scanned_ns <
-	    (oom->has_new_program ? oom->scan_cost_ns * URGENT_PAUSE :
-				    MAX(oom->scan_cost_ns * SCAN_PAUSE, MIN_SCAN_NS)))
-		return 0;
-	start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	oom->has_new_program = false;
 	err = watched_cgroups_scan(&oom->cgroups, mp_target(node), &oom->pids);
 	if (oom->cgroups.has_new)
@@ -154,8 +156,9 @@ static int scan_cgroups(struct mp_node *node, u64 now)
 static int tick(struct mp_node *node)
 {
 	struct oom *oom = mp_state(node);
-	int err = scan_cgroups(node, now_ns()) ?: watched_cgroups_check(&oom->cgroups, now_ns());
+	int err = is_scan_due(oom) ? scan_cgroups(node) : 0;
 
+	err = err ?: watched_cgroups_check(&oom->cgroups, now_ns());
 	if (!err && !oom->no_snapshot)
 		err = arming_update(&oom->arming, &oom->cgroups, now_ns());
 	return err ?: sample_usage(node, now_ns());
@@ -222,8 +225,14 @@ static int take_victim(struct mp_node *node, const struct mp_record *record)
 	int err = 0;
 
 	memcpy(&victim, record->data, MIN(record->size, sizeof(victim)));
-	if (mp_target_is_tasks(target) ? ints_contain(&oom->pids, (int)victim.pid) :
-					 mp_target_has_name(target, victim.comm))
+	/* A service that restarts gets a new cgroup, and may be killed before the next scan. */
+	if (!victim.is_in_chosen_cgroup) {
+		if (!oom_victim_has_chosen_path(&victim, &target->cgroups))
+			return 0;
+		err = scan_cgroups(node);
+	}
+	if (!err && (mp_target_is_tasks(target) ? ints_contain(&oom->pids, (int)victim.pid) :
+						  mp_target_has_name(target, victim.comm)))
 		err = oom_explain_kill(node, record, &victim);
 	arming_forget(&oom->arming, (int)victim.pid);
 	if (!err && oom->nr_kills > nr_kills)

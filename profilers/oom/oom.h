@@ -39,6 +39,9 @@ struct oom {
 int oom_sample_usage(struct mp_node *node, struct watched_cgroup *cgroup, u64 time_ns,
 		     const struct usage_part *freed);
 
+/* Whether the path of the victim's cgroup is within one of the @chosen cgroups. */
+bool oom_victim_has_chosen_path(const struct oom_victim *victim, const struct mp_cgroups *chosen);
+
 /* Reports a kill. @sample is the record of the thread that hit the limit. */
 int oom_explain_kill(struct mp_node *node, const struct mp_record *sample,
 		     const struct oom_victim *victim);

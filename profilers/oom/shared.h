@@ -20,7 +20,8 @@ enum victim_memory {
 
 /* The record of a kill. It is sent by the thread that hit the limit. */
 struct oom_victim {
-	__u32 pid; /* in memprof's PID namespace, or 0 */
+	__u32 pid;		   /* in memprof's PID namespace, or 0 */
+	__u32 is_in_chosen_cgroup; /* as far as the kernel has been told of the target's cgroups */
 	__u32 is_at_cgroup_limit, limit_has_swap;
 	__u32 nr_names, limit_name; /* the index of the name of the cgroup that has the limit */
 	char comm[16];

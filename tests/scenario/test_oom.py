@@ -58,11 +58,11 @@ def test_kills_in_a_service(oom_guests):
         killed other pressure burst 16
         killed system.slice/db.service hoard 40000; eventually has_reports 1
         killed system.slice/db.service python3 -S /hoard.py; eventually has_reports 2
+        # The kill comes before memprof can have found the new cgroup.
+        kill -STOP $profiler
         rmdir $cgroups/system.slice/db.service; new_cgroup system.slice/db.service 8
-        # Once memprof has attached to a process there, it has found the new cgroup.
-        hold in_cgroup system.slice/db.service pressure obey 7; eventually is_seized
-        exec 3>&-; wait $target
-        killed system.slice/db.service pressure burst 64; eventually has_reports 3
+        killed system.slice/db.service pressure burst 64
+        kill -CONT $profiler; eventually has_reports 3
         interrupt
         part out; cat out; part saved; cat reports/*; part limit
         cat $cgroups/system.slice/db.service/memory.max""")

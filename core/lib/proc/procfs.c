@@ -13,6 +13,7 @@
 #define PF_SIGNALED 0x00000400
 #define PF_KTHREAD 0x00200000
 #define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
+#define INITIAL_CGROUP_NAMESPACE_INODE 0xeffffffbU
 
 int proc_check(void)
 {
@@ -26,12 +27,22 @@ int proc_check(void)
 		"/proc belongs to another PID namespace; run 'mount -t proc proc /proc', or run unshare with --mount-proc");
 }
 
-bool proc_in_initial_pid_namespace(void)
+/* A kernel that lacks a kind of namespace has only the initial one. */
+static bool is_in_namespace(const char *path, ino_t inode)
 {
 	struct stat namespace;
 
-	return stat("/proc/self/ns/pid", &namespace) ||
-	       namespace.st_ino == INITIAL_PID_NAMESPACE_INODE;
+	return stat(path, &namespace) || namespace.st_ino == inode;
+}
+
+bool proc_in_initial_pid_namespace(void)
+{
+	return is_in_namespace("/proc/self/ns/pid", INITIAL_PID_NAMESPACE_INODE);
+}
+
+bool proc_in_initial_cgroup_namespace(void)
+{
+	return is_in_namespace("/proc/self/ns/cgroup", INITIAL_CGROUP_NAMESPACE_INODE);
 }
 
 static int list_numbers(int_vec *numbers, const char *path)

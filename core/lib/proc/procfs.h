@@ -25,6 +25,7 @@ struct proc_stat {
 int proc_check(void);
 
 bool proc_in_initial_pid_namespace(void);
+bool proc_in_initial_cgroup_namespace(void);
 
 /* These append. */
 int proc_list_processes(int_vec *pids);
