@@ -196,6 +196,9 @@ int group_survey(struct survey *survey, struct sheet *sheet, const struct memcg 
 
 	err = err ?: read_totals(survey, &group, memcg, &swap_cache);
 	err = err ?: processes_survey(survey, &group) ?: add_files(survey, &group);
+	/* A process that was found gone may have been killed since the totals were read. */
+	if (memcg && !group_is_machine(&group))
+		sheet->summary.oom_kills = memcg_oom_kills(memcg);
 	if (!err)
 		add_remainders(sheet, swap_cache);
 	if (!err && at_start)
