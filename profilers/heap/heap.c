@@ -25,7 +25,7 @@ static int check_source(const struct heap *heap)
 	if (heap->load && (mp_target_is_tasks(target) || heap->allocs.nr || heap->save ||
 			   heap->sample_bytes || mp_interval_ns(heap->node)))
 		return mp_usage_error(
-			"--load reads a recording, so it takes no target, and cannot be used with --alloc, --save, --sample or -i");
+			"--load reads a recording, so it takes no target; leave out the target, --alloc, --save, --sample and -i");
 	if (heap->compare && !heap->load)
 		return mp_usage_error(
 			"--compare needs two recordings; write the new one with --save, and give --load NEW --compare OLD");

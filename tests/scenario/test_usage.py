@@ -39,7 +39,7 @@ MISTAKES = [
     ("heap --load a --load b", 2, "--load takes one value"),
     ("heap --load a --duration 1", 2, "--duration cannot be used"),
     ("heap --load a --comm x", 2, "--comm cannot be used"),
-    ("heap --overwrite -- touch ran", 2, "leave out --overwrite"),
+    ("heap --overwrite -- touch ran", 2, "does not apply to heap; leave it out"),
     ("heap -m 64 -- touch ran", 2, "this run has no perf rings"),
     ("heap --kernel-callchain -- touch ran", 2, "only user frames"),
     ("heap -t $$", 2, "give -p in place of -t"),
