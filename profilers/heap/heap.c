@@ -263,6 +263,25 @@ static int heap_measure(struct mp_node *node, u64 time_ns)
 	return heap->source ? source_poll(node) : 0;
 }
 
+/* An interval shows the present RSS, and the final report must still show the peak. */
+static int report_interval(struct heap_process *process)
+{
+	struct resident *resident = &process->resident;
+	struct resident_sample largest = resident->largest;
+	int err;
+
+	resident_poll(process);
+	resident->largest = (struct resident_sample){};
+	resident->peak = (struct heap_peak){};
+	resident->is_of_interval = true;
+	err = resident_measure(process) ?: heap_report_process(process);
+	resident->is_of_interval = false;
+	resident->peak.bytes = resident->highest_bytes;
+	if (largest.total > resident->largest.total)
+		resident->largest = largest;
+	return err;
+}
+
 static int heap_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
 {
 	struct heap *heap = mp_state(node);
@@ -273,11 +292,7 @@ static int heap_interval(struct mp_node *node, u64 start_ns, u64 end_ns)
 		return 0;
 	map_for_each(process, &heap->processes) {
 		heap_advance(process, end_ns);
-		resident_poll(process);
-		process->resident.largest = (struct resident_sample){};
-		process->resident.peak = (struct heap_peak){};
-		err = err ?: resident_measure(process);
-		err = err ?: heap_report_process(process);
+		err = err ?: report_interval(process);
 		vec_for_each(site, &process->sites)
 			(*site)->at_from = (*site)->live;
 		footprint_mark_time(process, true);

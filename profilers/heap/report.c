@@ -369,17 +369,20 @@ static int report_rss(const struct heap_process *process, struct mp_report *text
 			       .managed_bytes = MP_MISSING };
 	struct mp_record record =
 		heap_record_of(process, &heap_report_events[REPORT_RSS], &row, sizeof(row));
+	const char *moment = resident->is_of_interval ? "the end of the interval" : "its peak";
 	char before[80];
 	int result;
 
 	if (!sample->time_ns || !heap_rss_is_near(sample->total, resident->peak.bytes)) {
 		array_for_each(part, row.parts)
 			*part = MP_MISSING;
+		snprintf(before, sizeof(before), "Resident, at %s: %s", moment,
+			 row.is_lower_bound ? "at least " : "");
 		result = add_rss_row(
-			process, text, &record,
-			row.is_lower_bound ? "Resident, at its peak: at least " :
-					     "Resident, at its peak: ",
-			", by the kernel's count. The peak fell between samples, so its parts are unknown.");
+			process, text, &record, before,
+			resident->is_of_interval ?
+				", by the kernel's count. It was changing, so its parts are unknown." :
+				", by the kernel's count. The peak fell between samples, so its parts are unknown.");
 		if (result < 0 || !sample->time_ns)
 			return MIN(result, 0);
 		record.event = &heap_rss_sample_event;
@@ -389,8 +392,8 @@ static int report_rss(const struct heap_process *process, struct mp_report *text
 	row.managed_bytes = sample->managed_bytes;
 	memcpy(row.parts, sample->parts, sizeof(row.parts));
 	record.time_ns = sample->time_ns;
-	snprintf(before, sizeof(before), "Resident, at %s (%.3f s): ",
-		 row.is_lower_bound ? "the largest sample" : "its peak",
+	snprintf(before, sizeof(before),
+		 "Resident, at %s (%.3f s): ", row.is_lower_bound ? "the largest sample" : moment,
 		 heap_seconds(process, sample->time_ns));
 	result = add_rss_row(process, text, &record, before, NULL);
 	if (result == MP_ROW_TAKEN)

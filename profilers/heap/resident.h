@@ -23,9 +23,10 @@ struct resident_sample {
 
 /* All zeros means that the process was never measured. */
 struct resident {
-	/* Since the last report */
+	/* Since profiling began. During the report of an interval, these describe only its end. */
 	struct resident_sample largest;
 	struct heap_peak peak;
+	bool is_of_interval;
 
 	/* Since profiling began */
 	u64 highest_bytes;

@@ -137,3 +137,18 @@ def test_pages_that_another_process_frees_do_not_leak(amd64, target):
         return sum(row["bytes"] for row in of(rows, event, "kernel")
                    if "shmem_write_begin" in [frame["function"] for frame in row["stack"]])
     assert written("heap-allocations") >= 4 * MIB and written("heap-leaks") < MIB / 8
+
+
+def test_intervals_do_not_erase_the_peak(anyone):
+    result = anyone.run(f"""cat >app.py <<'END'
+import time
+block = b"x" * (60 << 20)
+del block
+reports = lambda: open("rows").read().count("heap-rss\\"")
+wanted = reports() + 3
+while reports() < wanted:
+    time.sleep(0.02)
+END
+        {HEAP} --rss -i 50 -- /usr/bin/python3 -S app.py; cat rows""")
+    *_, last_interval, final = [row["bytes"] for row in of(result.records(), "heap-rss", "python3")]
+    assert last_interval < 30 * MIB and 60 * MIB < final < 90 * MIB
