@@ -92,6 +92,14 @@ static bool stayed_unused(u64 flags)
 	       !(flags & (1 << KPF_REFERENCED | 1 << KPF_ACTIVE | 1 << KPF_MMAP));
 }
 
+/* Cgroup v1 does not count stalls, so there only a full cgroup tells. */
+static bool was_reclaimed(const struct usage_summary *now, const struct usage_summary *at_start)
+{
+	if (now->stall_ns != MP_MISSING)
+		return now->stall_ns > at_start->stall_ns;
+	return now->limit_bytes != MP_MISSING && now->headroom_bytes < now->limit_bytes / 16;
+}
+
 int cold_survey(struct survey *survey, struct group *group)
 {
 	struct sheet *sheet = group->sheet;
@@ -104,6 +112,11 @@ int cold_survey(struct survey *survey, struct group *group)
 		if (!err && row->pid)
 			err = watch_process(survey, group, row, &mapped);
 	}
+	sheet->was_reclaimed = was_reclaimed(&sheet->summary, &group->at_start->summary);
+	if (sheet->was_reclaimed)
+		sheet_note(
+			sheet,
+			"Memory was short during the watch. The kernel's reclaim makes used memory look cold, so the working set may be larger. Measure again with more room.");
 	if (sheet->summary.hidden_processes)
 		sheet_note(
 			sheet,

@@ -63,8 +63,9 @@ struct sheet {
 	VEC(struct marked_page) marked;
 	struct map by_key; /* 1 more than the index of each part */
 	struct interns strings;
-	struct buf unseen; /* sentences, each with its newline */
-	bool has_failed;   /* memory ran out */
+	bool was_reclaimed; /* during --cold, so used memory may look cold */
+	struct buf unseen;  /* sentences, each with its newline */
+	bool has_failed;    /* memory ran out */
 };
 
 static inline u64 excess(u64 a, u64 b)

@@ -147,7 +147,7 @@ static void put_cold(struct mp_report *report, const struct sheet *sheet)
 		return;
 	mp_report_line(report, "The kernel cannot reclaim %s of the cold memory without swap.",
 		       BYTES(needs_swap));
-	if (summary->scope == scope_cgroup)
+	if (summary->scope == scope_cgroup && !sheet->was_reclaimed)
 		mp_report_line(report,
 			       "That memory and the working set would fit in a limit of %s.",
 			       BYTES(excess(summary->bytes, summary->cold_bytes) + needs_swap));

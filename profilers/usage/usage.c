@@ -374,7 +374,7 @@ static int check_options(struct mp_node *node)
 	if (!err && (!usage->is_processes || usage->survey.is_brief))
 		err = mp_refuse(
 			node, "zeros",
-			"--zeros reads the mappings of processes; give -p, and leave out --brief");
+			"it reads the mappings of processes; give -p, and leave out --brief");
 	for (size_t i = 0; !err && i < folders->nr; i++) {
 		if (stat(folders->items[i], &status) || !S_ISDIR(status.st_mode))
 			err = mp_usage_error("--search takes a folder, and '%s' is not a folder",

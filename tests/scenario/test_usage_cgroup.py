@@ -116,6 +116,15 @@ def test_cold_memory_of_a_container(containers):
     assert rows(result, event="usage-window")[-1]["bytes"] == pytest.approx(9 * MIB, abs=2 * MIB)
 
 
+def test_no_limit_is_suggested_after_reclaim(containers):
+    result = containers.run("""
+        new_cgroup db 16; hold in_cgroup db pressure obey 4; truncate -s 24M /disk/file
+        attach memprof usage --cgroups db --cold 1h
+        (in_cgroup db dd if=/disk/file of=/dev/null bs=64k 2>/dev/null); interrupt""")
+    assert "Memory was short during the watch" in result.out + result.err
+    assert "without swap" in result.out and "would fit" not in result.out
+
+
 def test_files_whose_names_have_left_the_cache(cgroup_v2):
     result = cgroup_v2.run(f"""
         new_cgroup job; mkdir -p /disk/a/b
