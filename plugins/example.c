@@ -65,7 +65,7 @@ static int mapped_interval(struct mp_node *node, uint64_t start_ns, uint64_t end
 }
 
 static const struct mp_option mapped_options[] = {
-	{ "min", 0, MP_OPTION_UINT, offsetof(struct mapped, min_bytes), "BYTES",
+	{ "min", 0, MP_OPTION_SIZE, offsetof(struct mapped, min_bytes), "BYTES",
 	  "Leave out calls that ask for fewer bytes than this", 0, UINT64_MAX },
 	{ 0 },
 };

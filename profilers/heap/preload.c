@@ -338,11 +338,11 @@ void preload_note_missed(const struct heap_source *source, const struct heap *he
 		mp_note("cannot see the heap of %s, which did not load memprof's library: it is set-user-ID, or it is static and memprof may not ptrace it; start it yourself, and attach with -p",
 			name);
 	else if (*preload->unseen_exec)
-		mp_note("%s executed %s, whose allocations cannot be recorded: it is set-user-ID, sandboxed, or static and stripped, or memprof may not ptrace it; start it yourself, and attach with -p",
+		mp_note("%s executed %s, whose allocations cannot be recorded: it is set-user-ID, sandboxed, or static and stripped, or memprof may not ptrace it, or its new environment has over 1,000 variables; start it yourself, and attach with -p",
 			name, preload->unseen_exec);
 	else if (preload->nr_awaited_execs > 0 && !preload->has_left_processes)
 		mp_note("the heap is n/a for %" PRId64
-			" program%s that %s started: memprof cannot record a program that is set-user-ID, sandboxed, or static and stripped, or that it needs to ptrace but may not; attach to such a program with -p",
+			" program%s that %s started: memprof cannot record a program that is set-user-ID, sandboxed, or static and stripped, that it needs to ptrace but may not, or whose new environment has over 1,000 variables; attach to such a program with -p",
 			preload->nr_awaited_execs, plural(preload->nr_awaited_execs), name);
 	else if (!heap->nr_allocating && !source->nr_unseen && !heap->sample_bytes &&
 		 !mp_is_nested(heap->node))
