@@ -203,14 +203,19 @@ int follower_start(struct follower *follower, const struct mp_target *target)
 }
 
 void follower_put_test(const struct follower *follower, const struct mp_target *target,
-		       struct mp_bpf_code *code, code_jumps *others)
+		       const char *event, struct mp_bpf_code *code, code_jumps *others)
 {
+	/* If another tool used this tracepoint first, put_rename()'s program runs after this one.
+	 */
+	bool is_rename = strcmp(event, "task:task_rename") == 0;
 	code_jumps inside = {};
 
 	if (mp_target_is_tasks(target)) {
 		put_own_mark_address(follower, target, code);
 		code_load_part(code, BPF_REG_0, BPF_REG_1, 0, 1);
-		code_collect(code, others, code_jump_imm(code, BPF_JNE, BPF_REG_0, MARK_TARGET));
+		code_collect(code, others,
+			     is_rename ? code_jump_imm(code, BPF_JEQ, BPF_REG_0, MARK_NONE) :
+					 code_jump_imm(code, BPF_JNE, BPF_REG_0, MARK_TARGET));
 		return;
 	}
 	for (size_t i = 0; i < target->cgroups.nr; i++) {

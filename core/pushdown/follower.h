@@ -22,9 +22,10 @@ int follower_open(struct follower *follower, const struct mp_target *target, hoo
 /* Marks the tasks that exist, once those programs are attached and the tasks have their events. */
 int follower_start(struct follower *follower, const struct mp_target *target);
 
-/* Appends code that jumps to @others unless the running thread belongs to the target. */
+/* Appends code for the tracepoint @event that jumps to @others unless the thread is the target's.
+ */
 void follower_put_test(const struct follower *follower, const struct mp_target *target,
-		       struct mp_bpf_code *code, code_jumps *others);
+		       const char *event, struct mp_bpf_code *code, code_jumps *others);
 
 /* R0 = the id of the running thread or of its process; and the 32 bits at @offset in its task. */
 void follower_put_id(struct mp_bpf_code *code, bool of_process);

@@ -49,7 +49,8 @@ static void put_target_test(const struct tap *tap, struct mp_bpf_code *code, cod
 {
 	const struct mp_target *target = tap->pushdown->stream->target;
 
-	follower_put_test(&tap->pushdown->follower, target, code, done);
+	follower_put_test(&tap->pushdown->follower, target,
+			  tap->source->event->tracepoint->event.name, code, done);
 	if (fields_are_raw(&tap->fields))
 		fields_put_compat_test(code, done);
 	/* A thread still causes events after its exit has ended its perf events. */

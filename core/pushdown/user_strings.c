@@ -155,7 +155,8 @@ static void put_reader(const struct user_strings *strings, const struct string_r
 		follower_put_perf_context(code);
 		code_collect(code, &done, code_jump_imm(code, BPF_JEQ, BPF_REG_0, 0));
 	} else {
-		follower_put_test(&strings->follower, target, code, &done);
+		follower_put_test(&strings->follower, target,
+				  reader->fields.event->tracepoint->event.name, code, &done);
 	}
 	code_call(code, BPF_FUNC_get_smp_processor_id);
 	code_alu_imm(code, BPF_MUL, BPF_REG_0, (s32)strings->readers.nr);

@@ -243,6 +243,13 @@ def test_a_program_is_followed_from_its_exec_to_its_exit(host):
         both_ways(host, f"top -e {event} {ONCE}", "seeded calls 100")
 
 
+def test_the_rename_of_an_exec_counts_beside_another_tracer(host):
+    result = host.run(f"""hold workload gated 1
+        attach memprof trace -e task:task_rename --no-pushdown -p $target >/dev/null
+        memprof top -e task:task_rename -k newcomm {ONCE} -- seeded calls 100; interrupt""")
+    assert counts(result)["seeded"] == 1
+
+
 def test_cpus_cgroups_and_the_whole_machine(linux_6_12):
     top = f"memprof top -e '{ENTER}/(int)fd==-1/' {ONCE}"
     result = linux_6_12.run(f"""
