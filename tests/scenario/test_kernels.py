@@ -12,8 +12,9 @@ from test_sample_filters import OURS, PAGE, both_ways, pages
 from test_usage import answers
 
 USER = "workload as 1000"
-# An emulated CPU is slow enough with a part of the spinning.
-MIXED = "mixed 8"
+# An emulated CPU is slow enough with a part of the spinning. A sampler needs more of it, since the
+# timer's interrupts are merged while the emulator waits for a CPU.
+MIXED, SAMPLED = "mixed 8", "mixed 1"
 NEED_ROOT = {"trace", "expr", "stat", "top", "multi-trace"}  # their recipes use tracepoints
 LIVE_ONLY = {"mem-window", "usage", "heap", "bp-watch", "snapshot", "why"}
 # QEMU takes a timer's interrupt only after a branch, where llc-hotspot finds no access to blame.
@@ -36,13 +37,17 @@ def command(name):
     return f"memprof {name} {options_of(name)} --format json"
 
 
+def target_of(recipe):
+    return recipe.target.replace("mixed", SAMPLED if recipe.is_sampled else MIXED)
+
+
 def values(name, records):
     return [record[RECIPES[name].field] for record in records]
 
 
 @pytest.mark.parametrize("name", sorted(RECIPES))
 def test_a_program_and_its_recording(kernel, name):
-    target = RECIPES[name].target.replace("mixed", MIXED)
+    target = target_of(RECIPES[name])
     if name in LIVE_ONLY:
         result = kernel.run(f"{RECIPES[name].before}\n{command(name)} {target}")
     else:
@@ -66,7 +71,7 @@ def test_an_ordinary_user(kernel, name):
     result = kernel.run(with_paranoid(2, f"""
         {recipe.before.replace("hold ", f"hold {USER} ")}
         {USER} memprof {name} {recipe.options} --filter {shlex.quote(recipe.filter)} \\
-            --format json {recipe.target.replace("mixed", MIXED)}"""), status=None)
+            --format json {target_of(recipe)}"""), status=None)
     if name in NEED_ROOT:
         assert result.status == 1 and "root" in result.notes[-1]
     else:
@@ -80,7 +85,7 @@ def test_all_attach_to_one_process(kernel):
              if name not in ("heap", "mem-window") and not RECIPES[name].before]
     selector = ",".join(f"{name}/{options_of(name, nested=True)}/alias={name.replace('-', '_')}/"
                         for name in names)
-    records = kernel.run(f"""hold {MIXED} gated
+    records = kernel.run(f"""hold {SAMPLED} gated
         attach memprof trace -e {shlex.quote(selector)} --format json -p $target
         release; wait $profiler""").records()
     for name in names:
