@@ -25,17 +25,16 @@ PROFILERS = {
     "top": f"top -e {MMAP} --max-keys 500",
     "multi-trace": f"multi-trace -e {MMAP} -e syscalls:sys_exit_mmap -i 1000",
     "usage": "usage -i 250",
-    "why": "why --duration 100000",
+    "why": "why --duration 0",
 }
 # These take -p PID in place of a program.
 ATTACHED = {
     "snapshot": "snapshot -i 1000 --flame-graph out.folded",
     "heap-attached": "heap --growth -i 1000 --sample 4K",
 }
-# These watch the cgroup /box, in a guest.
+# These watch the cgroup /box, in a guest. why is not among them, since it ends at an OOM kill.
 IN_CONTAINER = {
     "stalls": "stalls -i 1000 --than 1ms -g",
     "oom": "oom --history 5s --reports reports",
     "usage": "usage -i 1000",
-    "why": "why --duration 100000",
 }

@@ -189,6 +189,7 @@ FILLERS = PROFILERS if SECONDS else ["mem-window-threads", "heap", "trace", "bp-
 @pytest.mark.parametrize("name", FILLERS)
 def test_a_full_disk(host, tmp_path, name):
     output = "" if "-o" in PROFILERS[name].split() else "-o out.jsonl"
+    words = PROFILERS[name].removesuffix(" --duration 0")
     seconds = 10 if SECONDS else 60
     # heap has enough to write once churn has waited for a child, whose faults it then counts.
     is_over = ('[ "$(cut -d" " -f11 /proc/$(pgrep -P $! -x churn)/stat)" -gt 0 ] 2>/dev/null'
@@ -197,7 +198,7 @@ def test_a_full_disk(host, tmp_path, name):
         mkdir small
         unshare -m sh -c 'mount -t tmpfs -o size=16k none small && cd small
             head -c 8192 /dev/zero >ballast
-            memprof {PROFILERS[name]} --format json {output} --duration {seconds} \\
+            memprof {words} --format json {output} --duration {seconds} \\
                 -- churn rounds 200 >/dev/null 2>../notes &
             while kill -0 $! 2>/dev/null; do
                 if grep -q "waiting for churn" ../notes || {is_over}; then kill $!; break; fi

@@ -96,13 +96,13 @@ def soaked_in_container(cgroup_v2):
                      f"runs=\"$runs {name}:$profiler\"\n" for name, words in IN_CONTAINER.items())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(machines, "TIMEOUT_S", SECONDS + machines.TIMEOUT_S)
-        return cgroup_v2.run(f"""cd /disk; new_cgroup box 32; new_cgroup box/swaps 4 16
+        return cgroup_v2.run(f"""cd /disk; new_cgroup box 32; new_cgroup box/swaps 8 16
             new_cgroup box/dies 4; new_cgroup box/stays; (in_cgroup box/stays churn rounds 2) &
             {starts}
             end=$(($(date +%s) + {SECONDS}))
             while [ "$(date +%s)" -lt $end ]; do
-                echo | (in_cgroup box/swaps pressure rewrite 6 1) >/dev/null
-                (in_cgroup box/dies pressure burst 8) 2>/dev/null; echo killed $?
+                echo | (in_cgroup box/swaps pressure rewrite 9 1) >/dev/null
+                (in_cgroup box/dies pressure burst 8) 2>/dev/null
                 sleep 1
                 for run in $runs; do
                     cd /proc/${{run#*:}}
@@ -113,13 +113,14 @@ def soaked_in_container(cgroup_v2):
             for run in $runs; do
                 profiler=${{run#*:}}; interrupt; echo ended ${{run%:*}} $?
             done
+            grep oom_kill $cgroups/box/memory.events
             echo reports $(ls reports | wc -l); echo stall records $(wc -l <stalls.out)""").out
 
 
 @pytest.mark.parametrize("name", IN_CONTAINER)
 def test_it_stays_flat_beside_stalls_and_kills(soaked_in_container, name):
     out = soaked_in_container
-    nr_kills = out.count("killed 137")
+    nr_kills = int(re.search(r"^oom_kill (\d+)", out, re.M)[1])
     assert f"ended {name} 0\n" in out and nr_kills >= 10
     assert name != "oom" or f"reports {nr_kills}\n" in out, out[-200:]
     assert int(re.search(r"stall records (\d+)", out)[1]) >= nr_kills
