@@ -16,6 +16,8 @@ from machines import BUILD, SANITIZED, built
 
 HERE = Path(__file__).parent
 SECONDS = int(os.environ.get("FUZZ_SECONDS", 0))
+# Inputs that once failed. In this one, a damaged size ends a heap inside a chunk's header.
+FOUND = {"allocators": ["2700064a01a20606060627000afd260101070000dd00dd010600"]}
 
 
 def write_seeds(name, corpus):
@@ -23,6 +25,8 @@ def write_seeds(name, corpus):
     corpus.mkdir(parents=True, exist_ok=True)
     if (HERE / f"{name}.seeds").exists():
         subprocess.run(["split", "-l", "1", HERE / f"{name}.seeds", corpus / "seed-"], check=True)
+    for number, digits in enumerate(FOUND.get(name, [])):
+        (corpus / f"found-{number}").write_bytes(bytes.fromhex(digits))
     if name == "elf":
         for workload in "watched", "cache":
             shutil.copy(BUILD / "workloads" / workload, corpus)

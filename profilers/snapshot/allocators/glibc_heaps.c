@@ -30,7 +30,9 @@ static bool is_valid_head(const struct heap *heap, u64 chunk, u64 head)
 	u64 size = head & ~CHUNK_FLAGS;
 	u64 wrong = 8 | CHUNK_IS_MAPPED | (heap->arena->is_main ? CHUNK_NOT_MAIN : 0);
 
-	return !(head & wrong) && size >= MIN_CHUNK && size < heap->end - chunk;
+	/* The block reaches into the header of the next chunk, so that must be in the heap too. */
+	return !(head & wrong) && size >= MIN_CHUNK && size < heap->end - chunk &&
+	       heap->end - chunk - size >= CHUNK_HEADER;
 }
 
 /* The end of the fence that begins at @chunk, or 0 if none does. */
