@@ -22,13 +22,21 @@ struct source_file {
 	struct buf text;
 	const char *at; /* the start of line @line */
 	u64 line;
-	bool is_newer; /* than the program */
-	bool is_forbidden;
+	const char *remark; /* for the heading, or NULL */
 };
 
 static void source_fini(struct source_file *source)
 {
 	buf_fini(&source->text);
+}
+
+static const char *why_unread(bool is_denied, uid_t reader)
+{
+	if (!is_denied || !reader || geteuid())
+		return " (cannot be read)";
+	if (reader == UNKNOWN_USER)
+		return " (the program ended before its user was known, and others may not read it)";
+	return " (the program's user may not read it)";
 }
 
 static bool source_open(struct source_file *source, struct mp_node *node,
@@ -40,18 +48,20 @@ static bool source_open(struct source_file *source, struct mp_node *node,
 	struct stat status, program;
 	auto_close int fd = -1;
 
-	buf_printf(&path, "%s%s", root, place->file ?: "");
-	if (place->file)
-		fd = open_regular_file_as(buf_string(&path), reader);
-	source->is_forbidden = place->file && fd < 0 && reader && errno == EACCES;
-	if (fd < 0 || fstat(fd, &status) || status.st_size > MAX_SOURCE_SIZE ||
-	    file_read_fd(&source->text, fd))
+	if (!place->file)
 		return false;
+	buf_printf(&path, "%s%s", root, place->file);
+	fd = open_regular_file_as(buf_string(&path), reader);
+	if (fd < 0 || fstat(fd, &status) || status.st_size > MAX_SOURCE_SIZE ||
+	    file_read_fd(&source->text, fd)) {
+		source->remark = why_unread(fd < 0 && errno == EACCES, reader);
+		return false;
+	}
 	source->at = buf_string(&source->text);
 	source->line = 1;
 	source->at += byte_order_mark_size(source->at);
-	source->is_newer =
-		!*root && !stat(place->module, &program) && status.st_mtime > program.st_mtime;
+	if (!*root && !stat(place->module, &program) && status.st_mtime > program.st_mtime)
+		source->remark = " (changed since the program was built)";
 	return true;
 }
 
@@ -174,10 +184,7 @@ static void add_file(struct mp_report *report, struct mp_node *node, row_vec *ro
 	mp_report_table(report, &(struct mp_table){ source_columns, ARRAY_SIZE(source_columns) });
 	mp_report_gap(report);
 	mp_report_line(report, "%s%s", place->file ?: "Code with no line numbers (build with -g)",
-		       source.is_newer	       ? " (changed since the program was built)" :
-		       is_read || !place->file ? "" :
-		       source.is_forbidden     ? " (the program's user may not read it)" :
-						 " (cannot be read)");
+		       source.remark ?: "");
 	if (is_read) {
 		vec_sort(rows, compare_lines);
 		add_source(report, node, &source, rows);

@@ -190,4 +190,26 @@ def test_source_is_read_with_the_rights_of_the_target(host, mode, is_shown):
         part replayed; chown 65534 program; memprof llc-hotspot --annotate --input r""")
     for part in None, "replayed":
         assert ("secret" in result.part(part)) == is_shown
-        assert ("user may not read it" in result.part(part)) != is_shown
+        assert ("may not read it" in result.part(part)) != is_shown
+
+
+@pytest.mark.parametrize("mode, is_shown", [("644", True), ("640", False)])
+def test_source_of_a_target_that_ends_unseen_must_be_public(host, mode, is_shown):
+    result = host.run(f"""
+        yes secret | head -5 >file; chmod {mode} file
+        echo '{SPIN.replace("SHOWN", "file")}' | cc -xc -g -O1 - -o program
+        memprof llc-hotspot --annotate -- sh -c '
+            kill -STOP $PPID; {NOBODY} ./program; kill -CONT $PPID'""")
+    assert ("secret" in result.out) == is_shown
+    assert ("ended before its user was known" in result.out) != is_shown
+
+
+def test_source_is_not_read_with_the_rights_of_an_earlier_program(host):
+    result = host.run(f"""
+        yes secret | head -5 >file; chmod 640 file
+        echo '{SPIN.replace("SHOWN", "file")}' | cc -xc -g -O1 - -o program
+        echo '#include <unistd.h>
+            int main(void) {{ usleep(500000); return setgid(65534) || setuid(65534) ||
+                execl("program", "program", NULL); }}' | cc -xc - -o launcher
+        memprof llc-hotspot --annotate -- ./launcher""")
+    assert "secret" not in result.out and "may not read it" in result.out

@@ -16,7 +16,7 @@
 enum {
 	MAX_HOLES_BYTES = 16 << 20,
 	MAX_GROUPS = 1024,
-	NO_GROUP = 65534,
+	NOBODY = 65534, /* a user and a group */
 };
 
 /* A terabyte of holes costs its maker nothing. Compression alone also saves blocks. */
@@ -69,14 +69,15 @@ static bool assume(const struct identity *identity)
 
 int open_regular_file_as(const char *path, uid_t user)
 {
-	struct identity ours = { geteuid(), getegid() }, theirs = { user, NO_GROUP };
+	struct identity theirs = { user == UNKNOWN_USER ? NOBODY : user, NOBODY };
+	struct identity ours = { geteuid(), getegid() };
 	int fd = -1, errnum, dumpable = prctl(PR_GET_DUMPABLE);
 	const struct passwd *account;
 
 	if (ours.user || !user)
 		return open_regular_file(path, 0);
 	ours.nr_groups = getgroups(MAX_GROUPS, ours.groups);
-	account = getpwuid(user);
+	account = getpwuid(theirs.user);
 	if (account) {
 		theirs.group = account->pw_gid;
 		theirs.nr_groups = MAX_GROUPS;

@@ -14,6 +14,9 @@ int open_regular_file(const char *path, int path_flags);
 /* The same for what a descriptor, such as one of O_PATH, stands for. */
 int reopen_regular_file(int handle);
 
+/* Has the rights that every user has. */
+#define UNKNOWN_USER ((uid_t)-1)
+
 /* The same with the rights of @user, if memprof is root. */
 int open_regular_file_as(const char *path, uid_t user);
 

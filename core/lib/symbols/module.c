@@ -209,16 +209,19 @@ static struct mp_module *identify_file(struct modules *modules, struct mp_mappin
 			   5 * sizeof(u64));
 }
 
-static void note_user(struct mp_module *module, int tid)
+static void note_user(struct mp_module *module)
 {
+	const struct mapping_origin *origin = &module->origin;
 	struct modules *modules = module->owner;
 	auto_buf struct buf status = {};
 
-	if (!tid || module->user)
+	if (!origin->tid || module->user)
 		return;
-	if (tid != modules->last_tid) {
-		modules->last_tid = tid;
-		modules->last_user = file_read(&status, "/proc/%d/status", tid) ?
+	/* A process may change its user and then run another program. */
+	if (origin->tid != modules->last_tid || origin->wall_ns > modules->last_user_wall_ns) {
+		modules->last_tid = origin->tid;
+		modules->last_user_wall_ns = clock_ns(CLOCK_REALTIME);
+		modules->last_user = file_read(&status, "/proc/%d/status", origin->tid) ?
 					     MP_MISSING :
 					     proc_value(&status, "Uid");
 	}
@@ -228,13 +231,23 @@ static void note_user(struct mp_module *module, int tid)
 	}
 }
 
+static uid_t source_reader(const struct mp_module *module)
+{
+	if (module->has_user)
+		return module->user;
+	/* The process ended too soon. Anyone may have run a program that belongs to root. */
+	if (module->origin.tid && !module->file_owner)
+		return UNKNOWN_USER;
+	return module->file_owner;
+}
+
 uid_t modules_source_reader(const struct modules *modules, const char *name)
 {
 	uid_t reader = 0;
 
 	vec_for_each(module, &modules->all) {
 		if (!reader && name && strcmp((*module)->name, name) == 0)
-			reader = (*module)->has_user ? (*module)->user : (*module)->file_owner;
+			reader = source_reader(*module);
 	}
 	return reader;
 }
@@ -258,7 +271,7 @@ struct mp_module *modules_for_mapping(struct modules *modules, const struct mp_m
 	module->mapping = completed;
 	module->mapping.path = module->name;
 	module->origin = *origin;
-	note_user(module, origin->tid);
+	note_user(module);
 	module->is_lost = false;
 	/*
 	 * What was running before the run is likely to stay, and there may be thousands of files.

@@ -63,7 +63,7 @@ struct modules {
 	struct mp_module *kernel;
 	struct interns names;
 	int last_tid; /* a program's mappings come together */
-	u64 last_user;
+	u64 last_user, last_user_wall_ns;
 	size_t max_open;
 	u64 uses, files_opened;
 };
@@ -83,7 +83,8 @@ struct site *modules_named_site(struct modules *modules, const struct mp_frame *
 
 /*
  * Whose rights apply to the source files that the module @name names: its process's user, or where
- * that is not known, its file's owner.
+ * that is not known, its file's owner. In a live run, UNKNOWN_USER takes the place of root as the
+ * owner.
  */
 uid_t modules_source_reader(const struct modules *modules, const char *name);
 
