@@ -23,13 +23,12 @@ struct resident_sample {
 
 /* All zeros means that the process was never measured. */
 struct resident {
-	/* Since profiling began. During the report of an interval, these describe only its end. */
+	/* What the next report shows: the peak of the run, or the RSS at the end of an interval. */
 	struct resident_sample largest;
 	struct heap_peak peak;
 	bool is_of_interval;
 
-	/* Since profiling began */
-	u64 highest_bytes;
+	u64 highest_bytes;     /* since profiling began */
 	u64 kernel_peak_bytes; /* VmHWM, which may date from before that */
 
 	/* What the growth counts from: the anonymous RSS, and the managed heap's part of it. */

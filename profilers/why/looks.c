@@ -226,15 +226,18 @@ static int forgive(const struct why *why, int err)
 	return 0;
 }
 
-static int run_usage(const struct look *look, const char *option, const char *value, bool inherits)
+static int run_usage(const struct look *look, const char *option, const char *value,
+		     const char *depth, bool inherits)
 {
-	const char *full = strcmp(option, "--cgroups") ? "--zeros" : NULL;
-	const char *depth = look->is_full ? full : "--brief";
-
 	return forgive(look->why,
 		       why_step(look->why,
 				WORDS("usage", option, value, depth, inherits ? "--inherit" : NULL),
 				0));
+}
+
+static const char *process_depth(const struct look *look)
+{
+	return look->is_full ? "--zeros" : "--brief";
 }
 
 static int run_usage_of_processes(const struct look *look)
@@ -243,9 +246,9 @@ static int run_usage_of_processes(const struct look *look)
 	const char *pids = why_living_pids(look->why);
 
 	if (!mp_target_is_tasks(target))
-		return run_usage(look, "--comm", target->comm_list, false);
+		return run_usage(look, "--comm", target->comm_list, process_depth(look), false);
 	records_fini(&look->why->received);
-	return *pids ? run_usage(look, "-p", pids, true) : 0;
+	return *pids ? run_usage(look, "-p", pids, process_depth(look), true) : 0;
 }
 
 static double weight_of(const struct member *member)
@@ -285,7 +288,8 @@ static int by_bytes(const void *left, const void *right)
 static int look_at_cgroup(struct look *look)
 {
 	struct why *why = look->why;
-	int err = run_usage(look, "--cgroups", why->cgroup, false);
+	int err =
+		run_usage(look, "--cgroups", why->cgroup, look->is_full ? NULL : "--brief", false);
 	const struct mp_record *summary =
 		why->received.nr ? why->received.items[why->received.nr - 1] : NULL;
 	auto_buf struct buf pids = {};
@@ -325,7 +329,7 @@ static int look_at_cgroup(struct look *look)
 	look->is_family = nr_pids > 1;
 	if (err || !nr_pids)
 		return err;
-	err = run_usage(look, "-p", buf_string(&pids), false);
+	err = run_usage(look, "-p", buf_string(&pids), process_depth(look), false);
 	add_processes(look);
 	return err;
 }
