@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What an expression needs of an event: the parts that BPF can compute, raw bytes, and strings.
- */
+/* Finds the inputs on which the value of an expression depends, for BPF to save. */
 #include "expr/bpf.h"
 #include "expr/builtins.h"
 
@@ -72,56 +71,4 @@ const char *expr_bpf_inputs(const struct mp_expr *expr, const struct expr_bpf *b
 			    struct mp_bpf_code *code, const struct expr_inputs *inputs)
 {
 	return save_inputs(&(struct finder){ bpf, code, inputs }, expr->root);
-}
-
-typedef int visit_fn(void *context, const struct expr_node *node);
-
-/* Ends with the first result that is not 0. */
-static int visit_all(const struct expr_node *node, visit_fn *visit, void *context)
-{
-	int result = visit(context, node);
-
-	array_for_each(operand, node->operand) {
-		for (const struct expr_node *child = *operand; child && !result;
-		     child = child->next)
-			result = visit_all(child, visit, context);
-	}
-	return result;
-}
-
-static int is_address(void *unused, const struct expr_node *node)
-{
-	return node->op == OP_ADDRESS;
-}
-
-bool expr_has_pointers(const struct mp_expr *expr)
-{
-	return visit_all(expr->root, is_address, NULL);
-}
-
-static int is_string_read(void *unused, const struct expr_node *node)
-{
-	return node->op == OP_CALL && node->builtin->needs == HOST_STRING;
-}
-
-bool expr_reads_strings(const struct mp_expr *expr)
-{
-	return visit_all(expr->root, is_string_read, NULL);
-}
-
-struct visitor {
-	visit_fn *visit;
-	void *context;
-};
-
-static int visit_address(void *context, const struct expr_node *node)
-{
-	const struct visitor *visitor = context;
-
-	return is_string_read(NULL, node) ? visitor->visit(visitor->context, node->operand[1]) : 0;
-}
-
-int expr_for_each_string_address(const struct mp_expr *expr, visit_fn *visit, void *context)
-{
-	return visit_all(expr->root, visit_address, &(struct visitor){ visit, context });
 }

@@ -70,13 +70,12 @@ void call_site_suggest(const struct mp_expr *expr, struct suggestion *suggestion
 	}
 }
 
+static int is_call_site(void *unused, const struct expr_node *node)
+{
+	return node->op == OP_CALL && node->builtin->needs == HOST_CALL_SITE;
+}
+
 bool call_site_is_used(const struct expr_node *node)
 {
-	array_for_each(operand, node->operand) {
-		for (const struct expr_node *child = *operand; child; child = child->next) {
-			if (call_site_is_used(child))
-				return true;
-		}
-	}
-	return node->op == OP_CALL && node->builtin->needs == HOST_CALL_SITE;
+	return expr_visit(node, is_call_site, NULL);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Runs the passes in order, and shows their mistakes. */
 #include "core/lib/base/escape.h"
-#include "expr/builtins.h"
+#include "expr/tree.h"
 
 /* How much of a long expression is shown on either side of a mistake. */
 enum {
@@ -73,43 +73,6 @@ enum mp_type mp_expr_type(const struct mp_expr *expr)
 void expr_capture_output(struct mp_expr *expr, struct buf *output)
 {
 	expr->output = output;
-}
-
-bool expr_has_effects(const struct mp_expr *expr)
-{
-	return expr->root->has_effects;
-}
-
-bool expr_needs_stack(const struct mp_expr *expr)
-{
-	return expr->needs_stack;
-}
-
-bool expr_needs_symbols(const struct mp_expr *expr)
-{
-	return expr->needs_symbols;
-}
-
-static bool needs_only_fields(const struct expr_node *node)
-{
-	if (node->op >= OP_CPU && node->op <= OP_TIME)
-		return false;
-	if (node->op == OP_CALL &&
-	    (node->builtin->needs == HOST_RUN || node->builtin->needs == HOST_CALL_SITE ||
-	     node->builtin->needs == HOST_USYMBOL || node->builtin->needs == HOST_STRING))
-		return false;
-	array_for_each(operand, node->operand) {
-		for (const struct expr_node *child = *operand; child; child = child->next) {
-			if (!needs_only_fields(child))
-				return false;
-		}
-	}
-	return true;
-}
-
-bool expr_needs_only_fields(const struct mp_expr *expr)
-{
-	return !expr->needs_stack && needs_only_fields(expr->root);
 }
 
 /* Moves back to the start of a UTF-8 character. */

@@ -70,3 +70,15 @@ struct expr_node *expr_constant_new(struct mp_expr *expr, struct span span, stru
 	}
 	return node;
 }
+
+int expr_visit(const struct expr_node *node, expr_visit_fn *visit, void *context)
+{
+	int result = visit(context, node);
+
+	array_for_each(operand, node->operand) {
+		for (const struct expr_node *child = *operand; child && !result;
+		     child = child->next)
+			result = expr_visit(child, visit, context);
+	}
+	return result;
+}

@@ -59,6 +59,11 @@ struct expr_node *expr_node_new(struct mp_expr *expr, enum op op, struct span sp
 struct expr_node *expr_constant_new(struct mp_expr *expr, struct span span, struct type type,
 				    struct value value);
 
+typedef int expr_visit_fn(void *context, const struct expr_node *node);
+
+/* Visits @node, and then all nodes below it. Returns the first result that is not 0, or 0. */
+int expr_visit(const struct expr_node *node, expr_visit_fn *visit, void *context);
+
 int expr_parse(struct mp_expr *expr);
 /* Resolves names, gives each node a type, and makes every conversion a node. */
 int expr_check(struct mp_expr *expr, enum mp_expr_use use);
