@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/lib/base/field.h"
 #include "events/perf_data/encoded.h"
+#include "events/perf_data/event_format.h"
 #include "events/perf_data/format.h"
-#include "events/perf_data/tracing_data.h"
 #include "events/perf_data/writer.h"
 
 enum {

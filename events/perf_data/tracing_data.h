@@ -17,15 +17,4 @@ struct format_text {
 void tracing_data_write(struct buf *out, const struct format_text *formats, size_t count,
 			const char *strings);
 
-/*
- * These append to @formats a format with which perf shows an event as name=value, and return 0 or
- * -ENOMEM.
- */
-
-/* For a profiler's event, as it is encoded. */
-int format_make_up(string_vec *formats, const struct mp_event *event, u64 id);
-
-/* The tracepoint's own, with a print format if that is empty, as a probe's is. */
-int format_complete(string_vec *formats, const struct mp_tracepoint *tracepoint);
-
 #endif

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/utsname.h>
 
+#include "events/perf_data/event_format.h"
 #include "events/perf_data/format.h"
 #include "events/perf_data/tracing_data.h"
 #include "events/perf_data/writer.h"
