@@ -11,6 +11,7 @@
 #include "core/lib/base/file.h"
 #include "core/lib/base/format.h"
 #include "core/lib/base/untrusted.h"
+#include "core/lib/proc/program_path.h"
 #include "events/probes/probe.h"
 
 #define DELETED " (deleted)"
@@ -178,15 +179,10 @@ static bool try_loader_cache(struct hit *hit, const char *name)
 
 static bool try_program(struct hit *hit, const char *name)
 {
-	auto_free char *copy = strdup(getenv("PATH") ?: "");
-	char *rest = copy, *folder, path[PATH_MAX];
+	auto_buf struct buf path = {};
 
-	while (!strchr(name, '/') && (folder = strsep(&rest, ":"))) {
-		snprintf(path, sizeof(path), "%s/%s", *folder ? folder : ".", name);
-		if (!access(path, X_OK) && try_path(hit, path))
-			return true;
-	}
-	return try_path(hit, name);
+	return (!program_find(&path, name) && try_path(hit, buf_string(&path))) ||
+	       try_path(hit, name);
 }
 
 /* In the loader's order. A program is also asked for the version that it needs. */
