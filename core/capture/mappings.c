@@ -103,8 +103,9 @@ int stream_restore(struct stream *stream, const struct recorded_event *event,
 }
 
 /*
- * Otherwise the sample's own were lost or overwritten, and these are an earlier sample's. A thread
- * can move to another CPU between its frames and its sample.
+ * Whether a thread's latest script frames belong to @sample. If not, the sample's frames were lost
+ * or overwritten, and the latest frames belong to an earlier sample. A thread can move to another
+ * CPU between the record of its frames and its sample.
  */
 static bool are_frames_of(const struct stream *stream, const struct source *source,
 			  const struct script_origin *origin, const struct mp_record *sample)

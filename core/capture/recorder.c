@@ -92,7 +92,7 @@ int recorder_open(struct capture *capture, struct stream *stream, const struct s
 	return 0;
 }
 
-/* Its name may have come from /proc, and not from a record. */
+/* Writes a task's name, which may have come from /proc and so be in no record. */
 static noinline void introduce(struct recorder *recorder, struct task *task)
 {
 	struct origin origin = origin_of(recorder->task_source, recorder->time_ns);

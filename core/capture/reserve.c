@@ -13,7 +13,7 @@ struct reserve_piece {
 	char data[RESERVE_PIECE_BYTES - 3 * sizeof(u64)];
 };
 
-/* All at once: a reader may be stopped while it holds malloc()'s lock. */
+/* The saver cannot use malloc(), because the reader may be stopped while it holds that lock. */
 void reserve_pool_init(struct reserve_pool *pool)
 {
 	void *memory = mmap(NULL, POOL_BYTES, PROT_READ | PROT_WRITE,

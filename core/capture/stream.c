@@ -212,7 +212,7 @@ static void take_loss(struct stream *stream, const struct source *source, u32 ty
 		stream->loss_reported = true;
 }
 
-/* Even of a thread that is not chosen, which may have been until it changed its name. */
+/* Also delivers the switches of a thread that is not chosen: its earlier name may have matched. */
 static int deliver_switch(struct stream *stream, struct binding *binding,
 			  const struct perf_event_header *header, struct mp_record *record)
 {

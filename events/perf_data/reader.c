@@ -276,7 +276,7 @@ static noinline int absorb(struct perf_reader *reader, const struct perf_event_h
 				"a record of type %u is not allowed inside a compressed record",
 				header->type);
 	if (header->type == RECORD_COMPRESSED || header->type == RECORD_COMPRESSED2) {
-		/* From the window, since what comes out of it may need the aligned copy's room. */
+		/* Read from the window, since decompressed records may overwrite @aligned. */
 		body.at = reader->input.data + reader->input.start - body.left;
 		return begin_inflating(reader, header->type, &body) ?: 1;
 	}

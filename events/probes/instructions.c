@@ -188,7 +188,7 @@ static int follow_jump(struct search *search, u64 from, u64 to)
 	return mp_error(ENOTSUP, "may end in a jump to another function");
 }
 
-/* Its table may be the only way into the cold part. */
+/* The jump table of a switch statement may be the only way into the function's cold part. */
 static int follow_switch(struct search *search)
 {
 	const struct binary *binary = search->binary;
