@@ -159,6 +159,22 @@ def test_merged_functions_have_a_name_and_a_line_that_belong_together(host, comp
     assert len(result.notes) == 1 and "merged identical functions" in result.notes[0]
 
 
+def test_a_debug_file_is_matched_by_all_of_a_long_build_id(host):
+    """mold's --build-id=sha256 gives 32 bytes. The other build differs only in the last."""
+    name_main = f"echo $main | {built(BUILD / 'drivers' / 'symbolize')} app"
+    result = host.run(f"""
+        echo 'int main(void) {{ return 0; }}' >app.c
+        gcc -g app.c -o app -Wl,--build-id=0x{"ab" * 32}
+        gcc -g app.c -o other -Wl,--build-id=0x{"ab" * 31}cd
+        main=$(nm app | grep ' main$' | cut -c-16)
+        {KEEP_DEBUG} && {LINK_DEBUG}
+        part same; {name_main}
+        part other; objcopy --only-keep-debug other app.debug; {name_main}
+        """)
+    assert places(result.part("same")) == [["app.c:1"]]
+    assert places(result.part("other")) == [["??:0"]]
+
+
 def test_gold_leaves_discarded_functions_at_their_offsets(host):
     """The whole .text of a unit goes, and main() stays in .text.startup."""
     unused = "".join(f"void unused{i}(void) {{ inlined(); inlined(); }}\n" for i in range(300))

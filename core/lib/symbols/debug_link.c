@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <zlib.h>
 
+#include "core/lib/base/buf.h"
+#include "core/lib/base/untrusted.h"
 #include "core/lib/base/vec.h"
 #include "core/lib/symbols/debug_link.h"
-#include "core/lib/symbols/mapped_file.h"
 #include "core/lib/symbols/section.h"
 
 /* Both files have the section, with the same checksum. Only the first has a name in it. */
@@ -32,20 +34,28 @@ static bool is_supplement_of(int fd, const struct debug_link *link)
 	return is_same;
 }
 
+/* The id may be longer than the 20 bytes that a mapping has room for. */
+static bool has_build_id(int fd, struct mp_bytes wanted)
+{
+	Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+	const void *id;
+	bool is_same = elf && dwelf_elf_gnu_build_id(elf, &id) == (ssize_t)wanted.size &&
+		       memcmp(id, wanted.data, wanted.size) == 0;
+
+	elf_end(elf);
+	return is_same;
+}
+
 static bool matches(int fd, const struct debug_link *link)
 {
-	struct mp_mapping file = {};
 	u8 block[1 << 16];
 	u32 checksum = 0;
 	ssize_t size;
 
 	if (link->is_supplement)
 		return is_supplement_of(fd, link);
-	if (link->build_id.size) {
-		mapped_file_read_build_id(fd, &file);
-		return file.build_id_size == link->build_id.size &&
-		       memcmp(file.build_id, link->build_id.data, file.build_id_size) == 0;
-	}
+	if (link->build_id.size)
+		return has_build_id(fd, link->build_id);
 	for (off_t at = 0; (size = pread(fd, block, sizeof(block), at)) > 0; at += size)
 		checksum = crc32(checksum, block, size);
 	return link->name && checksum == link->checksum;
