@@ -11,11 +11,10 @@
 #include "core/lib/symbols/go_table.h"
 #include "core/lib/symbols/image.h"
 #include "core/lib/symbols/lines.h"
+#include "core/lib/symbols/plt.h"
 #include "core/lib/symbols/section.h"
 #include "core/lib/symbols/variables.h"
 #include "core/lib/symbols/zstd_sections.h"
-
-#define PLT_STUB_SIZE 16
 
 struct image {
 	int fd;
@@ -350,49 +349,6 @@ static void add_symbol(struct image *image, const struct image_symbol *entry)
 		(void)vec_push(&image->functions, symbol);
 }
 
-/* Stubs come in the order of the slots that they jump through, and relocations need not. */
-static int compare_slots(const void *left, const void *right)
-{
-	const GElf_Rela *a = left, *b = right;
-
-	return COMPARE(a->r_offset, b->r_offset);
-}
-
-/* The stubs of the procedure linkage table have no symbols, so each is named "function@plt". */
-static void add_plt_symbols(Elf *elf, symbol_table *table, string_vec *names)
-{
-	GElf_Shdr header = {}, stubs, symbols_header;
-	Elf_Data *relocations = elf_getdata(section_by_name(elf, ".rela.plt", &header), NULL);
-	Elf_Scn *symbols = relocations ? elf_getscn(elf, header.sh_link) : NULL;
-	VEC(GElf_Rela) slots = {};
-	GElf_Rela relocation;
-	u64 at, first_size;
-
-	if (!gelf_getshdr(symbols, &symbols_header) ||
-	    !(section_by_name(elf, ".plt.sec", &stubs) || section_by_name(elf, ".plt", &stubs)))
-		return;
-	for (int i = 0; gelf_getrela(relocations, i, &relocation); i++)
-		(void)vec_push(&slots, relocation);
-	vec_sort(&slots, compare_slots);
-
-	/* The resolver's own stub comes first. Any other size is a layout that is not known. */
-	first_size = stubs.sh_size - slots.nr * PLT_STUB_SIZE;
-	at = stubs.sh_addr + first_size;
-	for (size_t i = 0; first_size <= 2 * PLT_STUB_SIZE && i < slots.nr;
-	     i++, at += PLT_STUB_SIZE) {
-		const char *name = NULL;
-		GElf_Sym symbol;
-
-		if (gelf_getsym(elf_getdata(symbols, NULL), GELF_R_SYM(slots.items[i].r_info),
-				&symbol))
-			name = elf_strptr(elf, symbols_header.sh_link, symbol.st_name);
-		if (name && *name && !strings_addf(names, "%s@plt", name))
-			(void)vec_push(table, (struct symbol){ at, at + PLT_STUB_SIZE,
-							       names->items[names->nr - 1] });
-	}
-	vec_fini(&slots);
-}
-
 static void read_symbols(struct image *image)
 {
 	Elf *elf = image->has_symbols ? NULL : image_elf(image);
@@ -402,7 +358,7 @@ static void read_symbols(struct image *image)
 		return;
 	for (struct image_symbol entry = {}; image_next_symbol(image, &entry);)
 		add_symbol(image, &entry);
-	add_plt_symbols(elf, &image->functions, &image->made_names);
+	plt_add_symbols(elf, &image->functions, &image->made_names);
 	if (image_go_table(image))
 		go_table_add_functions(image->go_table, &image->functions);
 	symbol_table_sort(&image->functions);
