@@ -139,12 +139,12 @@ static void add_strings(struct dwo *dwo, const struct dwarf_package *package, st
 		return;
 	buf_put(&new_offsets, header, header_size);
 	while (offsets.left && strings.size <= package->budget) {
-		struct cursor table = package->sections[SECTION_STRINGS];
 		u64 offset = 0, new_offset = strings.size;
+		struct cursor table;
 		const char *string;
 
 		cursor_copy(&offsets, &offset, offset_size);
-		cursor_take(&table, offset);
+		table = cursor_from(package->sections[SECTION_STRINGS], offset);
 		string = table.left ? cursor_string(&table) : "";
 		buf_put(&strings, string, strlen(string) + 1);
 		buf_put(&new_offsets, &new_offset, offset_size);

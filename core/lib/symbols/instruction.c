@@ -6,11 +6,7 @@
 #include "core/lib/symbols/exports.h"
 #include "core/lib/symbols/instruction_decode.h"
 
-#if defined(__x86_64__)
-#define HOST_MACHINE EM_X86_64
-#else
-#define HOST_MACHINE EM_AARCH64
-#endif
+#define HOST_MACHINE (IS_X86 ? EM_X86_64 : EM_AARCH64)
 
 enum {
 	MAX_FUNCTION_SIZE = 1 << 20,

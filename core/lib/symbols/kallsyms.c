@@ -6,6 +6,7 @@
 
 #include "core/lib/base/file.h"
 #include "core/lib/base/intern.h"
+#include "core/lib/symbols/address_space.h"
 #include "core/lib/symbols/kallsyms.h"
 #include "core/lib/symbols/kallsyms.skel.h"
 
@@ -149,8 +150,7 @@ const struct symbol *kallsyms_find(u64 address)
 {
 	const struct symbol *symbol;
 
-	/* The kernel has the upper half of the address space. */
-	if ((s64)address >= 0)
+	if (!address_is_in_kernel(address))
 		return NULL;
 	return !table.nr && ask_kernel(address, &symbol) ?
 		       symbol :

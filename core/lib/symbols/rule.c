@@ -11,7 +11,7 @@ const struct rule frame_pointer_rule = {
 	.has_record = true,
 	.saves_fp = true,
 	/* On arm64 the record lies at the bottom of a frame of unknown size. */
-	.loses_sp = DWARF_RETURN != DWARF_PC,
+	.loses_sp = !IS_X86,
 	.nr_saved = 2,
 	.frame = { DWARF_FP, .offset = 16 },
 	.saved = { { DWARF_FP, .offset = -16 }, { DWARF_RETURN, .offset = -8 } },
@@ -87,8 +87,7 @@ static bool has_frame_record(const struct rule *rule, const struct rule_location
 	if (fp->ops)
 		return fp->ops[fp->nr_ops - 1].atom == DW_OP_breg0 + DWARF_FP;
 	/* On x86 any function may push rbp first; on arm64 frames are reckoned from sp. */
-	return link->offset == fp->offset + 8 &&
-	       (DWARF_RETURN != DWARF_PC || rule->frame.number == DWARF_FP);
+	return link->offset == fp->offset + 8 && (!IS_X86 || rule->frame.number == DWARF_FP);
 }
 
 /* Packs the rule, its locations and their operations into one block. */
