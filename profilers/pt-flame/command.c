@@ -117,20 +117,6 @@ static int command_setup(struct mp_node *node)
 	return err;
 }
 
-static int command_record(struct mp_node *node, const struct mp_record *record)
-{
-	struct pt_flame *pt = mp_state(node);
-
-	return pt->input->record ? pt->input->record(&pt->job, record) : 0;
-}
-
-static int command_dump(struct mp_node *node)
-{
-	struct pt_flame *pt = mp_state(node);
-
-	return pt->input->dump ? pt->input->dump(&pt->job) : 0;
-}
-
 static int command_finish(struct mp_node *node)
 {
 	const struct pt_flame *pt = mp_state(node);
@@ -211,8 +197,8 @@ static const struct mp_profiler pt_flame_profiler = {
 	.state_size = sizeof(struct pt_flame),
 	.setup = command_setup,
 	.start = pt_flame_start,
-	.record = command_record,
-	.dump = command_dump,
+	.record = pt_flame_record,
+	.dump = pt_flame_dump,
 	.finish = command_finish,
 	.destroy = pt_flame_destroy,
 	.more_help = &pt_flame_help,

@@ -159,6 +159,20 @@ int pt_flame_start(struct mp_node *node, u64 time_ns)
 	return err ?: input_call(pt, start, time_ns);
 }
 
+int pt_flame_record(struct mp_node *node, const struct mp_record *record)
+{
+	struct pt_flame *pt = mp_state(node);
+
+	return input_call(pt, record, record);
+}
+
+int pt_flame_dump(struct mp_node *node)
+{
+	struct pt_flame *pt = mp_state(node);
+
+	return input_call(pt, dump);
+}
+
 static void note_quality(const struct pt_flame *pt)
 {
 	const struct engine *engine = &pt->engine;

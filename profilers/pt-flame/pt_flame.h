@@ -29,6 +29,8 @@ extern const struct mp_event span_event, summary_event;
 /* The node's state must begin with a struct pt_flame, and job.files must be set. */
 int pt_flame_prepare(struct mp_node *node);
 int pt_flame_start(struct mp_node *node, u64 time_ns);
+int pt_flame_record(struct mp_node *node, const struct mp_record *record);
+int pt_flame_dump(struct mp_node *node);
 int pt_flame_finish(struct mp_node *node);
 void pt_flame_destroy(struct mp_node *node);
 

@@ -14,8 +14,8 @@
 #define KERNEL_PART_SIZE (UINT64_C(2) << 20)
 
 struct code_file {
-	struct code_range range; /* all of it for the kernel; else only the descriptor */
-	struct map functions;	 /* by the address of the symbol */
+	struct traced_range range; /* all of it for the kernel; else only the descriptor */
+	struct map functions;	   /* by the address of the symbol */
 };
 
 void traced_code_init(struct traced_code *code, struct modules *modules,
@@ -61,7 +61,7 @@ static int open_module(struct mp_module *module)
 }
 
 /* Narrows @range to a segment, and copies it. Only kcore has the code as the kernel patched it. */
-static int copy_kernel(const struct modules *modules, u64 address, struct code_range *range)
+static int copy_kernel(const struct modules *modules, u64 address, struct traced_range *range)
 {
 	auto_free char *bytes = malloc(KERNEL_PART_SIZE);
 	auto_close int fd = -1;
@@ -103,7 +103,7 @@ static struct code_file *file_of(struct traced_code *code, struct mp_module *mod
 	file = map_ensure(&code->files, key, sizeof(*file));
 	if (!file)
 		return NULL;
-	file->range = (struct code_range){ .start = key, .end = key + KERNEL_PART_SIZE };
+	file->range = (struct traced_range){ .start = key, .end = key + KERNEL_PART_SIZE };
 	file->range.fd =
 		module ? open_module(module) : copy_kernel(code->modules, address, &file->range);
 	if (file->range.fd < 0)
@@ -117,7 +117,7 @@ static const struct mp_region *region_of(const struct address_space *space, u64 
 }
 
 bool traced_code_find(struct traced_code *code, const struct address_space *space, u64 address,
-		      struct code_range *range)
+		      struct traced_range *range)
 {
 	const struct mp_region *region = region_of(space, address);
 	const struct code_file *file;
@@ -129,8 +129,8 @@ bool traced_code_find(struct traced_code *code, const struct address_space *spac
 	pthread_mutex_unlock(&code->lock);
 	if (!file)
 		return false;
-	*range = region ? (struct code_range){ file->range.fd, region->start, region->end,
-					       region->offset } :
+	*range = region ? (struct traced_range){ file->range.fd, region->start, region->end,
+						 region->offset } :
 			  file->range;
 	return range->fd >= 0 && range->start <= address && address < range->end;
 }

@@ -17,7 +17,7 @@ struct traced_code {
 };
 
 /* Addresses whose instructions are in an open file. */
-struct code_range {
+struct traced_range {
 	int fd;
 	u64 start, end, offset;
 };
@@ -28,7 +28,7 @@ void traced_code_fini(struct traced_code *code);
 
 /* @space may be NULL. False if the instructions cannot be read. */
 bool traced_code_find(struct traced_code *code, const struct address_space *space, u64 address,
-		      struct code_range *range);
+		      struct traced_range *range);
 
 /* NULL means that memory has run out. */
 const struct function *traced_code_function(struct traced_code *code,

@@ -370,7 +370,7 @@ static int follow(struct flow *flow, int status)
 static bool has_code(struct flow *flow, const struct resync *resync)
 {
 	const struct mp_aux_trace *trace = flow->setup->trace;
-	struct code_range range;
+	struct traced_range range;
 	int pid;
 
 	flow->tsc = resync->tsc;

@@ -46,7 +46,7 @@ void insn_cache_trim(struct insn_cache *insns)
 		map_fini(&insns->images, free_image);
 }
 
-static ssize_t read_range(const struct code_range *range, u8 *bytes, size_t size, u64 ip)
+static ssize_t read_range(const struct traced_range *range, u8 *bytes, size_t size, u64 ip)
 {
 	return pread(range->fd, bytes, MIN(size, range->end - ip),
 		     (off_t)(range->offset + ip - range->start));
@@ -56,7 +56,7 @@ static ssize_t read_range(const struct code_range *range, u8 *bytes, size_t size
 static int add_code(u8 *bytes, size_t size, const struct pt_asid *asid, u64 ip, void *context)
 {
 	struct insn_cache *insns = context;
-	struct code_range range;
+	struct traced_range range;
 	ssize_t got = 0;
 	int section;
 
@@ -165,7 +165,7 @@ static void describe(struct insn_cache *insns, struct cached_insn *insn,
 		     const struct address_space *space, u64 ip)
 {
 	u8 bytes[2 * pt_max_insn_size] = {};
-	struct code_range range;
+	struct traced_range range;
 	bool is_entry;
 
 	*insn = (struct cached_insn){ ip, space,
