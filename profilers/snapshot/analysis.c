@@ -109,7 +109,7 @@ static int mark(struct heap_analysis *analysis)
 	return err ?: reach_mark(analysis->graph);
 }
 
-static int check_interrupt(void *context, unsigned int percent)
+static int check_interrupt(void)
 {
 	return mp_stop_requested() ? mp_error(EINTR, "the snapshot was interrupted") : 0;
 }
@@ -159,7 +159,7 @@ int heap_analysis_run(struct heap_analysis *analysis, u64 max_bytes, struct prog
 			"%s uses %s, which snapshot does not support; 'memprof heap -p PID' shows what the process allocates from now on",
 			analysis->image.name, walk->unsupported);
 	err = err ?: check_room(analysis, max_bytes);
-	err = err ?: check_interrupt(NULL, 0);
+	err = err ?: check_interrupt();
 	progress->stage = "following the pointers";
 	return err ?: mark(analysis);
 }

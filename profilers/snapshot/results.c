@@ -61,7 +61,7 @@ static struct snapshot_group *add_to_group(struct results *results, snapshot_gro
 		return NULL;
 	if (!number)
 		*row = (struct snapshot_group){
-			keep(results, type ? analysis->holders.types.items[type].name : ""),
+			keep(results, type ? analysis->holders.types.items[type] : ""),
 			details[kind], .block_size = block->size, .address = block->address
 		};
 	row->bytes += block->size;

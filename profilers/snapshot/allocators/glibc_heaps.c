@@ -131,7 +131,6 @@ static void add_live_chunk(struct glibc *glibc, const struct heap *heap, u64 chu
 	struct walker *walker = glibc->walker;
 
 	walker_add_block(walker, heap->arena->index, chunk + CHUNK_HEADER, size - CHUNK_OVERHEAD);
-	walker_arena(walker, heap->arena->index)->overhead_bytes += CHUNK_OVERHEAD;
 	if (size > 512 && glibc_is_cache_size(size)) {
 		bool is_first = chunk == heap->first_chunk &&
 				(heap->arena->is_main ? heap->start == glibc->first_break :
@@ -220,7 +219,6 @@ static u64 walk_heap(struct glibc *glibc, const struct heap *heap, bool is_exact
 			at = skip_damage(walker, heap, chunk);
 			continue;
 		}
-		walker_arena(walker, arena->index)->overhead_bytes += at - chunk;
 		if (!is_exact || at == heap->end)
 			break;
 		walker_add_span(walker, arena->index, start, at);
@@ -229,7 +227,6 @@ static u64 walk_heap(struct glibc *glibc, const struct heap *heap, bool is_exact
 	at = MIN(at, heap->end);
 	walker_add_span(walker, arena->index, start, at);
 	walker_add_own(walker, at, heap->writable_end);
-	walker_arena(walker, arena->index)->overhead_bytes += heap->first_chunk - heap->start;
 	arena->walked_bytes += at - heap->start;
 	return at;
 }

@@ -113,8 +113,6 @@ static void add_chunks(struct walker *walker, const mapped_chunk_vec *chunks)
 		walker_add_block(walker, arena, found->chunk + CHUNK_HEADER, found->usable_size);
 		walker_add_span(walker, arena, found->chunk + CHUNK_HEADER, found->end);
 		walker_add_own(walker, found->start, found->end);
-		walker_arena(walker, arena)->overhead_bytes +=
-			found->end - found->start - found->usable_size;
 	}
 	walker_merge(walker);
 }

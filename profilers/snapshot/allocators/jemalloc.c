@@ -326,7 +326,6 @@ static void add_extent(struct jemalloc *jemalloc, const struct extent *extent)
 		walker_add_span(walker, arena, extent->record->address,
 				extent->record->address + size);
 		walker_add_block(walker, arena, extent->record->address, size);
-		walker_arena(walker, arena)->overhead_bytes += extent->size - size;
 	} else if (state != STATE_RETAINED) {
 		note_odd(jemalloc, extent->record_address);
 		walker_check(walker, range_set_add(&walker->walk->unwalked, extent->start, end));

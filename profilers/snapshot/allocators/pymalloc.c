@@ -134,7 +134,6 @@ static bool walk_pool(struct walker *walker, int index, u64 address, u64 pool_si
 		free_start = first + (i + 1) * size;
 	}
 	walker_add_free(walker, index, free_start, address + pool_size);
-	walker_arena(walker, index)->overhead_bytes += sizeof(*pool);
 	return !link && count - nr_free == pool->nr_live;
 }
 

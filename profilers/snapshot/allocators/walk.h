@@ -22,7 +22,6 @@ struct walk_arena {
 	enum walk_allocator allocator;
 	char name[24]; /* "main arena", "arena 3", "mapped chunks" */
 	u64 live_bytes, live_count;
-	u64 overhead_bytes;   /* headers, and blocks that the allocator uses itself */
 	u64 free_bytes;	      /* as the allocator counts them, and with @cached_bytes */
 	u64 cached_bytes;     /* free, but in a thread's cache */
 	u64 resident_bytes;   /* the part of @free_bytes that takes up memory or swap */

@@ -158,12 +158,9 @@ void walker_drop_block(struct walker *walker, struct reach_block *block, bool is
 	arena->live_bytes -= block->size;
 	arena->live_count--;
 	if (is_cached) {
-		arena->overhead_bytes -= header_size;
 		arena->cached_bytes += header_size + block->size;
 		walker_add_free(walker, index, block->address - header_size,
 				block->address + block->size);
-	} else {
-		arena->overhead_bytes += block->size;
 	}
 	block->size = 0;
 }

@@ -110,7 +110,8 @@ struct reach_block *walker_find_block(struct walker *walker, u64 address);
 
 /*
  * A block that seemed live is in a thread's cache, or else is used by the allocator itself. Its
- * size is 0 from now on, and it is gone from the result. @header_size is overhead no longer.
+ * size is 0 from now on, and it is gone from the result. A cached block's header of @header_size
+ * bytes counts as free too.
  */
 void walker_drop_block(struct walker *walker, struct reach_block *block, bool is_cached,
 		       u64 header_size);

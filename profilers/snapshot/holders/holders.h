@@ -18,9 +18,8 @@ struct holders_input {
 	const struct reach_block *blocks; /* those of @graph */
 	size_t nr_blocks;
 	const struct reach_graph *graph; /* after reach_mark() */
-	/* May be NULL. Called now and then. A negative errno ends holders_find() with it. */
-	int (*progress)(void *context, unsigned int percent);
-	void *context;
+	/* Called now and then. A negative errno ends holders_find() with it. */
+	int (*check_interrupt)(void);
 };
 
 #define HOLDER_NONE UINT32_MAX
@@ -64,11 +63,6 @@ struct holder {
 	u64 address, size, nr_objects;
 };
 
-struct holder_type {
-	const char *name; /* "" if the type is not known */
-	u64 bytes, count; /* of the reachable blocks */
-};
-
 /* All zeros is an empty one. */
 struct holders {
 	/*
@@ -77,7 +71,7 @@ struct holders {
 	 * depend on addresses, so that two snapshots can be compared by their paths.
 	 */
 	VEC(struct holder) tree;
-	VEC(struct holder_type) types; /* in no order; the first is "" */
+	VEC(const char *) types; /* their names. The first is "", for an unknown type */
 	/* For each block, an index in @types. For an unreachable block it is only probable. */
 	u32 *block_types;
 	u32 *block_holders; /* for each block, an index in @tree, or HOLDER_NONE if unreachable */

@@ -27,7 +27,7 @@ u32 search_type(struct search *search, const char *name)
 
 	if (number)
 		return number - 1;
-	if (!search_check(search, vec_push(&result->types, (struct holder_type){ kept })))
+	if (!search_check(search, vec_push(&result->types, kept)))
 		return 0;
 	search_check(search,
 		     map_put(&search->type_by_name, (uintptr_t)kept, (void *)result->types.nr));

@@ -15,7 +15,7 @@
  */
 #define PREFETCHED_OFFERS 32
 #define PREFETCHED_BLOCKS 256
-#define CLAIMS_PER_PROGRESS (1 << 18)
+#define CLAIMS_PER_CHECK (1 << 18)
 
 static bool is_within(const struct reach_block *block, u64 pointer)
 {
@@ -181,14 +181,10 @@ void search_offer(struct search *search, u32 block, struct offer offer)
 
 static void mark_claimed(struct search *search, u32 block)
 {
-	const struct holders_input *input = search->input;
-
 	search->claims[block].is_claimed = true;
 	search->nr_reachable_left -= search->claims[block].is_reachable;
-	if (++search->nr_claimed % CLAIMS_PER_PROGRESS == 0 && input->progress)
-		search_check(search,
-			     input->progress(input->context,
-					     search->nr_claimed * 99 / MAX(input->nr_blocks, 1)));
+	if (++search->nr_claimed % CLAIMS_PER_CHECK == 0)
+		search_check(search, search->input->check_interrupt());
 }
 
 bool search_take(struct search *search, u32 block, u32 path, u32 type)

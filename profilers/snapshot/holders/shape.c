@@ -227,7 +227,7 @@ const struct step *offset_step(struct search *search, u32 type, u32 offset)
 {
 	struct step *step =
 		map_ensure(&search->offset_steps, (u64)type << 32 | offset, sizeof(*step));
-	const char *name = search->result->types.items[type].name;
+	const char *name = search->result->types.items[type];
 
 	if (!search_check(search, step ? 0 : -ENOMEM) || step->text)
 		return step;

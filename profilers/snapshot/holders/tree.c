@@ -125,8 +125,6 @@ static void sum_blocks(struct search *search, const u8 *depths, struct sums *sum
 	map_for_each(sum, &types.by_pair) {
 		struct sums *path = &sums[sum->path];
 
-		result->types.items[sum->key].bytes += sum->bytes;
-		result->types.items[sum->key].count += sum->count;
 		path->own_bytes += sum->bytes;
 		path->own_count += sum->count;
 		if (sum->bytes > path->type_bytes || !path->type_count) {
@@ -198,7 +196,7 @@ static void add_holders(struct search *search, struct sums *sums, u32 first, u32
 			.kind = path->kind,
 			.root = path->root,
 			.step = path->step.text,
-			.type = result->types.items[sum->type].name,
+			.type = result->types.items[sum->type],
 			.file = path->step.file,
 			.line = path->step.line,
 			.bytes = sum->bytes,

@@ -33,7 +33,6 @@ void process_image_fini(struct process_image *image)
 	vec_fini(&image->threads);
 	vec_fini(&image->reach_threads);
 	vec_fini(&image->modules);
-	address_space_clear(&image->code);
 	modules_fini(&image->files);
 	map_fini(&image->descriptors, NULL);
 	vec_fini(&image->open_files);

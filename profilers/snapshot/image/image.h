@@ -9,7 +9,7 @@
 
 #include "core/lib/base/bisect.h"
 #include "core/lib/reach/roots.h"
-#include "core/lib/symbols/address_space.h"
+#include "core/lib/symbols/module.h"
 
 /* Those of arm64, which has the most. */
 #define PROCESS_DWARF_REGISTERS 33
@@ -22,7 +22,6 @@ struct process_piece {
 
 struct process_thread {
 	int tid;
-	char name[MP_COMM_SIZE]; /* "" in a core */
 	u64 pc, sp, thread_pointer;
 	u64 registers[PROCESS_DWARF_REGISTERS]; /* by the machine's DWARF numbers */
 	/* From the red zone below @sp to the end of the area that holds it. Empty if none does. */
@@ -36,7 +35,6 @@ struct process_module {
 	u64 bias;		  /* add it to an address of the file's symbols */
 	u64 start, end;		  /* all of its segments, with .bss */
 	range_set data;		  /* its writable segments, with .bss */
-	u64 dynamic;		  /* the address of its dynamic section, or 0 */
 	u64 tls_size, tls_align;  /* of PT_TLS, or 0 */
 	bool is_program;
 };
@@ -75,7 +73,6 @@ struct process_image {
 
 	VEC(struct process_module) modules; /* ascending */
 	struct modules files;		    /* owns each module's mp_module */
-	struct address_space code;	    /* for unwinding */
 
 	u64 skipped_shared_bytes; /* of shared memory, which was too large to copy */
 
@@ -129,12 +126,10 @@ const struct process_module *process_image_module_at(const struct process_image 
 						     u64 address);
 
 /*
- * The place of a struct reach_root is the address of the pointer, or else one of these: a register
- * of the thread with that index, or no pointer at all, for a block that a runtime keeps for good.
+ * The place of a struct reach_root is the address of the pointer, or else a register of the thread
+ * with that index.
  */
 #define PLACE_IN_REGISTER(thread_index) (UINT64_C(1) << 63 | (thread_index))
 #define PLACE_IS_REGISTER(place) ((place) >> 63)
-#define PLACE_THREAD_INDEX(place) ((u32)(place))
-#define PLACE_NOWHERE 0
 
 #endif

@@ -303,10 +303,8 @@ static int describe(const struct live_copy *live)
 	process_image_init_reads(image);
 	vec_for_each(thread, &image->reach_threads) {
 		err = err ?: process_image_add_thread(image);
-		if (err || proc_read_stat(&stat, image->pid, thread->tid))
-			continue;
-		copy_string(image->threads.items[image->threads.nr - 1].name, stat.comm);
-		image->heap_start = image->heap_start ?: stat.heap_start;
+		if (!err && !image->heap_start && !proc_read_stat(&stat, image->pid, thread->tid))
+			image->heap_start = stat.heap_start;
 	}
 	return err ?: process_image_find_modules(image, &search);
 }

@@ -72,8 +72,6 @@ static int read_segments(const struct process_image *image, const struct reach_a
 		if (segment->p_type == PT_LOAD)
 			module->end = MAX(module->end,
 					  module->bias + segment->p_vaddr + segment->p_memsz);
-		if (segment->p_type == PT_DYNAMIC)
-			module->dynamic = module->bias + segment->p_vaddr;
 		if (segment->p_type == PT_TLS) {
 			module->tls_size = segment->p_memsz;
 			module->tls_align = segment->p_align;
@@ -82,19 +80,14 @@ static int read_segments(const struct process_image *image, const struct reach_a
 	return reach_add_static_data(&image->memory, first, &module->data);
 }
 
-static int add_code(struct process_image *image, const struct reach_area *area,
-		    const struct reach_area *end, struct process_module *module, bool *has_code)
+static bool has_code(const struct reach_area *area, const struct reach_area *end,
+		     const struct process_module *module)
 {
-	int err = 0;
-
-	for (; !err && area < end && area->start < module->end; area++) {
-		struct mp_region region = { area->start, area->end, area->offset, module->module };
-
-		*has_code |= area->is_executable;
+	for (; area < end && area->start < module->end; area++) {
 		if (area->is_executable)
-			err = address_space_map(&image->code, &region, 0);
+			return true;
 	}
-	return err;
+	return false;
 }
 
 static int open_file(struct process_image *image, const struct reach_area *first,
@@ -126,7 +119,6 @@ static int add_module(struct process_image *image, const struct reach_area *firs
 	struct process_module module = { first->path };
 	struct mapping_origin origin = search->origin;
 	auto_free char *program = NULL;
-	bool has_code = false;
 	int err;
 
 	module.is_program = search->entry >= first->start && search->entry < end[-1].end;
@@ -141,10 +133,10 @@ static int add_module(struct process_image *image, const struct reach_area *firs
 	err = err ?: read_segments(image, first, &module);
 	if (!err && module.start < module.end) {
 		module.module = modules_for_mapping(&image->files, &mapping, &origin);
-		err = module.module ? add_code(image, first, end, &module, &has_code) : -ENOMEM;
+		err = module.module ? 0 : -ENOMEM;
 	}
 	/* A file that the program has mapped to read it is no module. */
-	if (!err && module.module && (has_code || module.data.nr)) {
+	if (!err && module.module && (has_code(first, end, &module) || module.data.nr)) {
 		err = vec_push(&image->modules, module);
 		if (!err)
 			return 0;
