@@ -2,6 +2,7 @@
 /* Walks the chunks of glibc's arenas, and works out what malloc_trim() would return. */
 #include <stddef.h>
 
+#include "core/lib/proc/glibc_arena.h"
 #include "profilers/snapshot/allocators/glibc.h"
 
 #define ARENA_IS_NOT_CONTIGUOUS (UINT64_C(2) << 32) /* in its first word */
@@ -12,11 +13,6 @@
 /* So many chunks in a row do not make sense by chance. */
 #define CERTAIN_CHUNKS 16
 #define MAX_HEAP_ALIGNMENT (UINT64_C(64) << 30)
-
-/* The header of each heap of an arena other than the main one */
-struct heap_header {
-	u64 arena, previous, size, writable_size;
-};
 
 struct heap {
 	struct glibc_arena *arena;
@@ -274,10 +270,10 @@ static void walk_main_arena(struct glibc *glibc)
 		walk_scattered_heaps(glibc);
 }
 
-static const struct heap_header *heap_header_at(struct walker *walker,
-						const struct glibc_arena *arena, u64 address)
+static const struct arena_header *heap_header_at(struct walker *walker,
+						 const struct glibc_arena *arena, u64 address)
 {
-	const struct heap_header *header =
+	const struct arena_header *header =
 		(const void *)walker_at(walker, address, sizeof(*header));
 
 	return header && !(address % MIB) && header->arena == arena->address &&
@@ -294,7 +290,7 @@ static u64 newest_heap(struct walker *walker, const struct glibc_arena *arena)
 	u64 top = arena->state->top;
 
 	for (u64 alignment = MAX_HEAP_ALIGNMENT; alignment >= MIB; alignment /= 2) {
-		const struct heap_header *header = heap_header_at(walker, arena, top & -alignment);
+		const struct arena_header *header = heap_header_at(walker, arena, top & -alignment);
 
 		if (header && top % alignment < header->size)
 			return top & -alignment;
@@ -308,7 +304,7 @@ static void list_heaps(struct glibc *glibc, struct glibc_arena *arena, heap_vec 
 	u64 header_size = arena->address % MIB, lap_start = 0;
 
 	for (u64 at = newest_heap(walker, arena), count = 0; at && walker_step(walker); count++) {
-		const struct heap_header *header = heap_header_at(walker, arena, at);
+		const struct arena_header *header = heap_header_at(walker, arena, at);
 		u64 first = at + header_size;
 
 		if (!header || at == lap_start || heaps->nr > walker->image->pieces.nr + MIB)
@@ -319,7 +315,7 @@ static void list_heaps(struct glibc *glibc, struct glibc_arena *arena, heap_vec 
 								    at + header->size,
 								    at + header->writable_size }));
 		lap_start = powerof2(count) ? at : lap_start;
-		at = header->previous;
+		at = header->previous_piece;
 	}
 }
 

@@ -37,22 +37,12 @@ u64 walker_unclaimed_end(const struct walker *walker, u64 address)
 	return i < set->nr && set->items[i].start <= address ? set->items[i].end : address;
 }
 
-static u64 bytes_within(const range_set *set, u64 start, u64 end)
-{
-	u64 bytes = 0;
-
-	for (size_t i = range_set_first_after(set, start); i < set->nr && set->items[i].start < end;
-	     i++)
-		bytes += MIN(end, set->items[i].end) - MAX(start, set->items[i].start);
-	return bytes;
-}
-
 u64 walker_resident(const struct process_image *image, u64 start, u64 end)
 {
 	if (start >= end)
 		return 0;
-	return bytes_within(&image->resident, start, end) +
-	       bytes_within(&image->swapped, start, end);
+	return reach_bytes_within(&image->resident, start, end) +
+	       reach_bytes_within(&image->swapped, start, end);
 }
 
 int walker_add_arena(struct walker *walker, enum walk_allocator allocator, const char *format, ...)

@@ -6,6 +6,11 @@
 #include "core/lib/python/interpreter.h"
 #include "profilers/snapshot/holders/search.h"
 
+/* In PyTupleObject */
+#define TUPLE_ITEMS 24
+/* Among the flags of a type */
+#define FLAG_MANAGED_DICT (1U << 4)
+
 enum python_kind {
 	PYTHON_OTHER,
 	PYTHON_LEAF, /* a number or bytes */

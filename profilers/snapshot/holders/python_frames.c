@@ -4,7 +4,6 @@
 
 #define THREAD_NEXT 8
 #define THREAD_INTERPRETER 16
-#define TUPLE_ITEMS 24
 
 /* The places of these two pointers change from release to release, so they are sought. */
 #define RUNTIME_SEARCHED 1024

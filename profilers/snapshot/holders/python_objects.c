@@ -14,7 +14,6 @@
 #define TYPE_DICT_AT 288
 
 #define FLAG_MANAGED_WEAK_LIST (1U << 3)
-#define FLAG_MANAGED_DICT (1U << 4)
 #define FLAG_HEAP_TYPE (1U << 9)
 #define FLAG_READY (1U << 12)
 #define FLAG_COLLECTED (1U << 14)

@@ -6,13 +6,11 @@
 #include "profilers/snapshot/holders/python.h"
 
 #define LIST_ITEMS 24
-#define TUPLE_ITEMS 24
 #define DICT_KEYS 32
 #define DICT_VALUES 40
 #define MODULE_DICT 16
 #define WEAK_REFERENCE_CALLBACK 24
 #define FLAG_INLINE_VALUES (1U << 2)
-#define FLAG_MANAGED_DICT (1U << 4)
 #define STRING_COMPACT 0x20
 
 /* An object with more attributes than this is being used as a dictionary, whose keys are data. */

@@ -3,8 +3,6 @@
 #include "profilers/snapshot/holders/python.h"
 #include "profilers/snapshot/holders/shape.h"
 
-/* A pointer may be past a header of this size, as of new[] or a string of redis. */
-#define MAX_HEADER 24
 /* A larger block with no type is taken for an array, whose offsets mean nothing. */
 #define MAX_UNTYPED_STRUCT 512
 #define MAX_TABLE_STRIDE 64

@@ -15,6 +15,8 @@
 #define WORD sizeof(u64)
 /* A shorter range is read without asking which of its pages were written. */
 #define SKIPPED_BYTES 4096
+/* A pointer may be past a header of this size, as of new[] or a string of redis. */
+#define MAX_HEADER 24
 
 /* How good a reason a pointer is to call its path the holder. The best comes first. */
 enum rank {

@@ -6,7 +6,6 @@
 #define MAX_WALK_DEPTH 8
 /* A block may be this much larger than what was asked for, with old contents there. */
 #define MAX_SLACK 16
-#define MAX_HEADER 24
 #define MIN_BLOCK 24
 #define CHECKED_ELEMENTS 8
 
