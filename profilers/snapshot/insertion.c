@@ -62,19 +62,18 @@ static double fit_count(s64 nr_blocks, u64 count)
  * How likely it is that a word changes with each insertion. Best is a count that rose in step with
  * the blocks, then the middle pointer of a vector, then any pointer, such as the head of a list.
  */
-static double rate_word(const struct object_copy *old, const struct object_copy *new, size_t i,
-			const struct change *change)
+static double rate_word(const struct object_copy *earlier, const struct object_copy *later,
+			size_t i, const struct change *change)
 {
-	const u64 *words = new->words;
-	u64 before = old->words[i], after = words[i];
+	const u64 *words = later->words;
+	u64 before = earlier->words[i], after = words[i];
 	double fit;
 
 	if (before == after)
 		return 0;
 	if (after >= MAX_COUNT || before >= MAX_COUNT) {
-		bool is_middle = i && i + 1 < new->nr_words &&words[i - 1] >=
-					      MAX_COUNT &&words[i - 1] < after &&after <=
-					      words[i + 1];
+		bool is_middle = i && i + 1 < later->nr_words && words[i - 1] >= MAX_COUNT &&
+				 words[i - 1] < after && after <= words[i + 1];
 
 		return is_middle ? RATING_OF_END : RATING_OF_LINK;
 	}
@@ -91,18 +90,20 @@ struct watched_word {
 	const struct snapshot_holder *holder;
 };
 
-static void choose_in_object(const struct object_copy *old, const struct object_copy *new,
+static void choose_in_object(const struct object_copy *earlier, const struct object_copy *later,
 			     const struct change *change, struct watched_word *best)
 {
-	if (!new->address || new->address != old->address)
+	if (!later->address || later->address != earlier->address)
 		return;
-	for (size_t i = 0; i < MIN(new->nr_words, old->nr_words); i++) {
-		double rating = rate_word(old, new, i, change);
+	for (size_t i = 0; i < MIN(later->nr_words, earlier->nr_words); i++) {
+		double rating = rate_word(earlier, later, i, change);
 
-		if (new->variable &&new->variable != new->address + 8 * i && rating < RATING_OF_END)
+		if (later->variable && later->variable != later->address + 8 * i &&
+		    rating < RATING_OF_END)
 			continue;
 		if (rating > best->rating)
-			*best = (struct watched_word){ new->address + 8 * i, rating, change->new };
+			*best = (struct watched_word){ later->address + 8 * i, rating,
+						       change->new };
 	}
 }
 

@@ -90,7 +90,7 @@ extern const struct mp_event snapshot_events[NR_SNAPSHOT_RECORDS];
 struct mp_record snapshot_record(const struct taken_snapshot *taken, enum snapshot_record kind,
 				 const void *row, size_t size);
 
-/* report.c */
+/* holder_path.c */
 
 /* The steps to a holder, from its root. Walk the holders in order, or call holder_path_find(). */
 struct holder_path {
@@ -107,6 +107,8 @@ const char *holder_path_text(struct holder_path *path);
 /* Gives a lasting stack with a frame for each step if the node needs stacks, and otherwise NULL. */
 int holder_path_stack(const struct holder_path *path, struct mp_node *node,
 		      const struct mp_stack **stack);
+
+/* report.c */
 
 /* "cache.cc:31", or "". It lasts until the end of the block. */
 #define SOURCE_LINE(file, line) (*(file) ? TEXTF("%s:%" PRIu64, basename(file), (line)) : "")
