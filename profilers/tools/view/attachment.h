@@ -22,7 +22,4 @@ int attachment_put(struct attachment *attachment, const char *name, struct buf *
 
 void attachment_fini(struct attachment *attachment);
 
-/* As much of a heap recording as a page can hold, as the JSON that page/import/heap.js reads. */
-int heap_summarize(const char *path, bool shows_arguments, struct attachment *attachment);
-
 #endif

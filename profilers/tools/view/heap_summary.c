@@ -3,7 +3,7 @@
  * The recording is read twice. The survey finds the peaks, and how sizes and lifetimes are spread.
  * The second reading then knows what to keep. Memory follows the live blocks, and not the length.
  */
-#include "profilers/tools/view/attachment.h"
+#include "profilers/tools/view/heap_summary.h"
 
 #include <memprof/error.h>
 #include <sys/stat.h>

@@ -13,6 +13,7 @@
 #include "core/lib/output/sink.h"
 #include "core/lib/windows/runs.h"
 #include "profilers/tools/view/attachment.h"
+#include "profilers/tools/view/heap_summary.h"
 #include "profilers/tools/view/log_filter.h"
 #include "profilers/tools/view/report.h"
 

@@ -4,7 +4,7 @@
 import { CHARTS, address } from "./address.js";
 import { stateBadge } from "./block_list.js";
 import { clipped, html } from "./dom.js";
-import { counted, formatAddress } from "./format.js";
+import { baseName, counted, formatAddress } from "./format.js";
 import { ACTION_HELP } from "./glossary.js";
 import { MOST_STEPS, drawLife } from "./life.js";
 import { ACTIONS, Action, frameOf, siteOf, stateAt, stepsOf } from "./model.js";
@@ -76,7 +76,7 @@ function describe(capture, ledger, block) {
 	const { blocks, owners } = ledger, born = blocks.born[block], died = blocks.died[block];
 	const { name, short_name: shortName, group } = siteOf(owners, blocks.owner[block]);
 	const size = blocks.size[block];
-	const shortGroup = clipped(group.slice(group.lastIndexOf("/") + 1));
+	const shortGroup = clipped(baseName(group));
 	/** @type {[string, import("./dom.js").Child][]} */
 	const facts = [
 		["Size", html("span", { title: counted(size, "byte") }, shown(size))],

@@ -36,6 +36,11 @@ export function formatDuration(ns) {
 	return scaled(ns, 1000, [" ns", " µs", " ms", " s"]);
 }
 
+/** @param {number} change @param {(size: number) => string} format */
+export function signed(change, format) {
+	return change ? (change > 0 ? "+" : "−") + format(Math.abs(change)) : "no change";
+}
+
 /** @param {string} path */
 export function baseName(path) {
 	return path.slice(path.lastIndexOf("/") + 1);

@@ -2,7 +2,7 @@
 // The table of call sites: the stacks of a measure, added up by the line that is to blame.
 
 import { clipped, html } from "../dom.js";
-import { baseName, counted, formatCount } from "../format.js";
+import { baseName, counted, formatCount, signed } from "../format.js";
 import { ensure } from "../model.js";
 import { shown } from "../settings.js";
 import { Table, heading, shareBar } from "../table.js";
@@ -42,11 +42,6 @@ function sitesOf(entries) {
 	}
 	return [...sites.values()].sort((a, b) =>
 		Math.abs(b.weight - b.old) - Math.abs(a.weight - a.old) || b.weight - a.weight);
-}
-
-/** @param {number} change @param {(size: number) => string} format */
-export function signed(change, format) {
-	return change ? (change > 0 ? "+" : "−") + format(Math.abs(change)) : "no change";
 }
 
 export class Sites {

@@ -6,10 +6,10 @@ import { address } from "../address.js";
 import { Curve } from "../curve.js";
 import { checkbox, clipped, html, select, svg } from "../dom.js";
 import { Flame } from "../flame.js";
-import { baseName, counted, quoted } from "../format.js";
+import { baseName, counted, quoted, signed } from "../format.js";
 import { frameMatcher, matchingOwners } from "../search.js";
 import { shown, shownMoment } from "../settings.js";
-import { Sites, signed } from "./sites.js";
+import { Sites } from "./sites.js";
 import { Stacks } from "./stacks.js";
 import {
 	GROWTH, LIVE, MEASURES, knownMoment, knownRange, liveOverTime, signOf, until, weigh,

@@ -11,7 +11,7 @@ import { ensure } from "../model.js";
 export const USED = 0, LENT = 1, FREE = 2, BORROWED = 3;
 
 /** Level 1 keeps in this column what it has handed to level 2. */
-export const IN_LEVEL_2 = 1;
+const IN_LEVEL_2 = 1;
 
 const LEVEL_2 = [
 	{ name: "used", color: "blue", help: "Blocks from this pool that are in use" },

@@ -2,8 +2,7 @@
 // The small parts that the pages of reports are made of.
 
 import { clipped, html } from "../dom.js";
-import { baseName } from "../format.js";
-import { signed } from "../heap/sites.js";
+import { baseName, signed } from "../format.js";
 import { shown } from "../settings.js";
 import { Table, heading, shareBar } from "../table.js";
 
