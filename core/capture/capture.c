@@ -5,6 +5,7 @@
 
 #include "core/capture/capture.h"
 #include "core/capture/remaps.h"
+#include "core/capture/shared_samples.h"
 #include "core/lib/perf/perf_open.h"
 #include "core/lib/proc/descriptors.h"
 
@@ -23,7 +24,16 @@
  */
 #define PORTION_BYTES (4 << 20)
 
-static size_t default_ring_pages(const struct capture *capture, size_t nr_cpus)
+static size_t sample_rings_per_cpu(const struct capture *capture)
+{
+	size_t count = 0;
+
+	vec_for_each(source, &capture->sources.list)
+		count += (*source)->has_shared_samples;
+	return MAX(count, 1);
+}
+
+static size_t default_ring_pages(const struct capture *capture, size_t nr_rings)
 {
 	size_t bytes = RING_BYTES;
 
@@ -33,7 +43,7 @@ static size_t default_ring_pages(const struct capture *capture, size_t nr_cpus)
 		if ((*source)->has_stack && (*source)->attr.sample_stack_user)
 			bytes = STACK_RING_BYTES;
 	}
-	while (bytes > MIN_RING_BYTES && bytes * nr_cpus > ALL_RINGS_BYTES)
+	while (bytes > MIN_RING_BYTES && bytes * nr_rings > ALL_RINGS_BYTES)
 		bytes /= 2;
 	return bytes / getpagesize();
 }
@@ -61,6 +71,22 @@ static int add_ring(struct capture *capture, struct ring ring, size_t pages, u64
 		       ring_open(&capture->rings.items[capture->rings.nr - 1], pages, watermark);
 }
 
+/* Adds @ring, and one more for each source of shared samples after the first. */
+static int add_sample_rings(struct capture *capture, struct ring ring, size_t pages, u64 watermark)
+{
+	int err = 0;
+
+	vec_for_each(source, &capture->sources.list) {
+		if (err || !(*source)->has_shared_samples)
+			continue;
+		ring.shared_source = *source;
+		err = add_ring(capture, ring, pages, watermark);
+		ring.has_only_shared_source = true;
+		ring.has_task_events = false;
+	}
+	return ring.shared_source ? err : add_ring(capture, ring, pages, watermark);
+}
+
 static int try_rings(struct capture *capture, const struct mp_target *target,
 		     const struct settings *settings, size_t pages)
 {
@@ -76,7 +102,8 @@ static int try_rings(struct capture *capture, const struct mp_target *target,
 		struct ring side = { .cpu = *cpu, .has_task_events = true };
 
 		if (!err && samples.has_samples)
-			err = add_ring(capture, samples, pages, settings->watermark_percent);
+			err = add_sample_rings(capture, samples, pages,
+					       settings->watermark_percent);
 		if (!err && (apart || !samples.has_samples))
 			err = add_ring(capture, side, side_pages,
 				       capture->wakes_for_tasks ? 0 : settings->watermark_percent);
@@ -89,8 +116,9 @@ static int try_rings(struct capture *capture, const struct mp_target *target,
 static int open_rings(struct capture *capture, const struct mp_target *target,
 		      const struct settings *settings)
 {
-	size_t wanted = default_ring_pages(capture, target->cpus.nr), pages = wanted;
-	size_t rings_per_cpu = settings->overwrite || capture->wakes_for_tasks ? 2 : 1;
+	size_t sample_rings = sample_rings_per_cpu(capture);
+	size_t wanted = default_ring_pages(capture, target->cpus.nr * sample_rings), pages = wanted;
+	size_t rings_per_cpu = sample_rings + (settings->overwrite || capture->wakes_for_tasks);
 	int err = descriptors_reserve(capture->task_source->cpus.nr * rings_per_cpu,
 				      "opening a ring buffer for each CPU");
 
@@ -114,14 +142,22 @@ static int open_rings(struct capture *capture, const struct mp_target *target,
 	return err ? perf_open_error(err, "a ring buffer", 0) : 0;
 }
 
+static bool writes_to(const struct source *source, const struct ring *ring)
+{
+	if (!source->node)
+		return ring->has_task_events;
+	if (source->has_shared_samples)
+		return ring->shared_source == source;
+	return ring->has_samples && !ring->has_only_shared_source;
+}
+
 int capture_route(struct capture *capture, const struct source *source, size_t first)
 {
 	for (size_t i = first; i < source->bindings.nr; i++) {
 		const struct binding *binding = source->bindings.items[i];
 
 		vec_for_each(ring, &capture->rings) {
-			if (ring->cpu == binding->cpu &&
-			    (source->node ? ring->has_samples : ring->has_task_events) &&
+			if (ring->cpu == binding->cpu && writes_to(source, ring) &&
 			    ioctl(binding->fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd))
 				return mp_error(
 					errno, "cannot connect %s to the ring buffer of CPU %d: %m",
@@ -167,6 +203,7 @@ int capture_open(struct capture *capture, struct stream *stream, const struct se
 	/* A file in a container can be opened only while a process of it lives. */
 	capture->wakes_for_tasks = stream->names_addresses && stream->detail == MP_WATCH_CODE;
 	stream->tasks.has_old_samples = settings->overwrite;
+	shared_samples_mark(&capture->sources);
 	err = add_task_source(capture, stream);
 	/* Rings first, so that the count of descriptors that the attach asks for is complete. */
 	err = err ?: open_rings(capture, stream->target, settings);
@@ -198,7 +235,7 @@ int capture_start(struct capture *capture)
 	int err = 0;
 
 	vec_for_each(source, &capture->sources.list) {
-		if (!err && (*source)->node && (*source)->bpf_fd < 0 && !(*source)->only_counts)
+		if (!err && source_has_samples(*source))
 			err = capture_route(capture, *source, 0);
 	}
 	return err;
@@ -221,14 +258,32 @@ struct reader {
 	size_t portion_bytes; /* so far */
 };
 
+/* A thread that has an event twice gets the same shared sample twice, with one id and one time. */
+static bool repeats_shared_sample(const struct reader *reader, struct ring *ring,
+				  const struct perf_event_header *record)
+{
+	u64 previous_ns = ring->shared_sample_ns;
+
+	if (!reader->stream->overlap || reader->binding->source != ring->shared_source)
+		return false;
+	ring->shared_sample_ns = decode_time(&ring->shared_source->layout, record);
+	return ring->shared_sample_ns == previous_ns;
+}
+
 static int queue_record(void *context, const struct perf_event_header *record)
 {
 	struct reader *reader = context;
+	struct ring *ring = &reader->capture->rings.items[reader->lane];
 	u64 id = decode_identifier(record);
 	const struct layout *layout;
 
 	if (!reader->binding || reader->binding->id != id)
 		reader->binding = map_get(&reader->capture->sources.bindings, id);
+	if (ring->shared_source && record->type == PERF_RECORD_SAMPLE) {
+		reader->binding = shared_sample_binding(ring, reader->binding);
+		if (repeats_shared_sample(reader, ring, record))
+			return 0;
+	}
 	if (unlikely(!reader->binding))
 		return mp_error(EBADMSG,
 				"a ring buffer holds a record with the unknown event id %" PRIu64,

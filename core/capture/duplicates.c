@@ -28,5 +28,7 @@ int duplicate_is_overlap(struct task *task, struct binding *binding)
 	u64 key = (uintptr_t)binding->source ^ (u64)binding->cpu << 48;
 	const struct binding *first = map_get(&task->bindings, key);
 
+	if (binding == &binding->source->unknown_binding)
+		return 0;
 	return first ? first != binding : map_put(&task->bindings, key, binding);
 }

@@ -21,6 +21,10 @@ struct ring {
 	size_t size, wakeup_bytes;
 	struct reserve *reserve; /* if it has one, it is read through that */
 	u64 dumped_head;	 /* of a backward ring: where the previous dump began */
+
+	struct source *shared_source; /* its one source of shared samples, or NULL */
+	bool has_only_shared_source;
+	u64 shared_sample_ns; /* the time of that source's latest sample */
 };
 
 /* The record is whole and aligned, and valid during the call. */

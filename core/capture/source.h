@@ -54,6 +54,11 @@ struct source {
 	bool is_by_thread;    /* its node opens it with source_bind_thread() */
 	bool is_replaced;     /* by a BPF program that relays its records, so it is never opened */
 
+	/* See shared_samples.h. @unknown_binding is for the samples that have another event's id.
+	 */
+	bool has_shared_samples;
+	struct binding unknown_binding;
+
 	bool may_have_stack; /* its profiler has a use for one */
 	bool has_stack;
 	struct stack_options stack;
@@ -69,6 +74,12 @@ struct source {
 	bool filter_needs_stack; /* so it runs only once the sample is unwound */
 	struct kernel_filter kernel_filter;
 };
+
+/* Whether it writes samples for a node into the rings. */
+static inline bool source_has_samples(const struct source *source)
+{
+	return source->node && source->bpf_fd < 0 && !source->only_counts;
+}
 
 static inline bool source_has_user_stacks(const struct source *source)
 {
