@@ -46,7 +46,8 @@ int kprobe_explain(const struct probe_spec *spec, int err)
 		return mp_error(
 			EINVAL,
 			"the kernel does not allow a probe there; probe a caller of the function instead");
-	if (err != -ENOENT ||
+	/* Linux 6.12 has EINVAL for an unknown function. */
+	if ((err != -ENOENT && !strstr(error_message(err), "Invalid probed address")) ||
 	    kprobe_list(&(struct probe_spec){ .function = "*", .is_glob = true }, &all))
 		return err;
 	vec_for_each(name, &all)

@@ -152,6 +152,30 @@ def test_a_filter_runs_in_bpf(kernel):
     assert in_bpf["samples"] == 20 and outside["samples"] > 200 and not result.notes
 
 
+def test_events_that_sample_the_same_faults_are_told_apart(kernel):
+    result = kernel.run(both_ways(",".join(
+        f"minor-faults/{OURS} && {PAGE}%{step}==0/alias=f{step}/" for step in (2, 3, 5)),
+        "known pages 100"))
+    for way in "kernel", "user":
+        for step in 2, 3, 5:
+            assert pages(result, way, f"f{step}") == list(range(0, 100, step))
+
+
+def test_two_runs_sample_the_same_faults(kernel):
+    run = f"memprof page-faults -g --filter '{OURS}' --format json -o"
+    result = kernel.run(f"""set -e; {run} outer -- {run} inner -- known pages 100
+        part outer; cat outer; part inner; cat inner""")
+    for name in "outer", "inner":
+        assert pages(result, name) == list(range(100))
+        assert all(record["minor"] and "main" in [frame["function"] for frame in record["stack"]]
+                   for record in result.records(name))
+
+
+def test_a_misspelt_kernel_function(kernel):
+    result = kernel.run("memprof trace -e kprobe:do_sys_opnat2 -- true", status=2)
+    assert "did you mean 'do_sys_openat2'?" in result.notes[0]
+
+
 def test_doctor_and_list(kernel):
     result = kernel.run(f"""memprof doctor; part user; {USER} memprof doctor
         part list; memprof list '{MMAP}*'""")
