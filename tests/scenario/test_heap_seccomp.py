@@ -45,7 +45,8 @@ def test_an_ordinary_program_sleeps_while_it_waits_for_memprof(host, build):
     host.run(f"""echo 'int main(int c) {{ c = 10; write(1, &c, 1); read(0, &c, 1);
             if (c == 1) fork(), setuid(0), sleep(1), getchar(), pthread_create(0, 0, 0, 0);
             for (c = 0; c < 99999; c++) free(malloc(1)); }}' >main.c
-        {build} -w -fno-builtin -include stdlib.h main.c; hold {HEAP} --summary -o rows -- ./a.out
+        {build} -w -fno-builtin -include stdlib.h -include stdio.h -include unistd.h \\
+            -include pthread.h main.c; hold {HEAP} --summary -o rows -- ./a.out
         program=$(pgrep -P $target -x a.out); kill -STOP $target; release
         eventually grep -q futex /proc/$program/wchan; status=$?
         kill -CONT $target; exit $status""")
@@ -75,7 +76,8 @@ def test_children_are_recorded_until_a_filter_goes_in(anyone, filters, leaked):
                 return wait(&argc), argc != 0; }}
 END
         cc -w -include linux/filter.h -include linux/seccomp.h -include sys/syscall.h \\
-            -include stdlib.h -include unistd.h main.c; {HEAP} --leaks -- ./a.out""")
+            -include stdlib.h -include unistd.h -include sys/prctl.h -include sys/wait.h main.c
+        {HEAP} --leaks -- ./a.out""")
     assert under(result.records(), "leak") == leaked
     assert ("the processes that it starts" in result.err) == bool(filters)
 

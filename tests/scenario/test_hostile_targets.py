@@ -85,7 +85,8 @@ def test_no_command_passes_an_escape_on(host):
     for number, line in enumerate(lines):
         text = result.part(str(number))
         assert not re.search("[\0-\x08\x0b-\x1f\x7f-\x9f]", text), line
-        assert re.search(r"Z\\(x1b|u001b)", text), f"{line}\n{text}"
+        # In a root without cgroups, no message quotes the name of a cgroup.
+        assert re.search(r"Z\\(x1b|u001b)|--cgroups needs a cgroup file", text), f"{line}\n{text}"
 
 
 WAITER = """#include <stdio.h>

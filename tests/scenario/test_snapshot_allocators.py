@@ -169,7 +169,7 @@ END""")
 
 @pytest.mark.parametrize("name, build, command", [
     ("tcmalloc", "", "env LD_PRELOAD=libtcmalloc_minimal.so.4 fragments dense"),
-    ("mimalloc", "", "env LD_PRELOAD=libmimalloc.so.2 fragments dense"),
+    ("mimalloc", "", "env LD_PRELOAD=libmimalloc.so fragments dense"),
     ("musl", "musl-gcc -o built a.c", "./built"),
     ("an unknown allocator", "musl-gcc -static -s -o built a.c", "./built")])
 def test_another_allocator_is_named(host, name, build, command):
