@@ -19,8 +19,8 @@ def main() -> int:
         print(f"Run it as root. The benchmarks are: {' '.join(benchmarks)}", file=sys.stderr)
         return 2
     report = Report()
-    with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
-        for name in names:
+    for name in names:
+        with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
             benchmarks[name](report, Path(scratch))
     for line in report.missed:
         print(f"MISSED {line}")

@@ -82,7 +82,7 @@ static inline int run_mode(const struct mode *modes, int argc, char **argv)
 			double start = seconds_now();
 
 			modes->run(count, argv + 3);
-			fprintf(stderr, "workload: %.1f ns/op\n",
+			fprintf(stderr, "workload: %.3f ns/op\n",
 				(seconds_now() - start) * 1e9 / (double)(count ?: 1));
 			return 0;
 		}
