@@ -121,6 +121,24 @@ def test_jemalloc_that_is_linked_in(host):
     taken.check_live()
 
 
+def test_blocks_in_a_cache_that_the_program_made_are_free(host):
+    unused, used = (Snapshot(host, f"./built {count}", """cat >a.c <<END
+        #include <jemalloc/jemalloc.h>
+        #include <unistd.h>
+        int main(int argc, char **argv) {
+            unsigned int cache;
+            size_t size = sizeof(cache);
+            for (int i = 0; i < atoi(argv[1]); i++) {
+                mallctl("tcache.create", &cache, &size, NULL, 0);
+                dallocx(mallocx(2048, MALLOCX_TCACHE(cache)), MALLOCX_TCACHE(cache));
+            }
+            return write(1, "0\\n", 2) + read(0, &cache, 1);
+        }
+END
+        cc a.c -o built -ljemalloc""").summary for count in (0, 3))
+    assert used["allocator"] == "jemalloc" and used["live_bytes"] == unused["live_bytes"]
+
+
 @pytest.mark.slow
 def test_live_bytes_agree_with_redis(host):
     result = host.run("""set -e

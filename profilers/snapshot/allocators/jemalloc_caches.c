@@ -52,14 +52,34 @@ static void drop_cache(struct walker *walker, const struct jemalloc_build *build
 		walker_drop_block(walker, block, false, 0);
 }
 
+/*
+ * A cache that a program makes with "tcache.create", as redis does for Lua, is in a block. An arena
+ * links the slow parts of its caches in a ring, so each such cache comes after a thread's.
+ */
+static void drop_explicit_caches(struct walker *walker, const struct jemalloc_build *build,
+				 u64 thread_slow_part)
+{
+	for (u64 slow_part = walker_word(walker, thread_slow_part);
+	     walker_step(walker) && walker_block_holding(walker, slow_part);
+	     slow_part = walker_word(walker, slow_part)) {
+		u64 bins = walker_word(walker, slow_part + BINS_IN_SLOW_PART);
+
+		if (slow_part == thread_slow_part || walker_word(walker, bins - 8) != slow_part)
+			return;
+		drop_cache(walker, build, bins, 0);
+	}
+}
+
 /* A cache is known by the pointers between its parts. */
 static void drop_cache_at(struct walker *walker, const struct jemalloc_build *build, u64 at)
 {
 	u64 first = walker_word(walker, at), second = walker_word(walker, at + 8);
 
 	if (build->is_5_3) {
-		if (first && walker_word(walker, first + BINS_IN_SLOW_PART) == at + 8)
-			drop_cache(walker, build, at + 8, 0);
+		if (!first || walker_word(walker, first + BINS_IN_SLOW_PART) != at + 8)
+			return;
+		drop_cache(walker, build, at + 8, 0);
+		drop_explicit_caches(walker, build, first);
 	} else if (at - first >= 32 * BIN_SIZE && at - first < 64 * BIN_SIZE && second > at &&
 		   second - at < 128) {
 		drop_cache(walker, build, first, second);
