@@ -74,15 +74,19 @@ def test_a_library_is_charged_to_the_line_that_calls_it(sanitized):
         {TIMER} {OFTEN} --by line --record run.data -- ./built library
         part line; {JSON} --by line --input run.data
         part module; {JSON} --by module --input run.data
-        part short; {TIMER} -- ./built unordered_map""")
+        part short; {TIMER} -- ./built unordered_map
+        part version; g++ -dumpversion""")
     rows = {row["name"]: row for row in result.records("line")}
     sort, move = (rows[f"containers.cc:{line_of(CXX, name)}"] for name in ("sort", "move"))
     assert sort["function"] == move["function"] == "sort_and_move"
     assert sort["samples"] + move["samples"] > 0.5 * sum(row["samples"] for row in rows.values())
     assert re.search("memmove|memcpy|libc", move["callee"])
     assert "libc.so.6" in [row["name"] for row in result.records("module")]
-    assert re.search(rf"  in_map<\.\.\.> +containers.cc:{line_of(CXX, 'map')} ",
-                     result.part("short"))
+    expected = rf"  in_map<\.\.\.> +containers.cc:{line_of(CXX, 'map')} "
+    # gcc 14 does not record that the search was inlined, so the caller of in_map() is charged.
+    if int(result.part("version")) >= 14:
+        expected += r"|  fill_and_find<\.\.\.> +containers.cc:\d+ in in_map "
+    assert re.search(expected, result.part("short"))
 
 
 @pytest.mark.parametrize("compiler", ["g++ -gdwarf-4", "clang++"])

@@ -70,14 +70,15 @@ def test_the_filter_runs_in_the_kernel_and_keeps_old_right(host):
 
 
 def test_threads_from_before_and_after_the_attach(sanitized, user):
+    """All hits fit in the small ring of an ordinary user, even if memprof gets no CPU."""
     result = sanitized.run(f"""
-        hold {user} watched threads 1000
+        hold {user} watched threads 250
         attach {user} {WATCH} counter -p $target
         release; wait $profiler""")
     values = {}
     for hit in result.records():
         values.setdefault(hit["tid"], []).append(hit["value"] - hit["tid"] * 1000000)
-    assert list(values.values()) == [list(range(1, 1001))] * 8
+    assert list(values.values()) == [list(range(1, 251))] * 8
 
 
 def test_a_thread_that_is_born_during_the_attach_counts_once(sanitized, user):
