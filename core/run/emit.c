@@ -47,9 +47,18 @@ void mp_buffer_output(struct mp_node *node)
 	node->run->buffers_output = true;
 }
 
+static inline const struct input *parent_input(struct mp_node *node, const struct mp_event *event)
+{
+	if (unlikely(event != node->last_event || !node->last_input)) {
+		node->last_event = event;
+		node->last_input = map_get(&node->parent_inputs, (uintptr_t)event);
+	}
+	return node->last_input;
+}
+
 static int pass_upward(struct mp_node *node, const struct mp_record *record)
 {
-	const struct input *input = map_get(&node->parent_inputs, (uintptr_t)record->event);
+	const struct input *input = parent_input(node, record->event);
 	struct mp_record renamed = *record;
 
 	if (unlikely(!input))

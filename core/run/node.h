@@ -30,6 +30,9 @@ struct mp_node {
 	const struct attributes *selected; /* NULL if no selector named it */
 	string_vec words;		   /* of its options */
 	struct map parent_inputs;	   /* the parent's struct input for each of the outputs */
+	/* The latest lookup in @parent_inputs. Most records are of the same event as the last. */
+	const struct mp_event *last_event;
+	const struct input *last_input;
 
 	struct stack_options stacks;
 	bool chooses_stacks; /* only some of its inputs have stacks */
