@@ -37,8 +37,9 @@ struct source {
 	int_vec cpus; /* those of the target on which it exists */
 	int bpf_fd; /* a program that consumes it in the kernel, so that it needs no ring; or -1 */
 	VEC(struct binding *) bindings;
-	u64 lost;	     /* so far reported to the node */
-	u64 closed_lost;     /* by the descriptors that binding_close() has closed */
+	struct binding unknown_binding; /* for the shared samples that have another event's id */
+	u64 lost;			/* so far reported to the node */
+	u64 closed_lost;		/* by the descriptors that binding_close() has closed */
 	struct echo *echoes; /* for each lane, of an event that the kernel reports twice */
 
 	const struct recorded_event *recorded; /* with --input */
@@ -53,11 +54,7 @@ struct source {
 	bool is_machine_wide; /* it is open for all processes, whatever the target is */
 	bool is_by_thread;    /* its node opens it with source_bind_thread() */
 	bool is_replaced;     /* by a BPF program that relays its records, so it is never opened */
-
-	/* See shared_samples.h. @unknown_binding is for the samples that have another event's id.
-	 */
-	bool has_shared_samples;
-	struct binding unknown_binding;
+	bool has_shared_samples; /* see shared_samples.h */
 
 	bool may_have_stack; /* its profiler has a use for one */
 	bool has_stack;
