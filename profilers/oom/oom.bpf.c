@@ -68,7 +68,8 @@ int on_direct_reclaim(void *context)
 static __always_inline __u32 visible_pid(struct task_struct *leader)
 {
 	struct pid *pid = BPF_CORE_READ(leader, thread_pid);
-	__u32 level = BPF_CORE_READ(pid, level);
+	/* Otherwise clang 19 merges the two bounds into one that older verifiers cannot follow. */
+	volatile __u32 level = BPF_CORE_READ(pid, level);
 
 	for (__u32 i = 0; i < MAX_PID_LEVELS && i <= level; i++) {
 		struct upid *number = upid_at(pid, i);
