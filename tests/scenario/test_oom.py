@@ -85,8 +85,8 @@ def test_a_child_of_the_program_on_v1(oom_guests):
         memprof oom -- sh -c "echo 0 >$cgroups/pod/app/cgroup.procs
             hoard 40000; echo status \\$? >seen; exit 3"
         status=$?; part status; echo $status; cat seen
-        part inside
-        (in_cgroup pod/app memprof oom --duration 0.1 --cgroups /pod 2>&1)""")
+        part inside; new_cgroup roomy 64; new_cgroup roomy/app
+        (in_cgroup roomy/app memprof oom --duration 0.1 --cgroups /roomy 2>&1)""")
     text = result.part()
     assert re.search(r"hoard \(pid \d+\) was OOM-killed with 2[\d.]+M resident\n"
                      r"  The cgroup /pod reached its memory limit of 24(\.0)?M\.\n"
@@ -96,7 +96,7 @@ def test_a_child_of_the_program_on_v1(oom_guests):
     assert re.search(r"memory at the kill:\n(.*\n)+ +2[\d.]+M .*sessions", text)
     assert "artial" not in text
     assert result.part("status") == "3\nstatus 137\n"
-    assert "memprof runs in the cgroup /pod itself" in result.part("inside")
+    assert "memprof runs in the cgroup /roomy itself" in result.part("inside")
     assert "No process was OOM-killed." in result.part("inside")
 
 
